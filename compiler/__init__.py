@@ -1,0 +1,1 @@
+"""rowcast compiles trained neural networks for a vector DSP."""

@@ -1,0 +1,1 @@
+"""The MLIR dialects: `dsp` on tensors, `dspk` on buffers and `dspv` on registers."""

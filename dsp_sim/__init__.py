@@ -1,0 +1,1 @@
+"""The cycle-counting simulator."""

@@ -1,0 +1,1 @@
+"""The machine: its instructions, its description and its object format."""

@@ -1,0 +1,1 @@
+"""The handwritten kernel library, in assembly."""

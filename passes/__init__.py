@@ -1,0 +1,1 @@
+"""The passes, from a tensor graph down to the LLVM dialect."""

@@ -1,0 +1,30 @@
+"""What the passes may know besides the IR."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rowcast.intrinsics.machine import Machine
+
+
+def _ignore(_note: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The machine, and the switches that steer the lowering."""
+
+    machine: Machine
+    opt_level: int = 2
+    fusion: bool = True
+    """Compute elementwise tails inside the kernel that makes their operand."""
+    cross_scheduling: bool = True
+    """Inline kernels, so that the end of one shares bundles with the start of the next."""
+    prefetch: bool = True
+    """Queue a kernel's transfers while earlier kernels run."""
+    fp16_accumulate: bool = False
+    """Sum fp16 products in fp16 (`vfmac.20`), not in a pair of fp32 registers."""
+    stack_bytes: int | None = None
+    """SRAM to leave for the stack; None takes an allowance that suits most programs."""
+    note: Callable[[str], None] = _ignore
+    """Tells the user something that is not an error."""
