@@ -1,0 +1,30 @@
+"""What the user asks of a front end."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+def _ignore(_note: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class ImportRequest:
+    """The options of `rowcast.compile` that shape the imported graph. Names are the model's."""
+
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+    """Sizes of symbolic dimensions."""
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    """Inputs fixed at compile time. For a state input, its initial value."""
+    inputs: Sequence[str] | None = None
+    """Tensors that become inputs, cutting off what computes them."""
+    outputs: Sequence[str] | None = None
+    """Tensors that become the outputs."""
+    state: Mapping[str, str] = field(default_factory=dict)
+    """For each input that is kept from call to call, the output that updates it."""
+    signature: str | None = None
+    """Which signature of a SavedModel to compile."""
+    note: Callable[[str], None] = _ignore
+    """Tells the user something that is not an error."""
