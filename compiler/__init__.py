@@ -1,1 +1,55 @@
-"""rowcast compiles trained neural networks for a vector DSP."""
+"""An MLIR-based compiler that puts trained neural networks on a vector DSP."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from rowcast.intrinsics.errors import (
+    FormatError,
+    InputError,
+    LimitError,
+    ModelError,
+    RowcastError,
+    TrapError,
+    UnsupportedError,
+)
+
+if TYPE_CHECKING:
+    from rowcast.api import compile
+    from rowcast.options import OptionError
+    from rowcast.program import Program, Result, load
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "FormatError",
+    "InputError",
+    "LimitError",
+    "ModelError",
+    "OptionError",
+    "Program",
+    "Result",
+    "RowcastError",
+    "TrapError",
+    "UnsupportedError",
+    "compile",
+    "load",
+]
+
+# These load on first use, so that running an object imports neither MLIR, ONNX nor TensorFlow.
+_HOMES = {
+    "OptionError": "options",
+    "Program": "program",
+    "Result": "program",
+    "compile": "api",
+    "load": "program",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rowcast' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"rowcast.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,86 @@
+"""The `rowcast` command. Each subcommand is a file in `commands/`, imported only when it runs."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import rowcast
+from rowcast.intrinsics.errors import RowcastError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+COMMANDS = {
+    "compile": "compile a model to an object",
+    "run": "run an object",
+    "compare": "cycles against the handwritten library, layer by layer",
+    "verify": "results against the source framework",
+    "profile": "where the cycles go",
+    "calibrate": "measure the ranges that int8 needs, and write them to a table",
+    "train": "train an NNL network",
+    "opt": "run passes on an MLIR file",
+    "llc": "compile LLVM IR for the DSP",
+    "as": "assemble DSP assembly into an object",
+    "objdump": "disassemble an object",
+    "targets": "list the targets, or print a machine file",
+    "ops": "list the operators that can be imported",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    """Reports a wrong flag as any other bad input is reported."""
+
+    def error(self, message: str) -> NoReturn:
+        raise RowcastError(f"{message} (see `{self.prog} --help`)")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        status = _dispatch(sys.argv[1:] if argv is None else argv)
+        sys.stdout.flush()
+    except RowcastError as error:
+        return _fail(str(error))
+    except BrokenPipeError:
+        # Python flushes stdout once more as it exits, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return INTERRUPTED
+    return status
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    """The parser of one subcommand. Its `run` default is the function that carries it out."""
+    # `as` is a keyword, so its file has a longer name.
+    command = importlib.import_module(f"rowcast.commands.{'assemble' if name == 'as' else name}")
+    parser = _Parser(prog=f"rowcast {name}", description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    parser.set_defaults(run=command.run)
+    return parser
+
+
+def _dispatch(argv: Sequence[str]) -> int:
+    listing = "\n".join(f"  {name:11}{summary}" for name, summary in COMMANDS.items())
+    parser = _Parser(
+        prog="rowcast",
+        description=rowcast.__doc__,
+        epilog=f"commands:\n{listing}\n\n`rowcast COMMAND --help` lists a command's flags.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"rowcast {rowcast.__version__}")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help="one of those below")
+    name = parser.parse_args(argv[:1] or ["--help"]).command
+    args = command_parser(name).parse_args(argv[1:])
+    return int(args.run(args))
+
+
+def _fail(message: str) -> int:
+    print(f"error: {message}", file=sys.stderr)
+    return BAD_INPUT

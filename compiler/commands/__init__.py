@@ -1,0 +1,1 @@
+"""One file for each subcommand, with `add_arguments(parser)` and `run(args) -> exit status`."""

@@ -1,0 +1,154 @@
+"""The flags that every command which takes a MODEL shares, and the `Options` that they make."""
+
+import argparse
+import json
+import re
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from rowcast.options import CALIBRATION_METHODS, PRECISIONS, Options
+from rowcast.tensor_files import read_tensor
+from rowcast.terminal import print_note
+
+
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", type=Path, metavar="MODEL", help="an ONNX, TensorFlow, TFLite or NNL model"
+    )
+    _add_import_flags(parser.add_argument_group("the model").add_argument)
+    add_target_arguments(parser)
+    _add_precision_flags(parser.add_argument_group("precision").add_argument)
+    _add_cpu_flags(parser.add_argument_group("--target cpu").add_argument)
+    add_watch_arguments(parser)
+
+
+def read_options(args: argparse.Namespace) -> Options:
+    """The options among a command's arguments: each flag's `dest` is its option's name."""
+    given = {option.name: getattr(args, option.name, None) for option in fields(Options)}
+    return Options.from_keywords(given | {"note": print_note})
+
+
+class NamedValues(argparse.Action):
+    """Gathers a repeated `NAME=VALUE` flag into a dict. `const` reads the value."""
+
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, text: Any, flag: str | None = None
+    ) -> None:
+        name, _, value = text.rpartition("=")
+        gathered = getattr(namespace, self.dest) or {}
+        if not name:
+            parser.error(f"{flag} takes {self.metavar}, not {text!r}")
+        if name in gathered:
+            parser.error(f"{flag} names {name!r} twice")
+        try:
+            setattr(namespace, self.dest, gathered | {name: (self.const or str)(value)})
+        except ValueError:
+            parser.error(f"{flag} takes {self.metavar}, not {text!r}")
+
+
+def _add_import_flags(add: Callable[..., object]) -> None:
+    add(
+        "--shape",
+        dest="shapes",
+        action=NamedValues,
+        const=_read_shape,
+        metavar="NAME=1x49x10",
+        help="fix the shape of an input",
+    )
+    add(
+        "--dim",
+        dest="dims",
+        action=NamedValues,
+        const=int,
+        metavar="NAME=SIZE",
+        help="fix a symbolic dimension",
+    )
+    add(
+        "--const",
+        dest="constants",
+        action=NamedValues,
+        const=_read_constant,
+        metavar="NAME=VALUE",
+        help="fix an input to a number, a list such as 1,2,3, or a .npy file",
+    )
+    add("--input-at", dest="inputs", action="append", metavar="TENSOR", help="start the graph here")
+    add("--output-at", dest="outputs", action="append", metavar="TENSOR", help="end the graph here")
+    add(
+        "--state",
+        action=NamedValues,
+        metavar="IN=OUT",
+        help="keep output OUT in the object, as input IN of the next call",
+    )
+    add("--signature", metavar="KEY", help="which signature of a SavedModel to compile")
+    add("--weights", type=Path, metavar="FILE", help="an .npz of an NNL network's parameters")
+
+
+def add_target_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the code").add_argument
+    add("--target", help="dsp2048 (the default), another of `rowcast targets`, or a machine file")
+    add(
+        "-O",
+        dest="opt_level",
+        type=int,
+        choices=range(3),
+        help="0: scalar loops; 1: the paper's algorithm as printed; 2 (the default): everything",
+    )
+    add("--library", action="store_true", help="call the handwritten kernels")
+    for option, meaning in {
+        "fusion": "give each elementwise operator a kernel of its own",
+        "cross-scheduling": "keep the bundles of one kernel apart from those of the next",
+        "prefetch": "start a kernel's transfers only when it starts",
+    }.items():
+        add(f"--no-{option}", dest=option.replace("-", "_"), action="store_false", help=meaning)
+
+
+def _add_precision_flags(add: Callable[..., object]) -> None:
+    add("--precision", choices=PRECISIONS, help="of products and convolutions; fp32 by default")
+    add(
+        "--layer-precision",
+        action=NamedValues,
+        metavar="PATTERN=PRECISION",
+        help="the precision of the layers that match a name or glob",
+    )
+    add(
+        "--calibration",
+        type=Path,
+        metavar="FILE",
+        help="sample inputs (an .npz, or a folder of them), or a table from `rowcast calibrate`",
+    )
+    add("--calibration-method", choices=CALIBRATION_METHODS, help="how samples become ranges")
+    add(
+        "--max-error",
+        type=float,
+        metavar="E",
+        help="find a fast mix of precisions that keeps the outputs within E on the samples",
+    )
+    add("--fp16-accumulate", action="store_true", help="sum fp16 products in fp16")
+
+
+def _add_cpu_flags(add: Callable[..., object]) -> None:
+    add("--threads", type=int, metavar="N", help="threads for large products; 1 by default")
+    add("--triple", help="cross-compile for this LLVM target triple")
+    add("--cpu", metavar="NAME", help="the processor to compile for, as LLVM names it")
+    add("--features", metavar="LIST", help="LLVM target features, such as +sve")
+
+
+def add_watch_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("watching the compiler").add_argument
+    add("--dump-ir", type=Path, metavar="DIR", help="write a numbered file after every pass")
+    add("--print-ir-after", action="append", metavar="PASS", help="print the IR after this pass")
+    add("--print-ir-after-change", action="store_true", help="print the IR whenever it changes")
+    add("--time-passes", action="store_true", help="print the time that each pass takes")
+
+
+def _read_shape(text: str) -> tuple[int, ...]:
+    sizes = text.strip("()[], ")
+    return tuple(int(size) for size in re.split("[xX,]", sizes)) if sizes else ()
+
+
+def _read_constant(text: str) -> Any:
+    if Path(text).suffix.lower() in (".npy", ".pb"):
+        return read_tensor(Path(text))
+    return json.loads(f"[{text}]" if "," in text and not text.startswith("[") else text.lower())

@@ -1,0 +1,163 @@
+"""Everything that a user can ask of a compilation. Imports nothing heavy."""
+
+import difflib
+import logging
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from os import PathLike
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from rowcast.intrinsics.errors import RowcastError
+
+PRECISIONS = ("fp32", "fp16", "int8")
+CALIBRATION_METHODS = ("minmax", "percentile", "mse")
+HOST_TARGETS = ("cpu", "opencl")
+
+StrPath = str | PathLike[str]
+Samples = Iterable[Mapping[str, ArrayLike]]
+
+
+class OptionError(RowcastError):
+    """An option is unknown, has a wrong value, or contradicts another."""
+
+
+def log_note(message: str) -> None:
+    logging.getLogger("rowcast").warning("note: %s", message)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keywords of `rowcast.compile`. docs/python.md describes each."""
+
+    target: StrPath = "dsp2048"
+    opt_level: int = 2
+    library: bool = False
+    fusion: bool = True
+    cross_scheduling: bool = True
+    prefetch: bool = True
+
+    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    dims: Mapping[str, int] = field(default_factory=dict)
+    constants: Mapping[str, ArrayLike] = field(default_factory=dict)
+    inputs: Sequence[str] | None = None
+    outputs: Sequence[str] | None = None
+    state: Mapping[str, str] = field(default_factory=dict)
+    signature: str | None = None
+    weights: StrPath | None = None
+
+    precision: str = "fp32"
+    layer_precision: Mapping[str, str] = field(default_factory=dict)
+    calibration: StrPath | Samples | None = None
+    calibration_method: str | None = None
+    max_error: float | None = None
+    fp16_accumulate: bool = False
+
+    threads: int = 1
+    triple: str | None = None
+    cpu: str | None = None
+    features: str | None = None
+
+    dump_ir: StrPath | None = None
+    print_ir_after: Sequence[str] = ()
+    print_ir_after_change: bool = False
+    time_passes: bool = False
+    note: Callable[[str], None] = log_note
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
+        """Options from a caller's keywords, where None stands for the default."""
+        known = [option.name for option in fields(cls)]
+        for name in keywords:
+            if name not in known:
+                close = difflib.get_close_matches(name, known, n=1)
+                hint = f"did you mean {close[0]!r}?" if close else f"there are {', '.join(known)}"
+                raise OptionError(f"there is no option {name!r}; {hint}")
+        return cls(**{name: value for name, value in keywords.items() if value is not None})
+
+    @property
+    def is_dsp(self) -> bool:
+        return self.target not in HOST_TARGETS
+
+    def __post_init__(self) -> None:
+        self._check_kinds()
+        self._check_values()
+        self._check_combinations()
+
+    def _check_kinds(self) -> None:
+        for name in ("target", "weights", "dump_ir"):
+            self._expect(
+                name, isinstance(getattr(self, name), str | PathLike | None), "a name or path"
+            )
+        for name in ("signature", "triple", "cpu", "features"):
+            self._expect(name, isinstance(getattr(self, name), str | None), "a string")
+        for name in ("shapes", "dims", "constants", "state", "layer_precision"):
+            value = getattr(self, name)
+            self._expect(name, isinstance(value, Mapping) and _are_names(list(value)), "a dict")
+        for name in ("inputs", "outputs", "print_ir_after"):
+            value = getattr(self, name)
+            self._expect(name, value is None or _are_names(value), "a list of names")
+        self._expect("state", _are_names(list(self.state.values())), "a dict of names")
+        self._expect(
+            "calibration",
+            isinstance(self.calibration, PathLike | Iterable | None)
+            and not isinstance(self.calibration, Mapping),
+            "a path, or an iterable with one dict of inputs for each sample",
+        )
+
+    def _check_values(self) -> None:
+        self._expect("opt_level", _is_size(self.opt_level) and self.opt_level <= 2, "0, 1 or 2")
+        self._expect("threads", _is_size(self.threads) and self.threads > 0, "1 or more")
+        self._expect("precision", self.precision in PRECISIONS, _one_of(PRECISIONS))
+        self._expect(
+            "layer_precision",
+            all(precision in PRECISIONS for precision in self.layer_precision.values()),
+            f"a dict whose values are {_one_of(PRECISIONS)}",
+        )
+        self._expect(
+            "calibration_method",
+            self.calibration_method in (None, *CALIBRATION_METHODS),
+            _one_of(CALIBRATION_METHODS),
+        )
+        self._expect(
+            "max_error",
+            self.max_error is None
+            or (isinstance(self.max_error, int | float) and self.max_error > 0),
+            "a number above 0",
+        )
+        self._expect("dims", all(map(_is_size, self.dims.values())), "a dict of sizes")
+        for name, shape in self.shapes.items():
+            if not isinstance(shape, Iterable) or not all(map(_is_size, shape)):
+                raise OptionError(f"the shape of {name!r} must be whole sizes, not {shape!r}")
+
+    def _check_combinations(self) -> None:
+        if self.calibration is None:
+            if "int8" in (self.precision, *self.layer_precision.values()):
+                raise OptionError("int8 needs sample inputs: pass --calibration FILE")
+            if self.max_error is not None:
+                raise OptionError("--max-error needs sample inputs: pass --calibration FILE")
+        if self.library and not self.is_dsp:
+            raise OptionError(f"--library calls DSP routines, which {self.target} cannot run")
+        for name, default in {"threads": 1, "triple": None, "cpu": None, "features": None}.items():
+            if getattr(self, name) != default and self.target != "cpu":
+                raise OptionError(f"--{name} needs --target cpu")
+        if both := sorted(self.constants.keys() & self.state.keys()):
+            raise OptionError(f"input {both[0]!r} cannot be both a constant and state")
+
+    def _expect(self, name: str, holds: bool, expected: str) -> None:
+        if not holds:
+            raise OptionError(f"{name} must be {expected}, not {repr(getattr(self, name))[:80]}")
+
+
+def _are_names(value: object) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+
+
+def _is_size(value: object) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0
+
+
+def _one_of(choices: Sequence[str]) -> str:
+    return f"{', '.join(choices[:-1])} or {choices[-1]}"

@@ -1,0 +1,1 @@
+"""Tables, pages and traces about compiled programs."""

@@ -1,0 +1,55 @@
+"""Tables as aligned text, Markdown and CSV. In each, a user's text stays text."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+Rows = Iterable[Sequence[object]]
+
+_NUMBER = re.compile(r"[-+]?[\d,.]*(e[-+]?\d+)? ?(%|x|s|ms|[KMG]i?B|dB)?")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def printable(text: str) -> str:
+    """The text with its control characters spelt out, so that it cannot steer a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def format_table(header: Sequence[str], rows: Rows) -> str:
+    """Columns parted by two spaces, with numbers set to the right."""
+    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    columns = []
+    for column in zip(*cells, strict=True):
+        justify = str.rjust if _is_numeric(column[1:]) else str.ljust
+        width = max(map(len, column))
+        columns.append([justify(cell, width) for cell in column])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def markdown_table(header: Sequence[str], rows: Rows) -> str:
+    cells = [[_cell(value).replace("|", r"\|") for value in row] for row in rows]
+    rule = ["---:" if _is_numeric([row[i] for row in cells]) else "---" for i in range(len(header))]
+    return "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *cells])
+
+
+def csv_table(header: Sequence[str], rows: Rows) -> str:
+    """CSV in which text that a spreadsheet would take for a formula starts with an apostrophe."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    for row in [header, *rows]:
+        writer.writerow(
+            f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
+            for value in row
+        )
+    return text.getvalue()
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    return f"{value:,}" if isinstance(value, int) else printable(str(value))
+
+
+def _is_numeric(cells: Sequence[str]) -> bool:
+    return all(_NUMBER.fullmatch(cell) for cell in cells)
