@@ -12,7 +12,8 @@ SUBPACKAGES := dialects dsp_sim intrinsics kernels models passes
 .PHONY: demo test lint types format sweep fuzz bench docs cycles clean
 
 demo: $(BIN)/rowcast
-	$(BIN)/python -m rowcast.models build/demo speech
+	@mkdir -p build/demo
+	$(BIN)/rowcast example speech -o build/demo/speech.onnx
 	$(BIN)/rowcast compile build/demo/speech.onnx -o build/demo/speech.o
 	$(BIN)/rowcast run build/demo/speech.o --random
 	$(BIN)/rowcast verify build/demo/speech.onnx

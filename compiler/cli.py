@@ -28,6 +28,7 @@ COMMANDS = {
     "objdump": "disassemble an object",
     "targets": "list the targets, or print a machine file",
     "ops": "list the operators that can be imported",
+    "example": "write an example model",
 }
 
 

@@ -1,0 +1,35 @@
+"""The example models by name, with the options that each is compiled with."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from rowcast.intrinsics.files import write_file
+from rowcast.models import dense, recommenders, speech
+
+
+@dataclass(frozen=True)
+class Example:
+    build: Callable[[], onnx.ModelProto]
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+EXAMPLES = {
+    "dense": Example(dense.dense_layer),
+    "speech": Example(speech.keyword_spotter),
+    "speech-dense": Example(speech.dense_keyword_spotter),
+    "denoiser": Example(speech.denoiser, {"state": {"memory": "next_memory"}}),
+    "recommender-ncf": Example(recommenders.ncf),
+    "recommender-dlrm": Example(recommenders.dlrm),
+}
+
+
+def save_example(name: str, folder: Path) -> Path:
+    """Write an example as NAME.onnx in a folder, and return its path."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{name}.onnx"
+    write_file(path, EXAMPLES[name].build().SerializeToString())
+    return path
