@@ -1,0 +1,188 @@
+"""Puts ops into a block: checked first, and folded where their operands are constant."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+import numpy as np
+from mlir import ir
+
+from rowcast.dialects.attributes import compact, to_attribute
+from rowcast.dialects.build.constants import as_tensor, constant, fold, narrow
+from rowcast.dialects.build.tensor import Operand, Tensor
+from rowcast.dialects.dsp import OPS, Kind, OpDef
+from rowcast.dialects.read import Op, Value
+from rowcast.dialects.types import ShapeError, TensorType, narrowed
+from rowcast.intrinsics.errors import LimitError
+
+MAX_TENSOR_BYTES = 1 << 30
+MAX_RANK = 16
+MAX_OPS = 500_000
+
+_current: ContextVar["Builder"] = ContextVar("builder")
+
+
+class Builder:
+    """An insertion point and a layer. Inside `with builder.active():`, ops go there."""
+
+    def __init__(
+        self, point: ir.InsertionPoint, location: ir.Location, outer: "Builder | None" = None
+    ) -> None:
+        self.point = point
+        self.location = location
+        self.context = location.context
+        self._serials: Iterator[int] = outer._serials if outer else itertools.count()
+        self._placed: dict[Tensor, Value] = {}
+
+    @contextmanager
+    def active(self) -> Iterator["Builder"]:
+        token = _current.set(self)
+        try:
+            yield self
+        finally:
+            _current.reset(token)
+
+    def create(
+        self,
+        name: str,
+        operands: Sequence[Value] = (),
+        results: Sequence[ir.Type] = (),
+        attributes: Mapping[str, object] | None = None,
+        regions: int = 0,
+    ) -> Op:
+        """An op of any dialect, unchecked."""
+        if next(self._serials) >= MAX_OPS:
+            raise LimitError(f"the model needs more than {MAX_OPS:,} operations, the limit")
+        converted = {k: to_attribute(item, self.context) for k, item in (attributes or {}).items()}
+        return ir.Operation.create(
+            name,
+            results=list(results),
+            operands=list(operands),
+            attributes=converted,
+            regions=regions,
+            loc=self.location,
+            ip=self.point,
+        ).operation
+
+    def value(self, tensor: Tensor) -> Value:
+        """A tensor's value in the IR. A constant enters it here, still unexpanded."""
+        if tensor.value is not None:
+            return tensor.value
+        if tensor not in self._placed:
+            self._placed[tensor] = self._place(tensor)
+        return self._placed[tensor]
+
+    def _place(self, tensor: Tensor) -> Value:
+        assert tensor.array is not None
+        require_within_limits(tensor.type)
+        array = narrow(tensor.array)
+        stored = compact(array)
+        result = [tensor.type.to_mlir(self.context)]
+        if stored.size in (1, array.size):
+            return self.create("dsp.constant", (), result, {"value": array}).result
+        kept = [axis for axis, extent in enumerate(stored.shape) if extent > 1]
+        source = self._place(constant(stored.squeeze()))
+        return self.create("dsp.broadcast_in_dim", [source], result, {"dimensions": kept}).result
+
+
+def current() -> Builder:
+    """The builder that is active."""
+    builder = _current.get(None)
+    if builder is None:
+        raise RuntimeError("ops can be built only inside `with Graph()` or `with before(op)`")
+    return builder
+
+
+@contextmanager
+def before(op: Op) -> Iterator[Builder]:
+    """Build in front of an existing op, in its layer."""
+    with Builder(ir.InsertionPoint(op), op.location).active() as builder:
+        yield builder
+
+
+@contextmanager
+def layer(name: str) -> Iterator[None]:
+    """Name the source layer of the ops that are built inside."""
+    builder = current()
+    outer = builder.location
+    printable = name.encode(errors="replace").decode()
+    builder.location = ir.Location.name(printable or "unnamed", context=builder.context)
+    try:
+        yield
+    finally:
+        builder.location = outer
+
+
+def value_of(operand: Operand) -> Value:
+    """An operand's value in the IR; a constant is put at the insertion point."""
+    return current().value(as_tensor(operand))
+
+
+def _in_layer(message: str) -> str:
+    builder = _current.get(None)
+    if builder is None or not builder.location.is_a_name():
+        return message
+    return f"layer {builder.location.name_str!r}: {message}"
+
+
+def refuse(message: str) -> NoReturn:
+    """Raise a `ModelError` that names the current layer."""
+    raise ShapeError(_in_layer(message))
+
+
+def require_within_limits(tensor_type: TensorType) -> None:
+    if any(extent < 0 for extent in tensor_type.shape):
+        refuse(f"the shape {list(tensor_type.shape)} has a negative extent")
+    if tensor_type.ndim > MAX_RANK:
+        raise LimitError(_in_layer(f"a tensor of rank {tensor_type.ndim} is past {MAX_RANK}"))
+    # Empty axes are left out, as NumPy refuses a huge shape even where it holds nothing.
+    filled = TensorType(tuple(extent or 1 for extent in tensor_type.shape), tensor_type.dtype)
+    if filled.nbytes > MAX_TENSOR_BYTES:
+        limit = f"{MAX_TENSOR_BYTES >> 30} GiB"
+        raise LimitError(_in_layer(f"{tensor_type} is past the limit of {limit} for one tensor"))
+
+
+def _normalised(definition: OpDef, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Parameters as plain ints, tuples and dtypes, whatever NumPy objects they came as."""
+    found = dict(parameters)
+    for name, item in parameters.items():
+        kind = definition.attributes.get(name)
+        if kind is Kind.INTS or name == "shape":
+            found[name] = tuple(int(number) for number in item)
+        elif kind is Kind.INT:
+            found[name] = int(item)
+        elif name == "dtype":
+            found[name] = np.dtype(item)
+    return found
+
+
+def emit(name: str, *operands: Operand, **parameters: Any) -> Tensor:
+    """One `dsp` op, exactly as given: `emit("transpose", x, permutation=(1, 0))`."""
+    name = name if name in OPS else f"dsp.{name}"
+    definition = OPS[name]
+    tensors = [as_tensor(operand) for operand in operands]
+    parameters = _normalised(definition, parameters)
+    narrow_parameters = dict(parameters)
+    try:
+        if "dtype" in parameters:
+            narrow_parameters["dtype"] = narrowed(parameters["dtype"])
+        result = definition.infer(*(tensor.type for tensor in tensors), **narrow_parameters)
+    except ShapeError as error:
+        types = " and ".join(str(tensor.type) for tensor in tensors)
+        refuse(f"{definition.name} of {types or 'nothing'}: {error}")
+    assert result is not None, "use `check` for the op that has no result"
+    require_within_limits(result)
+    if result.size == 0:
+        return constant(np.zeros(result.shape, result.dtype))
+    arrays = [tensor.array for tensor in tensors if tensor.array is not None]
+    if len(arrays) == len(tensors):
+        folded = fold(definition, arrays, parameters, result)
+        if folded is not None:
+            return Tensor(result, array=folded)
+    builder = current()
+    values = [builder.value(tensor) for tensor in tensors]
+    attributes = {key: parameters[key] for key in definition.attributes}
+    op = builder.create(name, values, [result.to_mlir(builder.context)], attributes)
+    return Tensor(result, op.result)

@@ -1,0 +1,96 @@
+"""Builds a module: @main and its ports."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Self
+
+import numpy as np
+from mlir import ir
+from numpy.typing import DTypeLike
+
+from rowcast.dialects.build.builder import Builder, refuse, require_within_limits
+from rowcast.dialects.build.constants import as_tensor, narrow
+from rowcast.dialects.build.tensor import Operand, Tensor
+from rowcast.dialects.context import new_context
+from rowcast.dialects.ports import Port, Ports, write_ports
+from rowcast.dialects.types import Array, TensorType, narrowed
+
+
+class Graph:
+    """A model under construction. Leaving the `with` block completes `module`.
+
+    with Graph() as graph:
+        x = graph.input("x", (1, 8))
+        with layer("dense"):
+            graph.output("y", relu(x @ weights + bias))
+    """
+
+    def __init__(self) -> None:
+        context = new_context()
+        self._unknown = ir.Location.unknown(context)
+        self.module = ir.Module.create(self._unknown)
+        top = Builder(ir.InsertionPoint(self.module.body), self._unknown)
+        self._main = top.create("func.func", attributes={"sym_name": "main"}, regions=1)
+        with context, self._unknown:
+            self._body = self._main.regions[0].blocks.append()
+        self._builder = Builder(ir.InsertionPoint(self._body), self._unknown)
+        self._arguments: dict[str, tuple[Port, Tensor]] = {}
+        self._outputs: dict[str, tuple[Port, Tensor]] = {}
+        self._updates: dict[str, Tensor] = {}
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        self._stack.enter_context(self._builder.active())
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        with self._stack:
+            if error_type is None:
+                self._finish()
+
+    def input(self, name: str, shape: Sequence[int], dtype: DTypeLike = np.float32) -> Tensor:
+        """An input. `dtype` is the model's own; the tensor has the narrowed one."""
+        tensor_type = TensorType(tuple(map(int, shape)), narrowed(dtype))
+        return self._argument(Port(name, tensor_type, np.dtype(dtype)))
+
+    def state(self, name: str, initial: Array) -> Tensor:
+        """A tensor that lasts from call to call, and keeps its value unless `update` is called."""
+        stored = narrow(np.asarray(initial))
+        tensor_type = TensorType(stored.shape, stored.dtype)
+        return self._argument(Port(name, tensor_type, initial.dtype, initial=stored))
+
+    def output(self, name: str, tensor: Operand, dtype: DTypeLike | None = None) -> None:
+        """An output. Give `dtype` where the model's own type has 64 bits."""
+        result = as_tensor(tensor)
+        host_dtype = result.dtype if dtype is None else np.dtype(dtype)
+        if narrowed(host_dtype) != result.dtype:
+            refuse(f"output {name!r} is declared as {host_dtype}, but is {result.dtype}")
+        if name in self._outputs:
+            refuse(f"two outputs are named {name!r}")
+        self._outputs[name] = Port(name, result.type, host_dtype), result
+
+    def update(self, name: str, tensor: Operand) -> None:
+        """The value of a state tensor in the next call."""
+        port, _ = self._arguments[name]
+        result = as_tensor(tensor)
+        if result.type != port.type:
+            refuse(f"state {name!r} is a {port.type}, but is updated with a {result.type}")
+        self._updates[name] = result
+
+    def _argument(self, port: Port) -> Tensor:
+        require_within_limits(port.type)
+        if port.name in self._arguments:
+            refuse(f"two inputs are named {port.name!r}")
+        value = self._body.add_argument(port.type.to_mlir(self._builder.context), self._unknown)
+        self._arguments[port.name] = port, Tensor(port.type, value)
+        return self._arguments[port.name][1]
+
+    def _finish(self) -> None:
+        results = list(self._outputs.values())
+        for name, (port, argument) in self._arguments.items():
+            if port.is_state:
+                updated = Port(name, port.type, port.host_dtype, updates=name)
+                results.append((updated, self._updates.get(name, argument)))
+        self._builder.create("func.return", [self._builder.value(tensor) for _, tensor in results])
+        arguments = tuple(port for port, _ in self._arguments.values())
+        write_ports(self._main, Ports(arguments, tuple(port for port, _ in results)))

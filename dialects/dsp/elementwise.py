@@ -1,0 +1,183 @@
+"""Ops that work on each element by itself. Their operands have the result's shape."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from rowcast.dialects.dsp import arithmetic
+from rowcast.dialects.dsp.definition import Group, Kind, OpDef, require
+from rowcast.dialects.types import BOOL, I32, Array, DType, ShapeError, TensorType
+
+# The NumPy kinds of element that an op takes.
+FLOATS, INTEGERS, NUMBERS, BITS = "f", "iu", "fiu", "iub"
+
+DIRECTIONS: dict[str, np.ufunc] = {
+    "EQ": np.equal,
+    "NE": np.not_equal,
+    "LT": np.less,
+    "LE": np.less_equal,
+    "GT": np.greater,
+    "GE": np.greater_equal,
+}
+
+
+def _same_type(first: TensorType, *others: TensorType) -> TensorType:
+    for other in others:
+        if other != first:
+            raise ShapeError(f"operands differ: {first} and {other}")
+    return first
+
+
+def _op(
+    name: str, operands: str, kinds: str, evaluate: Callable[..., Array], summary: str
+) -> OpDef:
+    def infer(*types: TensorType) -> TensorType:
+        if types[0].dtype.kind not in kinds:
+            raise ShapeError(f"it is not defined on {types[0].dtype}")
+        return _same_type(*types)
+
+    return OpDef(name, Group.PRIMITIVE, summary, tuple(operands.split()), infer, evaluate)
+
+
+def _compare_type(a: TensorType, b: TensorType, *, direction: str) -> TensorType:
+    require(direction in DIRECTIONS, f"direction must be one of {' '.join(DIRECTIONS)}")
+    return TensorType(_same_type(a, b).shape, BOOL)
+
+
+def _select_type(mask: TensorType, a: TensorType, b: TensorType) -> TensorType:
+    require(mask == TensorType(a.shape, BOOL), "the mask must be i1, of the result's shape")
+    return _same_type(a, b)
+
+
+def _bitcast_type(x: TensorType, *, dtype: DType) -> TensorType:
+    require(x.dtype.itemsize == dtype.itemsize == 4, "both types must have 32 bits")
+    return TensorType(x.shape, dtype)
+
+
+def _multiply_high_type(a: TensorType, b: TensorType) -> TensorType:
+    require(a.dtype == I32, "it is defined on i32 only")
+    return _same_type(a, b)
+
+
+_PRIMITIVE = (
+    _op("add", "a b", NUMBERS, np.add, "a + b. Integers wrap."),
+    _op("subtract", "a b", NUMBERS, np.subtract, "a - b."),
+    _op("multiply", "a b", NUMBERS, np.multiply, "a * b."),
+    _op("fma", "a b c", NUMBERS, arithmetic.fma, "a * b + c, rounded once."),
+    _op("negate", "x", NUMBERS, np.negative, "-x."),
+    _op("abs", "x", NUMBERS, np.abs, "The magnitude of x."),
+    _op("maximum", "a b", NUMBERS, np.maximum, "The larger operand. NaN propagates."),
+    _op("minimum", "a b", NUMBERS, np.minimum, "The smaller operand. NaN propagates."),
+    OpDef(
+        "compare",
+        Group.PRIMITIVE,
+        "An i1 tensor. `direction` is EQ, NE, LT, LE, GT or GE; only NE holds for a NaN.",
+        ("a", "b"),
+        _compare_type,
+        lambda a, b, *, direction: DIRECTIONS[direction](a, b),
+        {"direction": Kind.STRING},
+    ),
+    OpDef(
+        "select",
+        Group.PRIMITIVE,
+        "a where the mask is set, and b elsewhere.",
+        ("mask", "a", "b"),
+        _select_type,
+        np.where,
+    ),
+    _op("and", "a b", BITS, np.bitwise_and, "Bitwise and."),
+    _op("or", "a b", BITS, np.bitwise_or, "Bitwise or."),
+    _op("xor", "a b", BITS, np.bitwise_xor, "Bitwise exclusive or."),
+    _op("not", "x", BITS, np.invert, "Bitwise complement."),
+    _op(
+        "shift_left",
+        "x count",
+        INTEGERS,
+        arithmetic.shift_left,
+        "x << count. The count is unsigned; the width or more shifts every bit out.",
+    ),
+    _op(
+        "shift_right_arithmetic",
+        "x count",
+        INTEGERS,
+        arithmetic.shift_right_arithmetic,
+        "x >> count, filling with the top bit.",
+    ),
+    _op(
+        "shift_right_logical",
+        "x count",
+        INTEGERS,
+        arithmetic.shift_right_logical,
+        "x >> count, filling with zeros.",
+    ),
+    OpDef(
+        "convert",
+        Group.PRIMITIVE,
+        "x in the result's type. Float to integer truncates and saturates, and NaN gives 0; "
+        "integer to integer wraps; to i1 is x != 0.",
+        ("x",),
+        lambda x, *, dtype: TensorType(x.shape, dtype),
+        arithmetic.convert,
+        stated=("dtype",),
+    ),
+    OpDef(
+        "bitcast_convert",
+        Group.PRIMITIVE,
+        "The same 32 bits, read as the result's type.",
+        ("x",),
+        _bitcast_type,
+        lambda x, *, dtype: x.view(dtype),
+        stated=("dtype",),
+    ),
+    _op("floor", "x", FLOATS, np.floor, "Round down."),
+    _op("ceil", "x", FLOATS, np.ceil, "Round up."),
+    _op("round_nearest_even", "x", FLOATS, np.rint, "Round to nearest, ties to even."),
+    _op(
+        "reciprocal_estimate",
+        "x",
+        FLOATS,
+        lambda x: arithmetic.estimate(1 / x),
+        "1 / x to 12 bits.",
+    ),
+    _op(
+        "rsqrt_estimate",
+        "x",
+        FLOATS,
+        lambda x: arithmetic.estimate(1 / np.sqrt(x)),
+        "1 / sqrt(x) to 12 bits.",
+    ),
+    OpDef(
+        "multiply_high",
+        Group.PRIMITIVE,
+        "The rounded, doubled high half of an i32 product, (2ab + 2^31) >> 32, saturating.",
+        ("a", "b"),
+        _multiply_high_type,
+        arithmetic.multiply_high,
+    ),
+)
+
+_EXPANDED = (
+    _op(
+        "divide", "a b", NUMBERS, arithmetic.divide, "a / b. Integers truncate; a / 0 is all ones."
+    ),
+    _op(
+        "remainder", "a b", NUMBERS, arithmetic.remainder, "C's `%` and `fmod`; integer a % 0 is a."
+    ),
+    _op("power", "a b", NUMBERS, arithmetic.power, "a to the power b."),
+    _op("sqrt", "x", FLOATS, np.sqrt, "The square root."),
+    _op("rsqrt", "x", FLOATS, lambda x: 1 / np.sqrt(x), "1 / sqrt(x)."),
+    _op("exponential", "x", FLOATS, np.exp, "e^x."),
+    _op("exponential_minus_one", "x", FLOATS, np.expm1, "e^x - 1, accurate near 0."),
+    _op("log", "x", FLOATS, np.log, "The natural logarithm."),
+    _op("log_plus_one", "x", FLOATS, np.log1p, "log(1 + x), accurate near 0."),
+    _op("tanh", "x", FLOATS, np.tanh, "The hyperbolic tangent."),
+    _op("logistic", "x", FLOATS, arithmetic.logistic, "1 / (1 + e^-x)."),
+    _op("erf", "x", FLOATS, arithmetic.erf, "The error function."),
+    _op("sine", "x", FLOATS, np.sin, "The sine of x radians."),
+    _op("cosine", "x", FLOATS, np.cos, "The cosine of x radians."),
+    _op("atan2", "y x", FLOATS, np.arctan2, "The angle of the point (x, y)."),
+    _op("sign", "x", NUMBERS, arithmetic.sign, "-1 or 1; a zero or NaN gives itself."),
+)
+
+DEFINITIONS = (*_PRIMITIVE, *(replace(op, group=Group.EXPANDED) for op in _EXPANDED))

@@ -1,0 +1,99 @@
+"""A model's inputs, outputs and state, kept as argument and result attributes of @main."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from mlir import ir
+
+from rowcast.dialects.attributes import from_attribute, to_attribute
+from rowcast.dialects.read import Op, function_named
+from rowcast.dialects.types import Array, DType, TensorType, from_mlir
+
+
+@dataclass(frozen=True, eq=False)
+class Port:
+    """One argument or result of @main."""
+
+    name: str
+    type: TensorType
+    host_dtype: DType
+    """The model's own element type, which may have 64 bits."""
+    initial: Array | None = None
+    """Of a state argument: its value before the first call."""
+    updates: str | None = None
+    """Of a state result: the name of the argument that it replaces in the next call."""
+
+    @property
+    def is_state(self) -> bool:
+        return self.initial is not None or self.updates is not None
+
+
+@dataclass(frozen=True)
+class Ports:
+    """The arguments and results of @main, in order, state among them."""
+
+    arguments: tuple[Port, ...]
+    results: tuple[Port, ...]
+
+    @property
+    def inputs(self) -> tuple[Port, ...]:
+        return tuple(port for port in self.arguments if not port.is_state)
+
+    @property
+    def outputs(self) -> tuple[Port, ...]:
+        return tuple(port for port in self.results if not port.is_state)
+
+    @property
+    def state(self) -> tuple[Port, ...]:
+        return tuple(port for port in self.arguments if port.is_state)
+
+
+def read_ports(module: ir.Module) -> Ports:
+    """The ports of @main. One without attributes, as in handwritten IR, is named by position."""
+    main = function_named(module)
+    signature = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
+    return Ports(
+        _read(main, "arg_attrs", list(signature.inputs), "input"),
+        _read(main, "res_attrs", list(signature.results), "output"),
+    )
+
+
+def write_ports(function: Op, ports: Ports) -> None:
+    """Give a function the type and the attributes of these ports."""
+    context = function.context
+    signature = ir.FunctionType.get(
+        [port.type.to_mlir(context) for port in ports.arguments],
+        [port.type.to_mlir(context) for port in ports.results],
+        context,
+    )
+    function.attributes["function_type"] = ir.TypeAttr.get(signature, context)
+    for key, group in (("arg_attrs", ports.arguments), ("res_attrs", ports.results)):
+        function.attributes[key] = ir.ArrayAttr.get([_write(p, context) for p in group], context)
+
+
+def _read(function: Op, key: str, types: Sequence[ir.Type], stem: str) -> tuple[Port, ...]:
+    ports = []
+    for index, mlir_type in enumerate(types):
+        found = {}
+        if key in function.attributes:
+            entries = ir.DictAttr(ir.ArrayAttr(function.attributes[key])[index])
+            named = (entries[position] for position in range(len(entries)))
+            found = {entry.name: from_attribute(entry.attr) for entry in named}
+        tensor_type = from_mlir(mlir_type)
+        name = found.get("dsp.name", f"{stem}{index}")
+        host_dtype = np.dtype(found.get("dsp.host_type", tensor_type.dtype))
+        initial, updates = found.get("dsp.initial"), found.get("dsp.updates")
+        ports.append(Port(name, tensor_type, host_dtype, initial, updates))
+    return tuple(ports)
+
+
+def _write(port: Port, context: ir.Context) -> ir.Attribute:
+    fields = {
+        "dsp.name": port.name,
+        "dsp.host_type": None if port.host_dtype == port.type.dtype else port.host_dtype.name,
+        "dsp.initial": port.initial,
+        "dsp.updates": port.updates,
+    }
+    present = {key: to_attribute(item, context) for key, item in fields.items() if item is not None}
+    return ir.DictAttr.get(present, context)

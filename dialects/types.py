@@ -1,0 +1,99 @@
+"""Static tensor types, as NumPy sees them and as MLIR spells them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from mlir import ir
+from numpy.typing import DTypeLike, NDArray
+
+from rowcast.intrinsics.errors import ModelError
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+F32: DType = np.dtype(np.float32)
+F16: DType = np.dtype(np.float16)
+I32: DType = np.dtype(np.int32)
+U32: DType = np.dtype(np.uint32)
+I16: DType = np.dtype(np.int16)
+U16: DType = np.dtype(np.uint16)
+I8: DType = np.dtype(np.int8)
+U8: DType = np.dtype(np.uint8)
+BOOL: DType = np.dtype(np.bool_)
+
+SPELLINGS: dict[DType, str] = {
+    F32: "f32",
+    F16: "f16",
+    I32: "i32",
+    U32: "ui32",
+    I16: "i16",
+    U16: "ui16",
+    I8: "i8",
+    U8: "ui8",
+    BOOL: "i1",
+}
+_DTYPES = {spelling: dtype for dtype, spelling in SPELLINGS.items()}
+_NARROWED: dict[DType, DType] = {np.dtype("f8"): F32, np.dtype("i8"): I32, np.dtype("u8"): U32}
+
+
+class ShapeError(ModelError):
+    """The operands, attributes or result of an op do not fit one another."""
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    """A shape and an element type."""
+
+    shape: Shape
+    dtype: DType
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def to_mlir(self, context: ir.Context | None = None) -> ir.Type:
+        return ir.Type.parse(str(self), context=context)
+
+    def __str__(self) -> str:
+        element = SPELLINGS.get(self.dtype, self.dtype.name)
+        return f"tensor<{''.join(f'{extent}x' for extent in self.shape)}{element}>"
+
+
+def narrowed(dtype: DTypeLike) -> DType:
+    """The dialect's element type for a host's: 64-bit types become 32-bit ones."""
+    native = np.dtype(dtype).newbyteorder("=")
+    result = _NARROWED.get(native, native)
+    if result not in SPELLINGS:
+        raise ShapeError(f"tensors of {native.name} are not supported")
+    return result
+
+
+def element_type(dtype: DTypeLike, context: ir.Context | None = None) -> ir.Type:
+    """The MLIR type of one element."""
+    return ir.Type.parse(SPELLINGS[np.dtype(dtype)], context=context)
+
+
+def element_dtype(element: ir.Type) -> DType:
+    """The NumPy type of an MLIR element type."""
+    try:
+        return _DTYPES[str(element)]
+    except KeyError:
+        raise ShapeError(f"{element} is not an element type of the dsp dialect") from None
+
+
+def from_mlir(mlir_type: ir.Type) -> TensorType:
+    """Read a tensor or memref type. A scalar counts as rank 0."""
+    if isinstance(mlir_type, ir.RankedTensorType | ir.MemRefType):
+        return TensorType(tuple(mlir_type.shape), element_dtype(mlir_type.element_type))
+    return TensorType((), element_dtype(mlir_type))
