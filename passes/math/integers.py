@@ -1,0 +1,67 @@
+"""Exact integer division, remainder, power and sign, on 32-bit lanes."""
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor, maximum, minimum, where
+from rowcast.dialects.types import F32, I32, U32
+from rowcast.passes.math.division import quick_reciprocal
+from rowcast.passes.math.floats import as_int, splat_of
+
+_UNDERESTIMATE = 1 - 2.0**-20
+"""More than all the rounding errors together, so that a trial quotient is never too large."""
+
+
+def _unsigned_division(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Two trial quotients in fp32 leave a rest below 2·y, and one comparison settles it."""
+    known = splat_of(y)
+    if known is None:
+        inverse: Tensor | float = quick_reciprocal(y.astype(F32)) * _UNDERESTIMATE
+    elif (divisor := int(known)).bit_count() == 1:
+        return x >> (divisor.bit_length() - 1), x & (divisor - 1)
+    else:
+        inverse = _UNDERESTIMATE / max(divisor, 1)
+    first = (x.astype(F32) * inverse).astype(U32)
+    rest = x - first * y
+    second = (rest.astype(F32) * inverse).astype(U32)
+    rest, quotient = rest - second * y, first + second
+    is_short = rest >= y
+    return where(is_short, quotient + 1, quotient), where(is_short, rest - y, rest)
+
+
+def _magnitude(x: Tensor) -> Tensor:
+    return x if x.dtype == U32 else b.bitcast(abs(x), U32)
+
+
+def divide(x: Tensor, y: Tensor) -> Tensor:
+    """Rounds towards zero. Division by zero sets every bit, as in XLA."""
+    quotient, _ = _unsigned_division(_magnitude(x), _magnitude(y))
+    if x.dtype == I32:
+        quotient = where((x ^ y) < 0, -as_int(quotient), as_int(quotient))
+    if splat_of(y):
+        return quotient
+    return where(y == 0, ~b.zeros((), x.dtype), quotient)
+
+
+def remainder(x: Tensor, y: Tensor) -> Tensor:
+    """Has the sign of `x`. The remainder by zero is `x`."""
+    _, rest = _unsigned_division(_magnitude(x), _magnitude(y))
+    return rest if x.dtype == U32 else where(x < 0, -as_int(rest), as_int(rest))
+
+
+def power(base: Tensor, exponent: Tensor) -> Tensor:
+    """Square and multiply, wrapping. A negative exponent gives 0 unless the base is 1 or -1."""
+    result, square = b.full(base.shape, 1, base.dtype), base
+    known = splat_of(exponent)
+    if known is not None and known >= 0:
+        for bit in reversed(f"{int(known):b}"):
+            result, square = result * square if bit == "1" else result, square * square
+        return result
+    for place in range(31 if base.dtype == I32 else 32):
+        result = where((exponent & (1 << place)) == 0, result, result * square)
+        square = square * square
+    if base.dtype == U32:
+        return result
+    return where((exponent < 0) & (abs(base) != 1), 0, result)
+
+
+def sign(x: Tensor) -> Tensor:
+    return minimum(x if x.dtype == U32 else maximum(x, -1), 1)
