@@ -14,7 +14,10 @@ from rowcast.intrinsics.errors import RowcastError
 
 PRECISIONS = ("fp32", "fp16", "int8")
 CALIBRATION_METHODS = ("minmax", "percentile", "mse")
-HOST_TARGETS = ("cpu", "opencl")
+HOST_TARGETS = {
+    "cpu": "native code for this processor, or for another with --triple",
+    "opencl": "OpenCL kernels for a GPU or any other OpenCL device",
+}
 
 StrPath = str | PathLike[str]
 Samples = Iterable[Mapping[str, ArrayLike]]

@@ -1,17 +1,18 @@
 """What rowcast says on stderr while it works."""
 
 import sys
+import time
 from collections.abc import Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
 
 _PATIENCE_SECONDS = 1.0
+_CLEAR_LINE = "\r\x1b[K"
 
 
 def print_note(message: str) -> None:
-    clear_line = "\r\x1b[K" if sys.stderr.isatty() else ""
-    print(f"{clear_line}note: {message}", file=sys.stderr)
+    print(f"{_CLEAR_LINE if sys.stderr.isatty() else ''}note: {message}", file=sys.stderr)
 
 
 def progress(items: Iterable[T], doing: str, unit: str) -> Iterable[T]:
@@ -22,3 +23,22 @@ def progress(items: Iterable[T], doing: str, unit: str) -> Iterable[T]:
 
     bar: Iterable[T] = tqdm(items, desc=doing, unit=unit, delay=_PATIENCE_SECONDS, leave=False)
     return bar
+
+
+class StatusLine:
+    """One line that says what is being done, once the work takes long and only on a terminal."""
+
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+        self._is_shown = False
+
+    def show(self, doing: str) -> None:
+        seconds = time.monotonic() - self._start
+        if seconds >= _PATIENCE_SECONDS and sys.stderr.isatty():
+            print(f"{_CLEAR_LINE}[{seconds:.0f} s] {doing}", end="", file=sys.stderr, flush=True)
+            self._is_shown = True
+
+    def clear(self) -> None:
+        if self._is_shown:
+            print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+        self._is_shown = False

@@ -1,0 +1,36 @@
+"""`rowcast.compile`."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from rowcast.options import OptionError, Options, StrPath
+from rowcast.pipeline import build
+from rowcast.program import Program
+
+
+def compile(model: StrPath, **options: Any) -> Program:
+    """Compile an ONNX, TensorFlow, TFLite or NNL model. Its format is told from its content.
+
+    The keywords are the fields of `rowcast.options.Options`. The usual ones:
+
+    target       "dsp2048" (the default), "dsp1024", "ideal", "cpu", "opencl", or a machine's file
+    precision    "fp32" (the default), "fp16" or "int8"
+    opt_level    0 scalar loops; 1 the paper's algorithm as printed; 2 (the default) everything
+    shapes       {input: shape}, for inputs with open dimensions
+    dims         {symbolic dimension: size}
+    constants    {input: value}, for inputs that are fixed at compile time
+    state        {input: output}, for values that last from one call to the next
+    inputs       tensors at which the graph starts
+    outputs      tensors at which the graph ends
+    calibration  for int8: an iterable of input dicts, or a file of samples or of ranges
+    library      call the handwritten kernels instead of generating code
+    dump_ir      a folder for the IR after every pass
+
+    Whatever is wrong with the model or the options raises a `RowcastError`.
+    """
+    if not isinstance(model, str | PathLike):
+        raise OptionError(
+            f"the model must be a path, not a {type(model).__name__}: save it to a file first"
+        )
+    return build(Path(model), Options.from_keywords(options))

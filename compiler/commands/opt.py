@@ -1,0 +1,96 @@
+"""Run passes on an MLIR file, such as a dump, and print the result. With none, just check it."""
+
+import argparse
+import re
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from rowcast.commands.model_flags import add_target_arguments, add_watch_arguments, read_options
+from rowcast.intrinsics.errors import RowcastError
+from rowcast.intrinsics.files import read_text, write_file
+from rowcast.options import OptionError
+from rowcast.passes.dumps import module_text, parse_dump
+from rowcast.passes.manager import Pass, PassRunner
+from rowcast.passes.settings import Settings
+from rowcast.reports.table import format_table
+from rowcast.stages import watching
+
+_SPLIT_MARK = re.compile(r"^// -----$", re.MULTILINE)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", nargs="?", type=Path, metavar="FILE", help="an .mlir file, or - for stdin")
+    add(
+        "-p",
+        "--passes",
+        action="append",
+        default=[],
+        metavar="A,B",
+        help="the passes to run, in order",
+    )
+    add("-o", "--output", type=Path, metavar="FILE", help="write here instead of printing")
+    add("--list", action="store_true", help="list the passes")
+    add("--no-locations", action="store_true", help="leave out the layers' names")
+    add("--split-input-file", action="store_true", help="treat the parts between `// -----` apart")
+    add_target_arguments(parser)
+    add_watch_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    with watching(read_options(args)) as runner:
+        known = named_passes(runner.settings)
+        if args.list:
+            print(format_table(("pass", "what it does"), [(n, known[n].summary) for n in known]))
+            return 0
+        if args.file is None:
+            raise OptionError("name a file of IR, or pass --list")
+        names = [name for names in args.passes for name in names.split(",")]
+        if unknown := [name for name in names if name not in known]:
+            raise OptionError(f"there is no pass {unknown[0]!r}; there are {', '.join(known)}")
+        results, errors = _run_on_parts(args, runner, [known[name] for name in names])
+    text = "// -----\n".join(results)
+    if args.output is None:
+        print(text, end="", flush=True)
+    if errors:
+        raise RowcastError("\nerror: ".join(errors))
+    if args.output is not None:
+        write_file(args.output, text)
+    return 0
+
+
+def named_passes(settings: Settings) -> dict[str, Pass]:
+    from rowcast.passes.cleanup import CSE, DCE
+
+    passes = [CSE, DCE]
+    # Until every stage has landed.
+    for module, name in [
+        ("graph", "graph_passes"),
+        ("autodiff", "DIFFERENTIATE"),
+        ("math", "EXPAND_MATH"),
+        ("lowering", "dsp_passes"),
+    ]:
+        try:
+            found = getattr(import_module(f"rowcast.passes.{module}"), name)
+        except (ImportError, AttributeError):
+            continue
+        passes += [found] if isinstance(found, Pass) else found(settings)
+    return {step.name: step for step in passes}
+
+
+def _run_on_parts(
+    args: argparse.Namespace, runner: PassRunner, passes: list[Pass]
+) -> tuple[list[str], list[str]]:
+    """The result of each good part of the file, and the error of each bad one."""
+    text = sys.stdin.read() if str(args.file) == "-" else read_text(args.file)
+    results, errors, lines_before = [], [], 0
+    for part in _SPLIT_MARK.split(text) if args.split_input_file else [text]:
+        try:
+            module = parse_dump("\n" * lines_before + part, args.file, runner.settings.note)
+            runner.run(module, passes)
+            results.append(module_text(module, locations=not args.no_locations))
+        except RowcastError as error:
+            errors.append(str(error))
+        lines_before += part.count("\n")
+    return results, errors

@@ -1,0 +1,57 @@
+"""Sets up the running of passes as the options ask: settings, dumps, timing and progress."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+from rowcast.intrinsics.machine import load_machine
+from rowcast.options import Options
+from rowcast.passes.manager import PassRunner
+from rowcast.passes.settings import Settings
+from rowcast.terminal import StatusLine
+
+
+def settings_of(options: Options) -> Settings:
+    """For a host target the machine is the default one, which only the graph passes consult."""
+    return Settings(
+        machine=load_machine(options.target if options.is_dsp else Options.target),
+        opt_level=options.opt_level,
+        fusion=options.fusion,
+        cross_scheduling=options.cross_scheduling,
+        prefetch=options.prefetch,
+        fp16_accumulate=options.fp16_accumulate,
+        note=options.note,
+    )
+
+
+class _RunnerWithProgress(PassRunner):
+    def __init__(self, options: Options) -> None:
+        super().__init__(
+            settings_of(options),
+            options.dump_ir,
+            options.print_ir_after,
+            options.print_ir_after_change,
+        )
+        self.status = StatusLine()
+        self._prints_ir = bool(options.print_ir_after or options.print_ir_after_change)
+
+    def timed(self, name: str) -> AbstractContextManager[None]:  # type: ignore[override]
+        if not self._prints_ir:
+            self.status.show(f"compiling: {name}")
+        return super().timed(name)
+
+
+@contextmanager
+def watching(options: Options) -> Iterator[PassRunner]:
+    """The runner of one compilation."""
+    runner = _RunnerWithProgress(options)
+    try:
+        yield runner
+    finally:
+        runner.status.clear()
+    ran = dict(runner.timings)
+    for name in options.print_ir_after:
+        if name not in ran:
+            options.note(f"no pass named {name!r} ran; these did: {', '.join(ran)}")
+    if options.time_passes:
+        print(runner.timing_report(), file=sys.stderr)
