@@ -1,0 +1,103 @@
+"""Resampling along one axis, at coordinates that are known at compile time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import Array
+from rowcast.frontends.composites.indexing import take
+from rowcast.frontends.composites.padding import pad_with_mode
+
+_MOST_GATHERED_TAPS = 6
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """An interpolation kernel: the weight of a sample, given its distance."""
+
+    radius: int
+    weight: Callable[[Array], Array]
+
+
+LINEAR = Kernel(1, lambda distance: np.maximum(1 - distance, 0))
+
+
+def cubic(a: float) -> Kernel:
+    """Keys' cubic convolution kernel."""
+
+    def weight(d: Array) -> Array:
+        near, far = ((a + 2) * d - (a + 3)) * d * d + 1, ((d - 5) * d + 8) * d * a - 4 * a
+        return np.where(d <= 1, near, np.where(d < 2, far, 0))
+
+    return Kernel(2, weight)
+
+
+def pick(x: Tensor, axis: int, indices: Array) -> Tensor:
+    """Nearest-neighbour resampling. Indices past the ends take the edge."""
+    return take(x, b.constant(np.clip(indices, 0, x.shape[axis] - 1), np.int32), axis)
+
+
+def interpolate(
+    x: Tensor,
+    axis: int,
+    coordinates: Array,
+    kernel: Kernel = LINEAR,
+    stretch: float = 1.0,
+    exclude_outside: bool = False,
+) -> Tensor:
+    """x at fractional coordinates. A `stretch` above 1 widens the kernel against aliasing.
+
+    Samples past the ends repeat the edge, or with `exclude_outside` get no weight.
+    """
+    axis = b.axis_in(axis, x.ndim)
+    size, reach = x.shape[axis], math.ceil(kernel.radius * stretch)
+    taps = np.floor(coordinates).astype(np.int64)[:, None] + np.arange(1 - reach, reach + 1)
+    weights = kernel.weight(np.abs(taps - coordinates[:, None]) / stretch)
+    if exclude_outside:
+        weights = weights * ((taps >= 0) & (taps < size))
+    totals = weights.sum(axis=1, keepdims=True)
+    weights = weights / np.where(totals == 0, 1, totals)
+
+    if taps.shape[1] > _MOST_GATHERED_TAPS:
+        return _by_matrix(x, axis, taps, weights)
+    period = len(taps) // size
+    if len(taps) == period * size and _repeats(taps, weights, period):
+        return _by_phases(x, axis, taps[:period], weights[:period])
+    trailing = (1,) * (x.ndim - axis - 1)
+    terms = [
+        pick(x, axis, column) * share.reshape(-1, *trailing)
+        for column, share in zip(taps.T, weights.T, strict=True)
+    ]
+    return sum(terms[1:], terms[0])
+
+
+def _repeats(taps: Array, weights: Array, period: int) -> bool:
+    """Whether each input sample gives `period` outputs in the same way."""
+    moves_by_one = np.array_equal(taps[period:], taps[:-period] + 1)
+    is_near = np.abs(taps[:period]).max() <= _MOST_GATHERED_TAPS
+    return moves_by_one and is_near and np.allclose(weights[period:], weights[:-period], 0, 1e-7)
+
+
+def _by_phases(x: Tensor, axis: int, taps: Array, weights: Array) -> Tensor:
+    """Whole-number upsampling as a sum of shifted copies, which needs no gather."""
+    size, first, last = x.shape[axis], min(int(taps.min()), 0), max(int(taps.max()), 0)
+    along = [int(other == axis) for other in range(x.ndim)]
+    padded = pad_with_mode(x, [-first * n for n in along], [last * n for n in along], "edge")
+    terms = []
+    for shift in np.unique(taps).tolist():
+        share = (weights * (taps == shift)).sum(axis=1).reshape(-1, *[1] * (x.ndim - axis - 1))
+        shifted = b.slice_axis(padded, axis, shift - first, shift - first + size)
+        terms.append(b.expand_dims(shifted, axis + 1) * share)
+    shape = (*x.shape[:axis], size * len(taps), *x.shape[axis + 1 :])
+    return sum(terms[1:], terms[0]).reshape(shape)
+
+
+def _by_matrix(x: Tensor, axis: int, taps: Array, weights: Array) -> Tensor:
+    size = x.shape[axis]
+    matrix = np.zeros(b.zeros((size, len(taps))).shape, np.float32)
+    np.add.at(matrix, (np.clip(taps, 0, size - 1), np.arange(len(taps))[:, None]), weights)
+    return b.moveaxis(b.moveaxis(x, axis, -1) @ matrix, -1, axis)
