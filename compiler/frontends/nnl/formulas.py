@@ -1,0 +1,207 @@
+"""Runs a block's statements on terms in place of numbers, which checks every name and size."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from rowcast.frontends.nnl import affine, kernel_terms, operators, syntax, terms
+from rowcast.frontends.nnl.affine import Shape, spell
+from rowcast.frontends.nnl.links import Links, Side
+from rowcast.frontends.nnl.source import NnlError, Position, unknown_name
+from rowcast.frontends.nnl.syntax import Expression, Statement
+from rowcast.frontends.nnl.terms import Term
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A name whose shape is fixed: a port, or a port's gradient."""
+
+    shape: Shape
+    side: Side | None = None
+
+
+@dataclass
+class Interpreter:
+    """The variables at one point of `once:`, `forward:` or `backward:`."""
+
+    stage: str
+    constants: Mapping[str, float]
+    links: Links | None
+    slots: Mapping[str, Slot]
+    """The ports that this stage may assign."""
+    fixed: frozenset[str]
+    """The ports that it may not."""
+    variables: dict[str, Term]
+    assigned: dict[str, Position] = field(default_factory=dict)
+    """Where each name was first assigned, in order."""
+    _in_kernel: bool = False
+
+    def run(self, statements: Sequence[Statement]) -> None:
+        for statement in statements:
+            match statement:
+                case syntax.Assign():
+                    self._assign(statement)
+                case syntax.If():
+                    self._branch(statement)
+                case syntax.Kernel():
+                    self._kernel(statement)
+
+    def _assign(self, statement: syntax.Assign) -> None:
+        name, value = statement.target, statement.value
+        if name in self.constants or name == "t":
+            raise NnlError(statement.at, f"{name!r} is a constant, and cannot be assigned")
+        if name in self.fixed:
+            raise NnlError(statement.at, f"'{self.stage}:' cannot assign {name!r}")
+        if name.startswith("Delta") and self.stage == "backward" and name not in self.slots:
+            raise unknown_name(statement.at, "gradient", name, self.slots)
+        self.assigned.setdefault(name, statement.at)
+        term = self._value(value, self.slots.get(name) if self.stage == "once" else None)
+        self.variables[name] = term if self._in_kernel else self._fit(name, term, statement.at)
+
+    def _fit(self, name: str, term: Term, at: Position) -> Term:
+        slot = self.slots.get(name)
+        if slot is None or (term.shape == () and term.side is None):
+            return term
+        fitted = terms.fit(term, slot.shape, slot.side)
+        if fitted is None:
+            raise NnlError(at, f"{name} is {spell(slot.shape)}, but this is {spell(term.shape)}")
+        return fitted
+
+    def _branch(self, statement: syntax.If) -> None:
+        """Runs both branches, and chooses between their results element by element."""
+        condition = self._value(statement.condition)
+        if condition.constant is not None:
+            self.run(statement.then if condition.constant else statement.otherwise)
+            return
+        condition = terms.as_truth(condition)
+        negation = terms.apply(operators.UNARY["!"], [condition], statement.at)
+        then = self._run_branch(statement.then, condition)
+        otherwise = self._run_branch(statement.otherwise, negation)
+        for name in then | otherwise:
+            before = self.variables.get(name, terms.constant(0))
+            choices = [terms.as_number(side.get(name, before)) for side in (then, otherwise)]
+            operands = self._aligned([condition, *choices], statement.at)
+            chosen = terms.combine(
+                "select", (terms.as_truth(operands[0]), *operands[1:]), statement.at
+            )
+            self.variables[name] = (
+                chosen if self._in_kernel else self._fit(name, chosen, statement.at)
+            )
+
+    def _run_branch(self, statements: Sequence[Statement], condition: Term) -> dict[str, Term]:
+        """The variables that the branch changes."""
+        start = dict(self.variables)
+        if _is_elementwise(statements):
+            # Where the branch is not taken, its NaNs must not reach a gradient.
+            for name, term in start.items():
+                is_covered = terms.broadcasts_to(condition.shape, term.shape)
+                is_alike = not self._in_kernel or condition.side in (None, term.side)
+                if is_covered and is_alike and term.constant is None and not term.is_truth:
+                    start[name] = Term("guard", (condition, term), term.shape, term.side)
+        branch = replace(self, variables=dict(start))
+        branch.run(statements)
+        return {
+            name: term for name, term in branch.variables.items() if term is not start.get(name)
+        }
+
+    def _kernel(self, statement: syntax.Kernel) -> None:
+        if self.links is None:
+            raise NnlError(statement.at, "'kernel' needs a block with a connection")
+        if self._in_kernel:
+            raise NnlError(statement.at, "a kernel statement cannot hold another")
+        kernel = replace(self, assigned={}, _in_kernel=True)
+        kernel.run(statement.body)
+        for name, at in kernel.assigned.items():
+            self.assigned.setdefault(name, at)
+            slot, term = self.slots.get(name), self.variables[name]
+            if slot and slot.side is None:
+                raise NnlError(at, f"a kernel statement cannot assign {name}: no link ends there")
+            # What is assigned at a link adds into the port, unless it is already one value for
+            # each output, as a reduction's result is.
+            if slot and slot.side and not (slot.side is Side.OUT and term.side is Side.OUT):
+                self.variables[name] = kernel_terms.collect(term, "add", slot.side, self.links, at)
+
+    def _aligned(self, operands: Sequence[Term], at: Position) -> tuple[Term, ...]:
+        if self._in_kernel and self.links:
+            return kernel_terms.align(operands, self.links, at)
+        return tuple(operands)
+
+    def _value(self, expression: Expression, drawn: Slot | None = None) -> Term:
+        """`drawn` is the port that a random draw in the expression would fill."""
+        match expression:
+            case syntax.Number():
+                return terms.constant(expression.value)
+            case syntax.Name():
+                return self._read(expression)
+            case syntax.Row():
+                return self._row(expression)
+            case syntax.Call() if operators.is_reduction(expression):
+                return self._reduce(expression)
+            case syntax.Call() if drawn and _is_draw(expression):
+                bounds = [affine.number(bound, self.constants) for bound in expression.arguments]
+                detail = (operators.function_name(expression), *bounds)
+                return Term("random", (), drawn.shape, drawn.side, detail)
+        operator, operands = operators.elementwise(expression)
+        values = [self._value(operand, drawn) for operand in operands]
+        return terms.apply(operator, self._aligned(values, expression.at), expression.at)
+
+    def _read(self, name: syntax.Name) -> Term:
+        if name.name in self.constants:
+            return terms.constant(self.constants[name.name])
+        if name.name not in self.variables:
+            if name.name in self.slots:
+                raise NnlError(name.at, f"{name.name} is read before it is assigned")
+            raise unknown_name(name.at, "name", name.name, [*self.variables, *self.constants])
+        term = self.variables[name.name]
+        if term.side is Side.LINK and not self._in_kernel:
+            raise NnlError(name.at, f"{name.name} has a value for each link; read it in a kernel")
+        slot = self.slots.get(name.name)
+        if slot and not self._in_kernel:
+            return terms.fit(term, slot.shape, slot.side) or term
+        return term
+
+    def _row(self, row: syntax.Row) -> Term:
+        term = terms.as_number(self._value(row.value))
+        index = affine.whole(row.index, self.constants, "a subscript")
+        if term.side is Side.LINK or not term.shape:
+            raise NnlError(row.at, "this has no axis to take a subscript")
+        if not 0 <= index < term.shape[0]:
+            message = f"this index is {index}, out of the range 0 to {term.shape[0] - 1}"
+            raise NnlError(row.index.at, message)
+        return Term("row", (term,), term.shape[1:], detail=index)
+
+    def _reduce(self, call: syntax.Call) -> Term:
+        kind = operators.REDUCTIONS[operators.function_name(call)]
+        term = terms.as_number(self._value(call.arguments[0]))
+        if self._in_kernel and self.links:
+            return kernel_terms.collect(term, kind, Side.OUT, self.links, call.at)
+        if not term.shape:
+            return term
+        if kind != "mean":
+            return Term("reduce", (term,), detail=kind)
+        total = Term("reduce", (term,), detail="add")
+        return terms.divide(total, terms.constant(math.prod(term.shape)), call.at)
+
+
+def _is_draw(call: syntax.Call) -> bool:
+    return operators.function_name(call) in operators.DISTRIBUTIONS and len(call.arguments) == 2
+
+
+def _is_elementwise(parts: Sequence[Statement | Expression]) -> bool:
+    """Whether each element of every result depends on that element of the operands alone."""
+    return all(map(_part_is_elementwise, parts))
+
+
+def _part_is_elementwise(part: Statement | Expression) -> bool:
+    match part:
+        case syntax.Assign():
+            return _part_is_elementwise(part.value)
+        case syntax.If():
+            return _is_elementwise([part.condition, *part.then, *part.otherwise])
+        case syntax.Unary():
+            return _part_is_elementwise(part.operand)
+        case syntax.Binary():
+            return _is_elementwise([part.left, part.right])
+        case syntax.Call():
+            return not operators.is_reduction(part) and _is_elementwise(part.arguments)
+    return isinstance(part, syntax.Name | syntax.Number)
