@@ -69,10 +69,11 @@ def convert(x: Array, *, dtype: DType) -> Array:
 
 
 def estimate(exact: Array) -> Array:
-    """Keep the leading bits of an fp32 significand."""
-    dropped = np.uint32((1 << (23 - ESTIMATE_BITS)) - 1)
+    """Round an fp32 significand to its leading bits, as the machine's estimates do."""
+    unit = 1 << (24 - ESTIMATE_BITS)
     bits = np.asarray(exact, np.float32).view(np.uint32)
-    return np.asarray(bits & ~dropped).view(np.float32).astype(exact.dtype)
+    rounded = np.asarray((bits + np.uint32(unit // 2)) & ~np.uint32(unit - 1)).view(np.float32)
+    return np.where(np.isnan(exact), exact, rounded.astype(exact.dtype))
 
 
 def logistic(x: Array) -> Array:
