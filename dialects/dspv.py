@@ -1,0 +1,44 @@
+"""The `dspv` dialect: one op for each intrinsic of the instruction table.
+
+Its verifiers hold all the vectors of an op to one type, and all its masks to another.
+"""
+
+from rowcast.intrinsics.opcode import Kind, Opcode
+from rowcast.intrinsics.table import INTRINSICS
+
+_CONSTRAINTS = {
+    "vector": 'irdl.base "!builtin.vector"',
+    "mask": 'irdl.base "!builtin.vector"',
+    "ptr": "irdl.is !llvm.ptr",
+    "i32": "irdl.is i32",
+    "float": "irdl.is f32",
+}
+
+
+def op_name(intrinsic: str) -> str:
+    """IRDL allows no dots in a name, so `vfmac.40` is `dspv.vfmac_40`."""
+    return "dspv." + intrinsic.replace(".", "_")
+
+
+OPS: dict[str, Opcode] = {op_name(name): opcode for name, opcode in INTRINSICS.items()}
+"""The instruction of each op."""
+
+
+def _irdl_operation(name: str, opcode: Opcode) -> str:
+    def constraints(kinds: tuple[Kind, ...], llvm_types: list[str]) -> list[str]:
+        named = {Kind.VECTOR: "vector", Kind.MASK: "mask"}
+        return [named.get(kind, spelt) for kind, spelt in zip(kinds, llvm_types, strict=True)]
+
+    operands = constraints(opcode.inputs, opcode.llvm_arguments(1))
+    results = constraints(opcode.results, opcode.llvm_results(1))
+    lines = [f"%{kind} = {_CONSTRAINTS[kind]}" for kind in dict.fromkeys(operands + results)]
+    for keyword, stem, kinds in (("operands", "a", operands), ("results", "r", results)):
+        named = (f"{stem}{position}: %{kind}" for position, kind in enumerate(kinds))
+        lines.append(f"irdl.{keyword}({', '.join(named)})")
+    return f"irdl.operation @{name.removeprefix('dspv.')} {{ {' '.join(lines)} }}\n"
+
+
+def irdl_text() -> str:
+    """The dialect, in the form that `irdl.load_dialects` registers."""
+    operations = "".join(_irdl_operation(name, opcode) for name, opcode in OPS.items())
+    return f"irdl.dialect @dspv {{\n{operations}}}\n"

@@ -1,0 +1,1 @@
+"""From a tensor graph to loop nests over buffers: the `dspk` level."""

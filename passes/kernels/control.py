@@ -1,0 +1,99 @@
+"""Loops and branches on tensors, as loops and branches around buffers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rowcast.dialects import read
+from rowcast.dialects.read import Op, Value
+from rowcast.passes.kernels.formula import Formula, aligned
+from rowcast.passes.kernels.plan import Scalar
+from rowcast.passes.kernels.storage import Storage
+
+
+@dataclass(frozen=True)
+class Position:
+    """`start + step * scalar`, where the scalar lies below `trips`."""
+
+    scalar: Scalar
+    trips: int
+    start: int = 0
+    step: int = 1
+
+    def stays_within(self, last: int) -> bool:
+        ends = self.start, self.start + self.step * (self.trips - 1)
+        return min(ends) >= 0 and max(ends) <= last
+
+
+def counted_position(value: Value, counters: dict[Value, Position]) -> Position | None:
+    """A tensor as a linear function of a loop's counter, if it is one."""
+    op = read.producer(value)
+    if op is None:
+        return None
+    if op.name == "dsp.from_scalar":
+        return counters.get(op.operands[0])
+    if op.name == "dsp.reshape":
+        return counted_position(op.operands[0], counters)
+    if op.name not in ("dsp.add", "dsp.subtract", "dsp.multiply"):
+        return None
+    for side in (0, 1):
+        fixed = read.constant_of(op.operands[1 - side])
+        inner = None if fixed is None else counted_position(op.operands[side], counters)
+        if fixed is None or inner is None:
+            continue
+        number = int(fixed.item())
+        scale, shift = {
+            "dsp.add": (1, number),
+            "dsp.subtract": (-1, number) if side else (1, -number),
+            "dsp.multiply": (number, 0),
+        }[op.name]
+        return Position(inner.scalar, inner.trips, inner.start * scale + shift, inner.step * scale)
+    return None
+
+
+def updates_in_place(op: Op) -> bool:
+    """Whether a `dynamic_update_slice` is the only thing that a loop does to a carried tensor."""
+    carried, loop = op.operands[0], op.parent
+    if read.producer(carried) or loop.name != "scf.for" or carried.owner != op.block:
+        return False
+    if not (read.has_one_use(carried) and read.has_one_use(op.result)):
+        return False
+    return bool(read.terminator_of(op.block).operands[carried.arg_number - 1] == op.result)
+
+
+def assign(storage: Storage, values: Sequence[Formula], variables: Sequence[Formula]) -> None:
+    """Write all values to their variables as if at once, though they may read those variables."""
+    pending = [pair for pair in zip(values, variables, strict=True) if not _is_kept(*pair)]
+    while pending:
+        ready = next((pair for pair in pending if _may_write(pair, pending)), None)
+        if ready:
+            pending = [pair for pair in pending if pair is not ready]
+            storage.write(*ready)
+            continue
+        buffers = {variable.leaves[0].view.buffer for _, variable in pending}
+        at = next(
+            at
+            for at, (value, _) in enumerate(pending)
+            if any(leaf.view.buffer in buffers for leaf in value.leaves)
+        )
+        pending[at] = storage.store(pending[at][0].in_row_major()), pending[at][1]
+
+
+def _is_kept(value: Formula, variable: Formula) -> bool:
+    pair = aligned([value, variable]) if value.is_view and all(value.shape) else None
+    return 0 in value.shape or (pair is not None and pair[0].leaves == pair[1].leaves)
+
+
+def _may_write(pair: tuple[Formula, Formula], pending: list[tuple[Formula, Formula]]) -> bool:
+    """No other value reads the variable, and its own reads only the element that it replaces."""
+    buffer = pair[1].leaves[0].view.buffer
+    others = (other[0] for other in pending if other is not pair)
+    if any(leaf.view.buffer is buffer for value in others for leaf in value.leaves):
+        return False
+    value, variable = aligned(pair) or pair
+    own = variable.leaves[0]
+    return all(
+        (leaf.view, leaf.strides, value.axes) == (own.view, own.strides, variable.axes)
+        and not any(leaf.reduced)
+        for leaf in value.leaves
+        if leaf.view.buffer is buffer
+    )

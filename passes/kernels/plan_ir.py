@@ -1,0 +1,246 @@
+"""Writes a plan as a module in the `dspk` dialect, and reads it back."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from mlir import ir
+
+from rowcast.dialects import read
+from rowcast.dialects.read import Op, Value
+from rowcast.dialects.types import SPELLINGS, from_mlir
+from rowcast.intrinsics.errors import FormatError
+from rowcast.passes.kernels import plan as steps
+from rowcast.passes.kernels.emit import Cursor
+from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.kernels.nest_ir import is_nest, kind_of, read_nest, write_nest
+from rowcast.passes.kernels.plan import Buffer, Plan, Role, Scalar, Space, Step, Transfer, View
+
+_NOT_EQUAL = 1
+_PORT_ROLES = (Role.INPUT, Role.OUTPUT, Role.STATE)
+
+
+@contextmanager
+def editing(module: ir.Module) -> Iterator[Plan]:
+    """The module's plan, which replaces it when the block ends."""
+    plan = read_plan(module)
+    yield plan
+    write_plan(module, plan)
+
+
+def write_plan(module: ir.Module, plan: Plan) -> None:
+    """Replace a module's contents. The functions that the plan calls by name stay."""
+    called = {run.kernel for run in plan.runs() if isinstance(run.kernel, str)}
+    kept = set()
+    for op in read.ops_in(module.body):
+        name = read.attribute(op, "sym_name")
+        if name in called:
+            kept.add(name)
+        else:
+            op.erase()
+    _Writer(Cursor.at_end_of(module), kept).write(plan)
+
+
+def read_plan(module: ir.Module) -> Plan:
+    return _Reader(module).read()
+
+
+class _Writer:
+    def __init__(self, top: Cursor, functions: set[str]) -> None:
+        self.top = top
+        self.functions: dict[Nest | str, str] = {name: name for name in sorted(functions)}
+        self.values: dict[Buffer | Scalar | Transfer, Value] = {}
+
+    def write(self, plan: Plan) -> None:
+        buffers = plan.buffers()
+        symbols = [buffer for buffer in buffers if not buffer.in_arena]
+        names = {buffer: buffer.name or f"constant.{at}" for at, buffer in enumerate(symbols)}
+        for buffer, name in names.items():
+            self._define(buffer, name)
+        for run in plan.runs():
+            self._declare(run)
+        body, _ = self.top.enter(self.top.function("main", 0))
+        for buffer in buffers:
+            if buffer.in_arena:
+                sizes = ir.DenseI32ArrayAttr.get([0, 0], body.types.context)
+                named = {"operandSegmentSizes": sizes, **_placement(buffer)}
+                op = body.op("memref.alloc", (), [self._type(buffer)], named)
+            else:
+                symbol = {"name": body.symbol(names[buffer])}
+                op = body.op("memref.get_global", (), [self._type(buffer)], symbol)
+            self.values[buffer] = op.result
+        self._block(body, plan.steps, "func.return")
+
+    def _type(self, buffer: Buffer) -> ir.Type:
+        return self.top.types.named(f"memref<{buffer.count}x{SPELLINGS[buffer.dtype]}>")
+
+    def _define(self, buffer: Buffer, name: str) -> None:
+        attributes = {
+            "sym_name": name,
+            "type": ir.TypeAttr.get(self._type(buffer), self.top.types.context),
+            "initial_value": self.top.flag() if buffer.data is None else buffer.data,
+        }
+        self.top.op("memref.global", attributes=attributes | _placement(buffer))
+
+    def _declare(self, run: steps.Run) -> None:
+        if run.kernel in self.functions:
+            return
+        if isinstance(run.kernel, str):
+            self.functions[run.kernel] = run.kernel
+            self.top.function(run.kernel, len(run.views))
+        else:
+            name = f"{kind_of(run.kernel)}_{len(self.functions)}"
+            self.functions[run.kernel] = name
+            write_nest(self.top.in_layer(run.layer), name, run.kernel)
+
+    def _block(
+        self, cursor: Cursor, block: list[Step], terminator: str | None = "scf.yield"
+    ) -> None:
+        for step in block:
+            self._step(cursor.in_layer(step.layer), step)
+        if terminator:
+            cursor.op(terminator)
+
+    def _step(self, cursor: Cursor, step: Step) -> None:
+        i32 = cursor.types.i32
+        pointers = [self._pointer(cursor, view) for view in steps.views_of(step)]
+        match step:
+            case steps.Run():
+                callee = {"callee": cursor.symbol(self.functions[step.kernel])}
+                estimate = {"dspk.cycles": step.cycles} if step.cycles else {}
+                cursor.op("func.call", pointers, (), {**callee, **estimate})
+            case Transfer():
+                self.values[step] = cursor.value(
+                    "dspk.transfer",
+                    pointers[::-1],
+                    i32,
+                    run=step.run,
+                    counts=[stride.count for stride in step.strides],
+                    target_steps=[stride.target for stride in step.strides],
+                    source_steps=[stride.source for stride in step.strides],
+                )
+            case steps.Wait():
+                cursor.op("dspk.wait", [self.values[step.transfer]])
+            case steps.Fetch():
+                self.values[step.scalar] = cursor.value("dspk.fetch", pointers, i32)
+            case steps.Put():
+                cursor.op("dspk.put", [self.values[step.scalar], *pointers])
+            case steps.Trap():
+                cursor.op("dspk.trap", attributes={"message": step.message})
+            case steps.For():
+                _, body, (self.values[step.counter],) = cursor.loop(step.trips)
+                self._block(body, step.body)
+            case steps.While():
+                loop = cursor.op("scf.while", regions=2)
+                head, _ = cursor.enter(loop, 0)
+                self._block(head, step.head, None)
+                head.op("scf.condition", [self._truth(head, step.condition)])
+                self._block(cursor.enter(loop, 1)[0], step.body)
+            case steps.If():
+                branch = cursor.op("scf.if", [self._truth(cursor, step.condition)], regions=2)
+                self._block(cursor.enter(branch, 0)[0], step.then)
+                self._block(cursor.enter(branch, 1)[0], step.otherwise)
+
+    def _pointer(self, cursor: Cursor, view: View) -> Value:
+        kind = cursor.types.pointer
+        pointer = cursor.value("dspk.at", [self.values[view.buffer]], kind, offset=view.offset)
+        for scalar, step in view.terms:
+            pointer = cursor.value("dspk.step", [pointer, self.values[scalar]], kind, bytes=step)
+        return pointer
+
+    def _truth(self, cursor: Cursor, scalar: Scalar) -> Value:
+        operands = [self.values[scalar], cursor.integer(0)]
+        return cursor.value("arith.cmpi", operands, cursor.types.named("i1"), predicate=_NOT_EQUAL)
+
+
+def _placement(buffer: Buffer) -> dict[str, object]:
+    fields = {"role": buffer.role, "space": buffer.space, "address": buffer.address}
+    return {f"dspk.{key}": value for key, value in fields.items() if value is not None}
+
+
+class _Reader:
+    def __init__(self, module: ir.Module) -> None:
+        self.symbols = {read.attribute(op, "sym_name"): op for op in read.ops_in(module.body)}
+        self.nests = {name: read_nest(op) for name, op in self.symbols.items() if is_nest(op)}
+        self.views: dict[Value, View] = {}
+        self.scalars: dict[Value, Scalar] = {}
+        self.transfers: dict[Value, Transfer] = {}
+        self.ports: list[Buffer] = []
+
+    def read(self) -> Plan:
+        return Plan(self._block(read.body_of(self.symbols["main"])), self.ports)
+
+    def _block(self, block: ir.Block) -> list[Step]:
+        return [step for op in read.ops_in(block)[:-1] if (step := self._step(op))]
+
+    def _step(self, op: Op) -> Step | None:
+        """The step that an op stands for; None for an op that only names something."""
+        operands = list(op.operands)
+        match op.name:
+            case "dspk.at":
+                self.views[op.result] = self.views[operands[0]].moved(read.attribute(op, "offset"))
+            case "dspk.step":
+                scalar, step = self.scalars[operands[1]], read.attribute(op, "bytes")
+                self.views[op.result] = self.views[operands[0]].stepped(scalar, step)
+            case "memref.alloc":
+                self.views[op.result] = View(self._buffer(op, op.result))
+            case "memref.get_global":
+                self.views[op.result] = View(
+                    self._buffer(self.symbols[op.attributes["name"].value], op.result)
+                )
+            case "arith.cmpi":
+                self.scalars[op.result] = self.scalars[operands[0]]
+            case "arith.constant":
+                pass
+            case _:
+                return self._action(op, operands, read.layer_of(op))
+        return None
+
+    def _action(self, op: Op, operands: list[Value], layer: str) -> Step:
+        views = [self.views[operand] for operand in operands if operand in self.views]
+        match op.name:
+            case "func.call":
+                callee = op.attributes["callee"].value
+                cycles = read.attribute(op, "dspk.cycles") if "dspk.cycles" in op.attributes else 0
+                return steps.Run(self.nests.get(callee, callee), tuple(views), layer, cycles)
+            case "dspk.transfer":
+                lists = (
+                    read.attribute(op, key) for key in ("counts", "target_steps", "source_steps")
+                )
+                strides = tuple(map(steps.Stride, *lists))
+                transfer = Transfer(views[0], views[1], read.attribute(op, "run"), strides, layer)
+                self.transfers[op.result] = transfer
+                return transfer
+            case "dspk.wait":
+                return steps.Wait(self.transfers[operands[0]], layer)
+            case "dspk.fetch":
+                return steps.Fetch(self.scalars.setdefault(op.result, Scalar()), views[0], layer)
+            case "dspk.put":
+                return steps.Put(self.scalars[operands[0]], views[0], layer)
+            case "dspk.trap":
+                return steps.Trap(read.attribute(op, "message"), layer)
+            case "scf.for":
+                body = read.body_of(op)
+                counter = self.scalars.setdefault(body.arguments[0], Scalar())
+                return steps.For(counter, read.trip_count(op), self._block(body), layer)
+            case "scf.while":
+                head, body = map(self._block, read.blocks_of(op))
+                condition = self.scalars[read.terminator_of(read.body_of(op)).operands[0]]
+                return steps.While(head, condition, body, layer)
+            case "scf.if":
+                then, otherwise = map(self._block, read.blocks_of(op))
+                return steps.If(self.scalars[operands[0]], then, otherwise, layer)
+        raise FormatError(f"{op.name} has no place among kernel calls; run form-kernels first")
+
+    def _buffer(self, op: Op, value: Value) -> Buffer:
+        found = {key: read.attribute(op, key) for key in op.attributes}
+        kind = from_mlir(value.type)
+        buffer = Buffer(Role(found["dspk.role"]), kind.dtype, kind.size)
+        buffer.space = Space(found["dspk.space"]) if "dspk.space" in found else None
+        buffer.address = found.get("dspk.address")
+        if isinstance(found.get("initial_value"), np.ndarray):
+            buffer.data = np.ascontiguousarray(found["initial_value"])
+        if buffer.role in _PORT_ROLES:
+            buffer.name = found["sym_name"]
+            self.ports.append(buffer)
+        return buffer

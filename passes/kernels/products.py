@@ -1,0 +1,200 @@
+"""Products, convolutions and pooling as formulas.
+
+Each broadcasts or windows its operands over one joint shape, multiplies them, and reduces the
+trailing dimensions. Neither step touches memory, so there is no im2col copy.
+
+Narrow operands reach the multiplier a 32-bit word at a time, so their innermost contracted
+dimension is first padded to whole words and made contiguous.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from rowcast.passes.kernels.formula import Formula, aligned, applied, splat, viewing
+from rowcast.passes.kernels.nest import DType
+from rowcast.passes.kernels.padding import Padding, pad
+from rowcast.passes.kernels.plan import View, constant_buffer
+from rowcast.passes.kernels.storage import Storage
+
+# A run-time right operand is transposed into rows once this many rows and columns share it.
+_REUSE_WORTH_A_TRANSPOSE = 4
+
+
+@dataclass(frozen=True)
+class Window:
+    sizes: Sequence[int]
+    strides: Sequence[int]
+    dilations: Sequence[int]
+
+
+@dataclass(frozen=True)
+class DotSide:
+    operand: Formula
+    batching: Sequence[int]
+    contracting: Sequence[int]
+
+    def arranged(self) -> Formula:
+        """The operand as [batch..., free..., contracted...]."""
+        named = [*self.batching, *self.contracting]
+        free = [dim for dim in range(len(self.operand.shape)) if dim not in named]
+        return self.operand.transposed([*self.batching, *free, *self.contracting])
+
+
+def dot(storage: Storage, left: DotSide, right: DotSide, dtype: DType) -> Formula:
+    batch, depth = len(left.batching), len(left.contracting)
+    lhs, rhs = left.arranged(), right.arranged()
+    rows = lhs.shape[batch : len(lhs.shape) - depth]
+    columns = rhs.shape[batch : len(rhs.shape) - depth]
+    in_words = depth > 0 and lhs.dtype.itemsize < dtype.itemsize
+    if in_words:
+        lhs, rhs = _in_words(storage, lhs), _in_words(storage, rhs)
+        depth += 1
+    lhs = storage.view(lhs)
+    if not rhs.is_constant and min(prod(rows), prod(columns)) >= _REUSE_WORTH_A_TRANSPOSE:
+        rhs = _in_rows(storage, rhs, range(batch, batch + len(columns)), in_words)
+    rhs = storage.view(rhs)
+
+    result = (*lhs.shape[:batch], *rows, *columns)
+    shape = (*result, *lhs.shape[len(lhs.shape) - depth :])
+    contracted = range(len(result), len(shape))
+    first_column = batch + len(rows)
+    lhs_dims = [*range(first_column), *contracted]
+    rhs_dims = [*range(batch), *range(first_column, len(shape))]
+    if not aligned([lhs.broadcast(shape, lhs_dims), rhs.broadcast(shape, rhs_dims)]):
+        lhs = storage.dense(lhs)
+    return _contract(lhs.broadcast(shape, lhs_dims), rhs.broadcast(shape, rhs_dims), depth, dtype)
+
+
+def convolution(
+    storage: Storage, image: Formula, weights: Formula, window: Window, groups: int, dtype: DType
+) -> Formula:
+    """`image` is padded already: [N, spatial..., C] with [spatial..., C/groups, F]."""
+    spatial = len(window.sizes)
+    channels, filters = weights.shape[-2], weights.shape[-1] // groups
+    per_word = 4 // image.dtype.itemsize if image.dtype.itemsize < dtype.itemsize else 1
+    if groups == 1 and channels % per_word:
+        image, weights, window = _widen_channels(storage, image, weights, window)
+        channels = weights.shape[-2]
+    elif per_word > 1:
+        image = storage.dense(image)
+
+    patches = windows(storage, storage.view(image), window, first=1)
+    pixels = patches.shape[: 1 + spatial]
+    kernel = list(range(2 + spatial, 2 + 2 * spatial))
+    # [N, pixel..., group, tap..., channel]
+    patches = _reshape(storage, patches, [*pixels, groups, channels, *window.sizes])
+    patches = patches.transposed([*range(2 + spatial), *(dim + 1 for dim in kernel), 2 + spatial])
+    # [group, filter, tap..., channel]
+    weights = _reshape(storage, storage.dense(weights), [*window.sizes, channels, groups, filters])
+    weights = weights.transposed([spatial + 1, spatial + 2, *range(spatial + 1)])
+
+    shape = [*pixels, groups, filters, *window.sizes, channels]
+    lhs = patches.broadcast(shape, [dim for dim in range(len(shape)) if dim != 2 + spatial])
+    rhs = weights.broadcast(shape, range(1 + spatial, len(shape)))
+    result = _contract(lhs, rhs, spatial + 1, dtype)
+    return _reshape(storage, result, [*pixels, groups * filters])
+
+
+def windows(storage: Storage, view: Formula, window: Window, first: int = 0) -> Formula:
+    """Slide a window over the dimensions from `first` on. Its taps become trailing dimensions."""
+    rank, count = len(view.shape), len(window.sizes)
+
+    def slide(formula: Formula) -> Formula | None:
+        for at in reversed(range(count)):
+            size, stride, dilation = window.sizes[at], window.strides[at], window.dilations[at]
+            places = (formula.shape[first + at] - (size - 1) * dilation - 1) // stride + 1
+            slid = formula.windowed(first + at, 0, [(places, stride), (size, dilation)])
+            if slid is None:
+                return None
+            formula = slid
+        taps = [first + 2 * at + 1 for at in range(count)]
+        return formula.transposed([*(dim for dim in range(rank + count) if dim not in taps), *taps])
+
+    return storage.moved(view, slide)
+
+
+def _contract(lhs: Formula, rhs: Formula, depth: int, dtype: DType) -> Formula:
+    factors = [
+        factor if factor.dtype == dtype else applied("convert", [factor], dtype) or factor
+        for factor in (lhs, rhs)
+    ]
+    product = applied("multiply", factors, dtype)
+    assert product is not None, "the operands are views with matching axes"
+    rank = len(product.shape)
+    return product.accumulated("add", range(rank - depth, rank)).in_row_major()
+
+
+def _reshape(storage: Storage, formula: Formula, shape: Sequence[int]) -> Formula:
+    return storage.moved(formula, lambda whole: whole.reshaped(shape))
+
+
+def _in_rows(storage: Storage, rhs: Formula, columns: range, in_words: bool) -> Formula:
+    """The right operand with its columns contiguous, as the row-broadcast product loads them."""
+    if rhs.reduced:
+        rhs = storage.store(rhs)
+    rank = len(rhs.shape)
+    word = [rank - 1] if in_words else []
+    unit = rhs.shape[-1] if in_words else 1
+    runs = rhs.runs()
+    if rhs.is_view and any(
+        rhs.leaves[0].strides[axis] == unit for dim in columns for axis in runs[dim]
+    ):
+        return rhs
+    order = [*(dim for dim in range(rank) if dim not in (*columns, *word)), *columns, *word]
+    rows = storage.allocate(rhs.shape, rhs.dtype, order)
+    storage.write(rhs, rows)
+    return rows
+
+
+def _in_words(storage: Storage, operand: Formula) -> Formula:
+    """Split the last dimension into [words, elements of a word]."""
+    per_word = 4 // operand.dtype.itemsize
+    padded = _pad_to_words(storage, operand, len(operand.shape) - 1)
+    if padded.is_view and not padded.is_constant and not _walks_words(padded):
+        padded = storage.dense(padded)
+    shape = [*padded.shape[:-1], padded.shape[-1] // per_word, per_word]
+    return _reshape(storage, padded.in_row_major(), shape)
+
+
+def _walks_words(view: Formula) -> bool:
+    leaf = view.leaves[0]
+    *outer, inner = leaf.strides
+    per_word = 4 // leaf.dtype.itemsize
+    whole = view.axes[-1] % per_word == 0 and all(stride % per_word == 0 for stride in outer)
+    return inner == 1 and whole and leaf.view.is_aligned(4)
+
+
+def _pad_to_words(storage: Storage, operand: Formula, dim: int) -> Formula:
+    high = [0] * len(operand.shape)
+    high[dim] = -operand.shape[dim] % (4 // operand.dtype.itemsize)
+    if not high[dim]:
+        return operand
+    if operand.is_constant:
+        padded = np.pad(operand.array(), [(0, amount) for amount in high])
+        return viewing(View(constant_buffer(padded)), operand.dtype, padded.shape)
+    padding = Padding.around([0] * len(high), high)
+    return pad(storage, operand.in_row_major(), splat(0, operand.dtype, ()), padding)
+
+
+def _widen_channels(
+    storage: Storage, image: Formula, weights: Formula, window: Window
+) -> tuple[Formula, Formula, Window]:
+    """Make the channels fill whole words. A few are joined with the taps of the last axis."""
+    channels, filters = weights.shape[-2:]
+    if channels < 4 // image.dtype.itemsize:
+        last = Window(window.sizes[-1:], window.strides[-1:], window.dilations[-1:])
+        rank = len(image.shape)
+        patches = windows(storage, storage.view(image), last, first=rank - 2)
+        patches = patches.transposed([*range(rank - 1), rank, rank - 1])
+        channels *= window.sizes[-1]
+        image = _reshape(storage, patches, [*patches.shape[:-2], channels])
+        weights = _reshape(storage, weights, [*window.sizes[:-1], 1, channels, filters])
+        window = Window(
+            *([*values[:-1], 1] for values in (window.sizes, window.strides, window.dilations))
+        )
+    image = storage.dense(_pad_to_words(storage, image, len(image.shape) - 1))
+    weights = _pad_to_words(storage, weights, len(weights.shape) - 2)
+    return image, weights, window

@@ -1,0 +1,170 @@
+"""Turns formulas into kernels that store them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from math import prod
+
+from rowcast.passes.kernels.formula import Formula, Leaf, aligned, applied, viewing
+from rowcast.passes.kernels.nest import Access, Body, DType, Nest, Node, row_major
+from rowcast.passes.kernels.plan import Buffer, Role, Run, Step, View, constant_buffer
+
+
+@dataclass(frozen=True)
+class _Loop:
+    extent: int
+    strides: tuple[int, ...]
+    """One for each leaf, and then the destination's."""
+
+
+class Storage:
+    """Collects the steps of a program, as formulas are stored."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.layer = ""
+        self._relaid: dict[tuple[View, tuple[int, ...], tuple[int, ...]], View] = {}
+
+    @contextmanager
+    def block(self) -> Iterator[list[Step]]:
+        """Collect the steps of a nested block."""
+        outer, self.steps = self.steps, []
+        yield self.steps
+        self.steps = outer
+
+    def allocate(
+        self, shape: Sequence[int], dtype: DType, memory_order: Sequence[int] | None = None
+    ) -> Formula:
+        """A new tensor, whose dimensions lie in the given order, the slowest first."""
+        buffer = Buffer(Role.TEMPORARY, dtype, prod(shape))
+        order = range(len(shape)) if memory_order is None else memory_order
+        return viewing(View(buffer), dtype, shape, _strides_in(order, shape))
+
+    def store(self, formula: Formula) -> Formula:
+        """Compute a formula into a new buffer, laid out as suits it."""
+        formula = formula.merged()
+        if not all(formula.order):
+            formula = formula.in_row_major()
+        order = sorted(range(len(formula.axes)), key=lambda axis: -abs(formula.order[axis]))
+        stored = replace(self.allocate(formula.axes, formula.dtype, order), shape=formula.shape)
+        self.write(formula, stored)
+        return stored
+
+    def view(self, formula: Formula) -> Formula:
+        return formula if formula.is_view else self.store(formula)
+
+    def dense(self, formula: Formula) -> Formula:
+        """The formula as a row-major view, which is copied only if it is not one already."""
+        if formula.is_view and formula.leaves[0].strides == row_major(formula.axes):
+            return viewing(formula.leaves[0].view, formula.dtype, formula.shape)
+        if formula.is_constant:
+            return viewing(View(constant_buffer(formula.array())), formula.dtype, formula.shape)
+        return self.store(formula.in_row_major()).merged()
+
+    def moved(self, formula: Formula, move: Callable[[Formula], Formula | None]) -> Formula:
+        """Apply a move that may need the formula stored first."""
+        result = move(formula) or move(self.dense(formula))
+        assert result is not None, "a dense view takes every move"
+        return result
+
+    def apply(
+        self, op: str, operands: Sequence[Formula], dtype: DType, detail: str | None = None
+    ) -> Formula:
+        """An elementwise op. Operands that cannot share a kernel are stored, from the last."""
+        operands = list(operands)
+        reductions = [at for at, operand in enumerate(operands) if operand.reduced]
+        remedies = [(self.store, at) for at in reversed(reductions[1:])]
+        remedies += [(self.dense, at) for at in reversed(range(len(operands)))]
+        while (result := applied(op, operands, dtype, detail)) is None:
+            remedy, at = remedies.pop(0)
+            operands[at] = remedy(operands[at])
+        return result if result.reduced else replace(result, layer=self.layer)
+
+    def convert(self, formula: Formula, dtype: DType) -> Formula:
+        return formula if formula.dtype == dtype else self.apply("convert", [formula], dtype)
+
+    def write(self, formula: Formula, destination: Formula) -> None:
+        """Add the kernel that computes `formula` into the view `destination`."""
+        if 0 in formula.shape:
+            return
+        pair = aligned([formula, destination]) or aligned([self.dense(formula), destination])
+        assert pair is not None, "a dense view aligns with anything"
+        formula, destination = pair
+        target = replace(destination.leaves[0], reduced=(0,) * len(formula.reduced))
+        if not (formula.is_view and formula.leaves[0] == target):
+            self.steps.append(self._kernel(formula, target))
+
+    def _kernel(self, formula: Formula, target: Leaf) -> Run:
+        leaves = [*(leaf for leaf in formula.leaves if leaf != target), target]
+        parallel = _loops(formula.axes, [leaf.strides for leaf in leaves], lead=-1)
+        lead = max(range(len(leaves)), key=lambda at: _claim_to_lead(leaves[at]))
+        reduced = _loops(formula.reduced, [leaf.reduced for leaf in leaves], lead)
+
+        views = [leaf.view for leaf in leaves]
+        loops = parallel + reduced
+        for at, leaf in enumerate(leaves):
+            if leaf.view.is_constant:
+                views[at], loops = self._relay(leaf, at, loops)
+        parallel, reduced = _joined(loops[: len(parallel)]), _joined(loops[len(parallel) :])
+        loops = parallel + reduced
+
+        body = Body()
+
+        def place(node: Node) -> int:
+            if node.op == "read":
+                node = replace(node, detail=leaves.index(formula.leaves[node.operand]))
+            return body.add(node)
+
+        nodes = body.finish(body.extend(formula.body, place))
+        operands = tuple(
+            Access(leaf.dtype, tuple(loop.strides[at] for loop in loops))
+            for at, leaf in enumerate(leaves)
+        )
+        nest = Nest(tuple(loop.extent for loop in loops), len(parallel), operands, nodes)
+        return Run(nest, tuple(views), formula.layer or self.layer)
+
+    def _relay(self, leaf: Leaf, at: int, loops: list[_Loop]) -> tuple[View, list[_Loop]]:
+        """Copy a constant into the order of the loops, so that it keeps none of them apart."""
+        extents = tuple(loop.extent if loop.strides[at] else 1 for loop in loops)
+        strides = tuple(loop.strides[at] for loop in loops)
+        if prod(extents) * leaf.dtype.itemsize > leaf.view.buffer.nbytes:
+            return leaf.view, loops
+        walked = [(size, step) for size, step in zip(extents, strides, strict=True) if step]
+        key = leaf.view, tuple(size for size, _ in walked), tuple(step for _, step in walked)
+        if key not in self._relaid:
+            elements = leaf.view.elements(leaf.dtype, extents, strides)
+            self._relaid[key] = View(constant_buffer(elements))
+        relaid = [
+            _Loop(loop.extent, (*loop.strides[:at], old and new, *loop.strides[at + 1 :]))
+            for loop, old, new in zip(loops, strides, row_major(extents), strict=True)
+        ]
+        return self._relaid[key], relaid
+
+
+def _strides_in(order: Sequence[int], shape: Sequence[int]) -> list[int]:
+    strides = dict(zip(order, row_major([shape[dim] for dim in order]), strict=True))
+    return [strides[dim] for dim in range(len(shape))]
+
+
+def _claim_to_lead(leaf: Leaf) -> tuple[bool, int]:
+    """Reduced loops follow the run-time operand that most of them walk."""
+    walked = sum(map(bool, leaf.reduced))
+    return walked > 0 and not leaf.view.is_constant, walked
+
+
+def _loops(extents: Sequence[int], strides: list[tuple[int, ...]], lead: int) -> list[_Loop]:
+    """The loops over some axes, the one with the leading leaf's smallest stride innermost."""
+    loops = [
+        _Loop(extent, tuple(leaf[axis] for leaf in strides)) for axis, extent in enumerate(extents)
+    ]
+    return sorted(loops, key=lambda loop: -abs(loop.strides[lead]))
+
+
+def _joined(loops: list[_Loop]) -> list[_Loop]:
+    joined: list[_Loop] = []
+    for loop in loops:
+        extent = loop.extent
+        if joined and joined[-1].strides == tuple(stride * extent for stride in loop.strides):
+            extent *= joined.pop().extent
+        joined.append(_Loop(extent, loop.strides))
+    return joined

@@ -1,0 +1,1 @@
+"""Where buffers live, and how they move: placement, tiling, DMA and addresses."""

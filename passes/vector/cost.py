@@ -1,0 +1,324 @@
+"""The cost model: about how many cycles a nest takes under a mapping, on a given machine.
+
+It counts what a block asks of each slot, and adds the latencies that no pipelining hides. It only
+ranks choices and times prefetches. Every reported cycle comes from the simulator.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import log2, prod
+
+from rowcast.intrinsics.machine import VECTOR_REGISTERS, Machine
+from rowcast.intrinsics.opcode import Slot
+from rowcast.intrinsics.table import OPCODES
+from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div
+from rowcast.passes.vector.arithmetic import Arithmetic
+from rowcast.passes.vector.reduction import reduction_of
+from rowcast.passes.vector.walks import Kind, Walk, walk_of
+
+# How many trips of a pipelined loop may be in flight at once.
+_OVERLAP = 4
+# The longest loop body, in instructions, that is worth the back end's time.
+_LONGEST_BODY = 520
+# What an instruction of code costs, in cycles and as a share: it stands for compile time.
+_CODE_CYCLES, _CODE_SHARE = 0.04, 1 / 25_000
+# The share of a constant's DMA time that is charged for its size, as it may have to be streamed.
+_CONSTANT_SHARE = 0.25
+
+
+@dataclass
+class Demand:
+    """Instructions, by the slot that they need. An unaligned access counts twice in `memory`."""
+
+    multiply: float = 0
+    alu: float = 0
+    either: float = 0
+    memory: float = 0
+    store: float = 0
+
+    def add(self, other: "Demand", times: float = 1) -> None:
+        self.multiply += other.multiply * times
+        self.alu += other.alu * times
+        self.either += other.either * times
+        self.memory += other.memory * times
+        self.store += other.store * times
+
+    @property
+    def size(self) -> float:
+        return self.multiply + self.alu + self.either + self.memory
+
+    def cycles(self, machine: Machine) -> float:
+        if machine.serial:
+            return self.size
+        slots = machine.slots
+        busiest = max(
+            self.multiply / slots.multiply,
+            self.alu / slots.alu,
+            (self.multiply + self.alu + self.either) / (slots.multiply + slots.alu),
+            self.memory / slots.memory,
+            self.store / slots.store,
+        )
+        # A schedule that leaves no slack in any slot is rarely reached.
+        return busiest + 0.02 * self.size
+
+
+@dataclass(frozen=True)
+class _Phase:
+    """The term or the epilogue of a nest, apart from its loads and stores."""
+
+    operands: tuple[int, ...]
+    work: tuple[tuple[frozenset[int], Demand], ...]
+    """The arithmetic, by the loops along which it changes."""
+    depth: int
+
+
+@dataclass
+class _Tally:
+    """What one trip asks for."""
+
+    demand: Demand
+    held: float = 0
+    """Registers that hold loaded values for later use."""
+    tables: float = 0
+    """Index vectors."""
+
+
+class CostModel:
+    """`packable` says which operands are constants that may be stored in lane order."""
+
+    def __init__(self, nest: Nest, machine: Machine, packable: Sequence[bool]) -> None:
+        self.nest, self.machine, self.packable = nest, machine, packable
+        self.reduction = reduction_of(nest)
+        self._loops = [nest.walks(operand) for operand in range(len(nest.operands))]
+        self._walks: dict[tuple[tuple[int, ...], ...], list[Walk]] = {}
+        self._term = self._phase(self.reduction.inputs if self.reduction else (), step=True)
+        self._epilogue = self._phase([len(nest.body) - 1], step=False)
+
+    def cycles(self, mapping: Mapping, extents: Sequence[int] | None = None) -> float:
+        """The running time, for the nest's own extents or for those of a tile."""
+        return self._estimate(mapping, extents or self.nest.extents).cycles
+
+    def cost(self, mapping: Mapping) -> float:
+        """The running time with the price of code and constants; infinite if it cannot be built."""
+        estimate = self._estimate(mapping, self.nest.extents)
+        if any(size > 1 for size in mapping.block) and (
+            estimate.registers > VECTOR_REGISTERS or estimate.body > _LONGEST_BODY
+        ):
+            return float("inf")
+        stored = (estimate.tables + self._packed_vectors(mapping)) * self.machine.vector_bytes
+        return (
+            estimate.cycles * (1 + estimate.code * _CODE_SHARE)
+            + estimate.code * _CODE_CYCLES
+            + stored / self.machine.dma.bytes_per_cycle * _CONSTANT_SHARE
+        )
+
+    def bound(self, mapping: Mapping) -> float:
+        """About the least cost of any register block on these lanes."""
+        vectors = _vectors(self.nest.extents, mapping.lanes)
+        block = [min(count, 12) for count in vectors]
+        term, epilogue = self._tallies(mapping, block)
+        trips = [count / size for count, size in zip(vectors, block, strict=True)]
+        demand = Demand()
+        demand.add(term.demand, prod(trips))
+        demand.add(epilogue.demand, prod(trips[: self.nest.parallel]))
+        stored = self._packed_vectors(mapping) * self.machine.vector_bytes
+        return (
+            demand.cycles(self.machine)
+            + self._depth(mapping)
+            + stored / self.machine.dma.bytes_per_cycle * _CONSTANT_SHARE
+        )
+
+    def table_bytes(self, mapping: Mapping) -> int:
+        """About how much memory the kernel's index vectors and masks take."""
+        return int(self._estimate(mapping, self.nest.extents).tables) * self.machine.vector_bytes
+
+    def walks(self, mapping: Mapping) -> list[Walk]:
+        key = mapping.lanes, mapping.lane_order
+        if key not in self._walks:
+            self._walks[key] = [
+                walk_of(self.nest, operand, mapping, self.machine, packable)
+                for operand, packable in enumerate(self.packable)
+            ]
+        return self._walks[key]
+
+    def _estimate(self, mapping: Mapping, extents: Sequence[int]) -> "_Estimate":
+        machine, parallel = self.machine, self.nest.parallel
+        vectors = _vectors(extents, mapping.lanes)
+        trips = [ceil_div(count, size) for count, size in zip(vectors, mapping.block, strict=True)]
+        block = [count / times for count, times in zip(vectors, trips, strict=True)]
+        term, epilogue = self._tallies(mapping, block)
+        blocks, steps = prod(trips[:parallel]), prod(trips[parallel:])
+        outputs, unrolled = prod(mapping.block[:parallel]), prod(mapping.block[parallel:])
+
+        accumulators, chain = 0, 0.0
+        if self.reduction:
+            chains = self.reduction.chains(machine, outputs, unrolled)
+            accumulators = outputs * chains * self.reduction.registers
+            latency = self.reduction.latency(machine)
+            chain = latency * prod(block[parallel:]) / chains
+            epilogue.demand.either += accumulators - outputs
+            merging = latency * log2(chains * self.reduction.registers)
+        else:
+            merging = 0
+        depth = self._depth(mapping) + merging
+        if steps == 1:
+            term.demand.add(epilogue.demand)
+            depth += chain
+            body = size = term.demand.size
+            inner = max(trips[:parallel], default=1)
+            overlap = min(_OVERLAP, max(1, 24 // (accumulators + 2))) if inner > 2 else 1
+            trip = max(term.demand.cycles(machine), depth / overlap)
+            cycles = blocks * trip + blocks / inner * min(depth, 2 * trip + depth / 2)
+        else:
+            body = term.demand.size
+            size = 2 * body + epilogue.demand.size
+            entries = steps / max(trips[parallel:])
+            step = max(term.demand.cycles(machine), chain)
+            ends = epilogue.demand.cycles(machine) + accumulators / 2 + depth
+            cycles = blocks * (steps * step + (entries - 1) * (self._term.depth + 4) + ends)
+
+        tails = sum(
+            times > 1 and extent % (lanes * size) > 0
+            for extent, lanes, size, times in zip(
+                extents, mapping.lanes, mapping.block, trips, strict=True
+            )
+        )
+        in_flight = machine.latencies.load + 3
+        registers = accumulators + term.held + in_flight if self.reduction else 2 * outputs + 12
+        return _Estimate(cycles, registers, body, size * 2**tails, term.tables + epilogue.tables)
+
+    def _tallies(self, mapping: Mapping, block: Sequence[float]) -> tuple[_Tally, _Tally]:
+        """What the term and the epilogue ask for, in one trip each."""
+        parallel = self.nest.parallel
+        outer = [*block[:parallel], *[1] * (len(block) - parallel)]
+        term = self._tally(self._term, mapping, block)
+        epilogue = self._tally(self._epilogue, mapping, outer)
+        outputs = prod(outer)
+
+        written = self.walks(mapping)[-1]
+        stores = outputs * written.windows
+        epilogue.demand.store += stores
+        epilogue.demand.memory += stores * (1 + written.unaligned)
+        epilogue.demand.alu += stores * written.converts
+        if written.kind is Kind.PERMUTED:
+            epilogue.demand.alu += stores + written.windows
+            epilogue.demand.memory += 2 * written.windows
+            epilogue.tables += 2 * written.windows
+
+        folds = self._folds(mapping)
+        epilogue.demand.alu += outputs * folds
+        epilogue.demand.either += outputs * folds
+        epilogue.tables += folds
+        return term, epilogue
+
+    def _tally(self, phase: _Phase, mapping: Mapping, block: Sequence[float]) -> _Tally:
+        tally = _Tally(Demand())
+        for loops, demand in phase.work:
+            tally.demand.add(demand, prod([block[loop] for loop in loops]))
+        walks, parallel = self.walks(mapping), self.nest.parallel
+        outputs = prod(block[:parallel])
+        reused = []
+        for operand in phase.operands:
+            walk, loops = walks[operand], self._loops[operand]
+            across = prod([block[loop] for loop in loops if loop < parallel])
+            values = walk.distinct(loops, block)
+            loads = values * walk.windows
+            if across < outputs:
+                reused.append(across)
+            if values < prod([block[loop] for loop in loops]):
+                tally.held += across
+            if walk.kind is Kind.PERMUTED:
+                sharing = walk.sharing(loops, block)
+                permutes = max(1, walk.windows - 1)
+                loads /= sharing
+                tally.demand.alu += values * permutes
+                tally.demand.memory += sharing * permutes
+                tally.tables += sharing * permutes
+                tally.held += 2 + (across * walk.windows if sharing > 1 else 0)
+            tally.demand.memory += loads * (1 + walk.unaligned)
+            tally.demand.alu += loads * walk.converts
+        tally.held += min(reused, default=0) + bool(reused)
+        return tally
+
+    def _folds(self, mapping: Mapping) -> int:
+        """The steps that combine the lanes of one accumulator."""
+        width = prod(mapping.lanes[self.nest.parallel :])
+        alone = prod(mapping.lanes[: self.nest.parallel]) == 1
+        if width > 1 and alone and self.reduction and self.reduction.across_lanes:
+            return 1
+        return width.bit_length() - 1
+
+    def _depth(self, mapping: Mapping) -> float:
+        """The latency from a block's first load to its last store, were it one step."""
+        latencies = self.machine.latencies
+        permuted = sum(walk.windows for walk in self.walks(mapping) if walk.kind is Kind.PERMUTED)
+        folding = self._folds(mapping) * (latencies.permute + latencies.float)
+        loading = latencies.load + permuted * latencies.permute
+        return loading + self._term.depth + folding + self._epilogue.depth + 1
+
+    def _packed_vectors(self, mapping: Mapping) -> int:
+        vectors = _vectors(self.nest.extents, mapping.lanes)
+        return sum(
+            prod(vectors[loop] for loop in loops)
+            for walk, loops in zip(self.walks(mapping), self._loops, strict=True)
+            if walk.kind is Kind.PACKED
+        )
+
+    def _phase(self, roots: Sequence[int], step: bool) -> _Phase:
+        nest, reduction = self.nest, self.reduction
+        work: dict[frozenset[int], Demand] = {}
+        ready: dict[int, int] = {}
+        operands = []
+
+        def counter(loops: frozenset[int]) -> Arithmetic[int]:
+            return Arithmetic(_Counter(self.machine, work.setdefault(loops, Demand())))
+
+        for at in sorted({at for root in roots for at in nest.needed_by(root)}):
+            node, ready[at] = nest.body[at], 0
+            if node.op == "read":
+                operands.append(node.operand)
+            elif node.op not in ("constant", "accumulate"):
+                types = [nest.body[arg].dtype for arg in node.args]
+                args = [ready[arg] for arg in node.args]
+                free = reduction is not None and at == reduction.biased
+                ready[at] = 0 if free else counter(nest.varies[at]).apply(node, types, args)
+        depth = max(ready.values(), default=0)
+        if step and reduction:
+            arithmetic = counter(frozenset(range(len(nest.extents))))
+            if reduction.elements:
+                depth = arithmetic.dot_add(reduction.elements, 0, depth, depth)
+            elif len(roots) == 2:
+                depth = arithmetic.multiply_add(reduction.dtype, 0, depth, depth)
+            else:
+                depth = arithmetic.combine(reduction.kind, reduction.dtype, 0, depth)
+        return _Phase(tuple(operands), tuple(work.items()), depth)
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    cycles: float
+    registers: float
+    body: float
+    code: float
+    tables: float
+
+
+@dataclass(frozen=True)
+class _Counter:
+    """Issues nothing, but counts. Its values are the cycles at which results are ready."""
+
+    machine: Machine
+    demand: Demand
+
+    def __call__(self, name: str, *operands: int) -> int:
+        if name in ("vsplat.32", "mfirst"):
+            return 0
+        opcode = OPCODES[name]
+        self.demand.multiply += opcode.slot is Slot.MULTIPLY
+        self.demand.alu += opcode.slot is Slot.ALU
+        self.demand.either += opcode.slot is Slot.EITHER_VECTOR
+        return max(operands) + self.machine.latency(opcode)
+
+
+def _vectors(extents: Sequence[int], lanes: Sequence[int]) -> list[int]:
+    return [ceil_div(extent, width) for extent, width in zip(extents, lanes, strict=True)]

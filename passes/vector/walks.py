@@ -1,0 +1,102 @@
+"""How an operand's elements lie, relative to the lanes that want them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from rowcast.intrinsics.machine import Machine
+from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div, row_major
+
+
+class Kind(Enum):
+    BROADCAST = auto()
+    """One element for all lanes: a `vloadr`."""
+    CONTIGUOUS = auto()
+    """In lane order already: a `vload`."""
+    PACKED = auto()
+    """A constant, which the compiler puts in lane order."""
+    PERMUTED = auto()
+    """Anything else: load the windows of memory that hold the elements, and permute."""
+
+
+@dataclass(frozen=True)
+class Walk:
+    kind: Kind
+    steps: tuple[int, ...]
+    """For each loop, the elements from one vector to the next."""
+    windows: int = 1
+    slack: int = 0
+    """By how many elements the lanes may shift and still lie in the same windows."""
+    converts: int = 0
+    """The instructions that widen a window, or narrow it."""
+    unaligned: bool = False
+
+    def distinct(self, loops: Collection[int], block: Sequence[float]) -> float:
+        """How many different vectors a block reads. Loops with equal steps overlap."""
+        count = 1.0
+        if self.kind is Kind.PACKED:
+            for loop in loops:
+                count *= block[loop]
+            return count
+        spans: dict[int, float] = {}
+        for loop in loops:
+            key = self.steps[loop] or -loop - 1
+            spans[key] = spans.get(key, 1) + block[loop] - 1
+        for span in spans.values():
+            count *= span
+        return count
+
+    def sharing(self, loops: Collection[int], block: Sequence[float]) -> float:
+        """How many vectors of a block come out of the same windows."""
+        count, slack = 1.0, float(self.slack)
+        for step, size in sorted((abs(self.steps[loop]), block[loop]) for loop in loops):
+            if step:
+                fitting = min(size, slack // step + 1)
+                count, slack = count * fitting, slack - (fitting - 1) * step
+        return count
+
+
+def lane_strides(mapping: Mapping) -> dict[int, int]:
+    """For each loop in the lanes, the distance in lanes between its iterations."""
+    widths = [mapping.lanes[loop] for loop in mapping.lane_order]
+    return dict(zip(mapping.lane_order, row_major(widths), strict=True))
+
+
+def walk_of(nest: Nest, operand: int, mapping: Mapping, machine: Machine, packable: bool) -> Walk:
+    access = nest.operands[operand]
+    steps = tuple(
+        stride * width for stride, width in zip(access.strides, mapping.lanes, strict=True)
+    )
+    in_lanes = lane_strides(mapping)
+    if not any(access.strides[loop] for loop in nest.reduced_loops):
+        in_lanes = {loop: unit for loop, unit in in_lanes.items() if loop < nest.parallel}
+    size = access.dtype.itemsize
+    converts = int(size < 4) + int(access.dtype.kind == "b")
+    moves = any(access.strides[loop] for loop in in_lanes)
+    if access.packed or (packable and moves):
+        return Walk(Kind.PACKED, steps, converts=converts)
+    if not moves and size > 1 and operand < len(nest.operands) - 1:
+        return Walk(Kind.BROADCAST, steps, converts=converts)
+
+    unaligned = not access.aligned or any(
+        step * size % machine.vector_bytes and extent > width
+        for step, extent, width in zip(steps, nest.extents, mapping.lanes, strict=True)
+    )
+    if all(access.strides[loop] == unit for loop, unit in in_lanes.items()):
+        return Walk(Kind.CONTIGUOUS, steps, converts=converts, unaligned=unaligned)
+    spread = sorted((abs(access.strides[loop]), mapping.lanes[loop]) for loop in in_lanes)
+    windows, slack = _windows(spread, machine.lanes)
+    return Walk(Kind.PERMUTED, steps, windows, slack, converts, unaligned)
+
+
+def _windows(spread: list[tuple[int, int]], lanes: int) -> tuple[int, int]:
+    """The fewest windows that cover these (stride, count) axes, and the room left in them."""
+    choices = []
+    for near in range(len(spread) + 1):
+        span = 1 + sum(stride * (count - 1) for stride, count in spread[:near])
+        windows = covering = ceil_div(span, lanes)
+        for stride, count in spread[near:]:
+            windows *= count if stride else 1
+        choices.append((windows, span - covering * lanes))
+    windows, excess = min(choices)
+    return windows, -excess
