@@ -1,0 +1,190 @@
+"""Reads a GraphDef, and cuts it at the requested tensors."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from google.protobuf.message import DecodeError
+from tensorflow.python.framework import op_def_registry
+
+from rowcast.frontends.refusals import Refusals
+from rowcast.frontends.request import ImportRequest
+from rowcast.frontends.signature import DeclaredInput, check_names
+from rowcast.frontends.tensorflow.replay import Replay, node_name, tensor_name
+from rowcast.frontends.tensorflow.screening import refusal_for
+from rowcast.frontends.tensorflow.source import Source, declare_input
+from rowcast.intrinsics.errors import ModelError
+
+__all__ = ["Graph", "graph_source", "load_frozen_graph", "tensor_name"]
+
+_PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+_NEVER_OUTPUTS = {*_PLACEHOLDERS, "Const", "NoOp", "Assert", "Exit", "Switch", "Assign"}
+
+
+@dataclass(frozen=True)
+class Graph:
+    """A GraphDef, and the values that stand in for its variables."""
+
+    definition: Any
+    bound: Mapping[str, tf.Tensor] = field(default_factory=dict)
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Shorter names by which the user may mean a node."""
+    owner: object = None
+
+    @cached_property
+    def nodes(self) -> dict[str, Any]:
+        return {node.name: node for node in self.definition.node}
+
+    @cached_property
+    def imported(self) -> Any:
+        """The graph with TensorFlow's inferred types, or None if it holds an unknown operator."""
+        with tf.Graph().as_default() as graph:
+            try:
+                tf.graph_util.import_graph_def(self.definition, name="")
+            except (ValueError, tf.errors.OpError):
+                return None
+        return graph
+
+    def find(self, name: str, flag: str) -> str:
+        """The tensor that the user means by `name`."""
+        node, index = tensor_name(name).rsplit(":", 1)
+        if node not in self.nodes:
+            check_names([node], self.aliases or self.nodes, flag, "node")
+            node = self.aliases[node]
+        return f"{node}:{index}"
+
+    def reachable(self, outputs: Iterable[str], fed: Iterable[str]) -> list[Any]:
+        """The nodes that the outputs depend on, in the file's order."""
+        stops = set(fed) | {f"^{node_name(tensor)}" for tensor in fed}
+        seen: set[str] = set()
+        pending = list(outputs)
+        while pending:
+            tensor = pending.pop()
+            name = node_name(tensor)
+            if tensor in stops or tensor_name(tensor) in stops or name in seen:
+                continue
+            if name not in self.nodes:
+                raise ModelError(f"the graph is damaged: it uses the missing node {name!r}")
+            seen.add(name)
+            pending += self.nodes[name].input
+        return [node for name, node in self.nodes.items() if name in seen]
+
+    def declare(self, port: str, tensor: str) -> DeclaredInput:
+        node = self.nodes[node_name(tensor)]
+        if node.op in _PLACEHOLDERS:
+            shape = tf.TensorShape(node.attr["shape"].shape) if "shape" in node.attr else None
+            # Before GraphDef version 22, an empty shape meant an unknown one.
+            is_unknown = shape == [] and 0 < self.definition.versions.producer < 22
+            return declare_input(port, node.attr["dtype"].type, None if is_unknown else shape)
+        if self.imported is None:
+            return declare_input(port, self._stated_type(tensor), None)
+        try:
+            found = self.imported.get_tensor_by_name(tensor)
+        except KeyError:
+            raise ModelError(f"--input-at: the node has no output {tensor!r}") from None
+        return declare_input(port, found.dtype, found.shape)
+
+    def _stated_type(self, tensor: str) -> Any:
+        """The type that the first known user of `tensor` expects."""
+        for node in self.nodes.values():
+            schema = op_def_registry.get(node.op)
+            for argument, name in zip(schema.input_arg if schema else (), node.input, strict=False):
+                if tensor_name(name) == tensor and argument.type_attr in node.attr:
+                    return node.attr[argument.type_attr].type
+                if tensor_name(name) == tensor and argument.type:
+                    return argument.type
+        return tf.float32
+
+
+def load_frozen_graph(path: Path, request: ImportRequest) -> Source:
+    try:
+        definition = tf.compat.v1.GraphDef.FromString(path.read_bytes())
+    except DecodeError:
+        raise ModelError("not a frozen TensorFlow graph, or damaged or cut short") from None
+    if not definition.node or not all(node.name and node.op for node in definition.node):
+        raise ModelError("not a frozen TensorFlow graph; a checkpoint must be frozen first")
+    return graph_source(Graph(definition), request, {}, {})
+
+
+def with_tensor_names(request: ImportRequest) -> ImportRequest:
+    """In a frozen graph, `x` means the tensor `x:0`."""
+    return replace(
+        request,
+        shapes={tensor_name(name): shape for name, shape in request.shapes.items()},
+        constants={tensor_name(name): value for name, value in request.constants.items()},
+        inputs=request.inputs and [tensor_name(name) for name in request.inputs],
+        outputs=request.outputs and [tensor_name(name) for name in request.outputs],
+        state={tensor_name(old): tensor_name(new) for old, new in request.state.items()},
+    )
+
+
+def graph_source(
+    graph: Graph, request: ImportRequest, inputs: Mapping[str, str], outputs: Mapping[str, str]
+) -> Source:
+    """`inputs` and `outputs` are the model's own ports, with their tensors, where it has any."""
+    if request.outputs:
+        outputs = {n: outputs.get(n) or graph.find(n, "--output-at") for n in request.outputs}
+    outputs = outputs or {name: name for name in _unused_tensors(graph)}
+    fed = {
+        name: inputs.get(name) or graph.find(name, "--input-at") for name in request.inputs or ()
+    }
+    needed = graph.reachable(outputs.values(), [*fed.values(), *graph.bound])
+    ports = {tensor: port for port, tensor in inputs.items()}
+    asked = {*request.shapes, *request.constants, *request.state}
+    for node in needed:
+        tensor = f"{node.name}:0"
+        has_default = node.op == "PlaceholderWithDefault"
+        if node.op in _PLACEHOLDERS or tensor in ports or (has_default and tensor in asked):
+            fed[ports.get(tensor, tensor)] = tensor
+    needed = graph.reachable(outputs.values(), [*fed.values(), *graph.bound])
+    _refuse_unusable(graph, needed, fed)
+
+    def call(arguments: list[tf.Tensor]) -> list[tf.Tensor]:
+        given = {**graph.bound, **dict(zip(fed.values(), arguments, strict=True))}
+        return Replay(graph.nodes, graph.definition.library, given).results(outputs.values())
+
+    declared = [graph.declare(port, tensor) for port, tensor in fed.items()]
+    return Source(declared, list(outputs), call, owner=graph.owner)
+
+
+def _refuse_unusable(graph: Graph, needed: list[Any], fed: Mapping[str, str]) -> None:
+    """Lists all that is wrong, if the graph could not even be traced."""
+    functions = {function.signature.name for function in graph.definition.library.function}
+    refusals = Refusals()
+    for port, tensor in fed.items():
+        node = graph.nodes[node_name(tensor)]
+        if node.op in _PLACEHOLDERS and node.attr["dtype"].type == tf.string.as_datatype_enum:
+            refusals.add(port, "the input is a string; cut the graph after its decoding")
+    for node in needed:
+        if re.fullmatch(r"Variable(V2)?|VarHandleOp", node.op):
+            refusals.add(node.name, "the file holds no value for this variable; freeze the graph")
+        elif node.op not in functions and op_def_registry.get(node.op) is None:
+            refusals.add(node.name, f"TensorFlow does not know the operator {node.op}")
+    if refusals:
+        for node in needed:
+            if op_def_registry.get(node.op) and (reason := refusal_for(node)):
+                refusals.add(node.name, reason)
+    refusals.raise_if_any()
+
+
+def _unused_tensors(graph: Graph) -> list[str]:
+    used = {node_name(name) for node in graph.nodes.values() for name in node.input}
+    found = [
+        f"{name}:0"
+        for name, node in graph.nodes.items()
+        if name not in used
+        and node.op not in _NEVER_OUTPUTS
+        and not (node.op == "Identity" and _is_plumbing(graph.nodes.get(node_name(node.input[0]))))
+        and getattr(op_def_registry.get(node.op), "output_arg", True)
+    ]
+    if not found:
+        raise ModelError("the graph has no evident output; name one with --output-at")
+    return found
+
+
+def _is_plumbing(node: Any) -> bool:
+    return node is None or node.op in ("Const", "Switch")

@@ -1,0 +1,117 @@
+"""HLO's elementwise instructions, on real numbers."""
+
+
+import numpy as np
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import F32, I32, U32
+from rowcast.frontends.composites import functions
+from rowcast.frontends.tensorflow.hlo.translator import Instruction, rule
+from rowcast.frontends.tensorflow.hlo.values import BFLOAT16
+
+_SHIFTS = ("shift-left", "shift-right-arithmetic", "shift-right-logical")
+
+
+@rule("add", "subtract", "negate", linear=True)
+@rule("multiply", "divide", "remainder", "power", "maximum", "minimum", "abs", "sign", "atan2")
+@rule("and", "or", "xor", "not", "floor", "ceil", "round-nearest-even", "sqrt", "rsqrt")
+@rule("exponential", "exponential-minus-one", "log", "log-plus-one", "tanh", "logistic", "erf")
+@rule("sine", "cosine")
+def _same_name(op: Instruction, *operands: Tensor) -> Tensor:
+    return b.elementwise(op.proto.opcode.replace("-", "_"), *operands)
+
+
+@rule("tan", "asin", "acos", "sinh", "cosh", "asinh", "acosh", "atanh")
+def _composite(op: Instruction, x: Tensor) -> Tensor:
+    result: Tensor = getattr(functions, op.proto.opcode)(x)
+    return result
+
+
+@rule(*_SHIFTS)
+def _shift(op: Instruction, x: Tensor, count: Tensor) -> Tensor:
+    if op.dtype.itemsize == 8 and (x.array is None or count.array is None):
+        raise op.unsupported(" on 64 bits")
+    return _same_name(op, x, count)
+
+
+@rule("compare")
+def _compare(op: Instruction, x: Tensor, y: Tensor) -> Tensor:
+    is_total = "TOTAL" in f"{op.proto.comparison_type}{op.proto.comparison_order}".upper()
+    if is_total and x.dtype.kind == "f":
+        x, y = _in_total_order(x), _in_total_order(y)
+    return b.compare(x, y, op.proto.comparison_direction)
+
+
+def _in_total_order(x: Tensor) -> Tensor:
+    """Integers that order as -NaN < -inf < -0 < 0 < inf < NaN."""
+    bits = b.bitcast(x.astype(F32), I32)
+    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
+
+
+@rule("select", linear=True)
+def _select(_: Instruction, mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return b.where(mask, x, y)
+
+
+@rule("clamp")
+def _clamp(_: Instruction, low: Tensor, x: Tensor, high: Tensor) -> Tensor:
+    return b.clip(x, low, high)
+
+
+@rule("convert")
+def _convert(op: Instruction, x: Tensor) -> Tensor:
+    result = x.astype(op.dtype)
+    return _keep_mantissa(result, 7) if op.proto.shape.element_type == BFLOAT16 else result
+
+
+@rule("reduce-precision")
+def _reduce_precision(op: Instruction, x: Tensor) -> Tensor:
+    if (op.proto.exponent_bits, op.proto.mantissa_bits) == (5, 10):
+        return x.astype(np.float16).astype(x.dtype)
+    if op.proto.exponent_bits < np.finfo(x.dtype).nexp:
+        raise op.unsupported(" of the exponent")
+    return _keep_mantissa(x.astype(F32), op.proto.mantissa_bits).astype(x.dtype)
+
+
+def _keep_mantissa(x: Tensor, kept: int) -> Tensor:
+    """Rounds to nearest, ties to even."""
+    dropped = np.finfo(F32).nmant - kept
+    if dropped <= 0:
+        return x
+    bits = b.bitcast(x, I32)
+    rounded = (bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)) & -(1 << dropped)
+    return b.where(b.isnan(x), x, b.bitcast(rounded, F32))
+
+
+@rule("bitcast-convert")
+def _bitcast(op: Instruction, x: Tensor) -> Tensor:
+    changes_size = x.shape != op.shape and not op.translator.is_mapped
+    if changes_size or op.dtype.itemsize == 8 or op.proto.shape.element_type == BFLOAT16:
+        raise op.unsupported(" between sizes, or on 64 bits")
+    if x.dtype.kind in "iu" and op.dtype.kind in "iu":
+        return x.astype(op.dtype)
+    if x.dtype.itemsize != 4:
+        raise op.unsupported(" on 16-bit floats")
+    return b.bitcast(x, op.dtype)
+
+
+@rule("is-finite")
+def _is_finite(_: Instruction, x: Tensor) -> Tensor:
+    return b.isfinite(x)
+
+
+@rule("round-nearest-afz")
+def _round_away(_: Instruction, x: Tensor) -> Tensor:
+    whole = b.floor(abs(x))
+    return b.sign(x) * b.where(abs(x) - whole >= 0.5, whole + 1, whole)
+
+
+@rule("popcnt")
+def _count_bits(op: Instruction, x: Tensor) -> Tensor:
+    if op.dtype.itemsize == 8:
+        raise op.unsupported(" on 64 bits")
+    bits = x.astype(f"u{x.dtype.itemsize}").astype(U32)
+    for width, mask in ((1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F)):
+        bits = (bits & mask) + ((bits >> width) & mask)
+    return ((bits * 0x01010101) >> 24).astype(x.dtype)

@@ -1,0 +1,125 @@
+"""Loads a `.keras` or `.h5` model, with the Keras that wrote it."""
+
+import functools
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import tensorflow as tf
+
+from rowcast.frontends.request import ImportRequest
+from rowcast.frontends.signature import check_names
+from rowcast.frontends.tensorflow.keras_config import KerasConfig, refuse_stored_code
+from rowcast.frontends.tensorflow.runtime import blaming, require
+from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
+from rowcast.intrinsics.errors import ModelError
+
+_LAYER_MARK = "rowcast_layer_"
+
+
+def load_keras_model(path: Path, config: KerasConfig, request: ImportRequest) -> Source:
+    keras = require(config.package)
+    if keras.backend.backend() != "tensorflow":
+        raise ModelError("Keras is set to another backend; set KERAS_BACKEND=tensorflow")
+    with blaming("Keras cannot load the model"):
+        refuse_stored_code(config, keras)
+        model = _load(keras, path, config.suffix)
+        if not getattr(model, "inputs", None):
+            raise ModelError("the model was saved before it was built; give it an Input layer")
+        return _source(keras, model, request)
+
+
+def _load(keras: ModuleType, path: Path, suffix: str) -> Any:
+    """Keras tells formats by the file's name, so a file named otherwise is read from a copy."""
+    if path.suffix == suffix:
+        return keras.models.load_model(str(path.absolute()), compile=False, safe_mode=True)
+    with tempfile.TemporaryDirectory() as folder:
+        return _load(keras, Path(shutil.copyfile(path, Path(folder, f"model{suffix}"))), suffix)
+
+
+def _source(keras: ModuleType, model: Any, request: ImportRequest) -> Source:
+    names = _tensor_names(model.outputs)
+    tensors = {name: tensor for tensor, name in names.values()}
+    check_names(request.inputs or (), tensors, "--input-at", "layer")
+    check_names(request.outputs or (), tensors, "--output-at", "layer")
+    outputs = [tensors[name] for name in request.outputs or ()] or list(model.outputs)
+    inputs = list(model.inputs)
+    if request.inputs or request.outputs:
+        cuts = [tensors[name] for name in request.inputs or ()]
+        used = {id(tensor) for tensor in _upstream(outputs, cuts)}
+        if unused := [names[id(cut)][1] for cut in cuts if id(cut) not in used]:
+            raise ModelError(f"--input-at: no output depends on the layer {unused[0]!r}")
+        inputs = cuts + [t for t in inputs if id(t) in used - {id(cut) for cut in cuts}]
+    declared = [declare_input(_name_of(t, names), t.dtype, tuple(t.shape)) for t in inputs]
+    output_names = [_name_of(tensor, names) for tensor in outputs]
+    layer_name = _mark_layers(model)
+    flat = keras.Model(inputs, outputs)
+
+    def call(arguments: list[tf.Tensor]) -> list[tf.Tensor]:
+        return list(tf.nest.flatten(flat(arguments, training=False)))
+
+    return Source(declared, output_names, call, layer_name, owner=model)
+
+
+def _name_of(tensor: Any, names: dict[int, tuple[Any, str]]) -> str:
+    return names[id(tensor)][1] if id(tensor) in names else str(tensor._keras_history[0].name)
+
+
+def _upstream(outputs: Sequence[Any], cuts: Sequence[Any] = ()) -> list[Any]:
+    """The symbolic tensors that the outputs depend on, the outputs first."""
+    stops = {id(cut) for cut in cuts}
+    found = {id(tensor): tensor for tensor in outputs}
+    pending = list(outputs)
+    while pending:
+        tensor = pending.pop()
+        layer, call, _ = tensor._keras_history
+        node = layer._inbound_nodes[call]
+        sources = node.keras_inputs if hasattr(node, "keras_inputs") else node.input_tensors
+        for source in () if id(tensor) in stops else sources:
+            if id(source) not in found:
+                found[id(source)] = source
+                pending.append(source)
+    return list(found.values())
+
+
+def _tensor_names(outputs: Sequence[Any]) -> dict[int, tuple[Any, str]]:
+    """Each tensor and its name, by identity: its layer's, then `layer:1` and so on for others."""
+    names: dict[int, tuple[Any, str]] = {}
+    counts: dict[str, int] = {}
+    for tensor in sorted(_upstream(outputs), key=lambda tensor: tuple(tensor._keras_history)[1:]):
+        layer = tensor._keras_history[0].name
+        count = counts[layer] = counts.get(layer, -1) + 1
+        names[id(tensor)] = tensor, f"{layer}:{count}" if count else layer
+    return names
+
+
+def _mark_layers(model: Any) -> Callable[[str], str]:
+    """Has each layer trace in a numbered scope, since Keras's own scopes change the names."""
+    names: list[str] = []
+
+    def mark(layer: Any) -> None:
+        scope, call = f"{_LAYER_MARK}{len(names)}_", layer.call
+        names.append(layer.name)
+
+        @functools.wraps(call)
+        def marked(*arguments: Any, **keywords: Any) -> Any:
+            with tf.name_scope(scope):
+                return call(*arguments, **keywords)
+
+        layer.call = marked
+        for inner in getattr(layer, "layers", ()):
+            mark(inner)
+
+    for layer in model.layers:
+        mark(layer)
+
+    def layer_name(scoped_name: str) -> str:
+        numbers = re.findall(rf"{_LAYER_MARK}(\d+)_", scoped_name)
+        path = dict.fromkeys(names[int(number)] for number in numbers)
+        return "/".join(path) or node_path(scoped_name)
+
+    return layer_name
