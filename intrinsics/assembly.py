@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rowcast.intrinsics.machine import MASK_REGISTERS, SCALAR_REGISTERS, VECTOR_REGISTERS
 from rowcast.intrinsics.opcode import Effect, Opcode
+from rowcast.intrinsics.signature import Signature
 
 DATA_SECTIONS = (".sram.data", ".sram.bss", ".dram.data", ".dram.bss")
 
@@ -78,6 +79,10 @@ class Instruction:
                 registers.append(operand.base)
         return [register for register in registers if register != ZERO]
 
+    def symbols(self) -> list[Symbol]:
+        values = (part.offset if isinstance(part, Address) else part for part in self.operands)
+        return [value for value in values if isinstance(value, Symbol)]
+
 
 @dataclass
 class Bundle:
@@ -128,3 +133,5 @@ class Unit:
     stack_bytes: int = 0
     """The deepest stack that this unit's own functions need. The linker adds the units' needs."""
     name: str = "unit"
+    signature: Signature | None = None
+    """The ports and names that an assembly file declares."""

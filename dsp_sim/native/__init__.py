@@ -1,0 +1,1 @@
+"""Builds the core as native code, through llvmlite."""

@@ -1,0 +1,188 @@
+"""Objects as ELF32 files. docs/objects.md describes the sections."""
+
+import json
+import struct
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rowcast.intrinsics import elf
+from rowcast.intrinsics.assembly import DATA_SECTIONS, Symbol
+from rowcast.intrinsics.elf import Flags, Section, Type
+from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.files import PathLike, read_bytes
+from rowcast.intrinsics.machine import machine_from_dict
+from rowcast.intrinsics.object_checks import check_object
+from rowcast.intrinsics.objects import TEXT, Definition, HostObject, Object, Relocation, Segment
+from rowcast.intrinsics.signature import signature_from_dict
+
+FORMAT_VERSION = 1
+MAX_OBJECT_BYTES = 3 << 29
+
+_HEADER = ".rowcast"
+_LAYERS = ".rowcast.layers"
+_ALIGNMENTS = ".rowcast.alignments"
+_CHECKSUM = ".rowcast.checksum"
+_HOST_PREFIX = ".host."
+_DSP = "dsp"
+_GLOBAL, _DATA, _FUNCTION = 0x10, 1, 2
+_ABSOLUTE_32 = 1
+_UNDEFINED = Definition("", 0, exported=True)
+
+
+def write_object(program: Object | HostObject) -> bytes:
+    signature = program.signature
+    header: dict[str, Any] = {
+        "version": FORMAT_VERSION,
+        "signature": signature and signature.to_dict(),
+    }
+    entry = None
+    if isinstance(program, HostObject):
+        header["target"] = program.target
+        sections = [Section(_HOST_PREFIX + name, body) for name, body in program.sections.items()]
+    else:
+        header |= {"target": _DSP, "machine": program.machine.to_dict()}
+        header["stack_bytes"] = program.stack_bytes
+        sections = _dsp_sections(program)
+        entry = program.symbols[signature.entry].value if signature else None
+    sections.append(Section(_HEADER, json.dumps(header, sort_keys=True).encode()))
+    return elf.write_elf([*sections, Section(_CHECKSUM, checksum(sections))], entry)
+
+
+def checksum(sections: Sequence[Section]) -> bytes:
+    value = 0
+    for part in sections:
+        value = zlib.crc32(f"{part.name} {part.address} {part.size}".encode(), value)
+        value = zlib.crc32(part.content, value)
+    return value.to_bytes(4, "little")
+
+
+def _dsp_sections(program: Object) -> list[Section]:
+    sections = [Section(TEXT, program.text, flags=Flags.ALLOC | Flags.EXECUTE)]
+    for name, part in program.segments.items():
+        kind, reserved = (Type.NOBITS, part.size) if name.endswith(".bss") else (Type.PROGBITS, 0)
+        flags = Flags.ALLOC | Flags.WRITE
+        sections.append(Section(name, part.content, kind, flags, part.address, reserved))
+    numbers = {part.name: number for number, part in enumerate(sections, start=1)}
+
+    used = {relocation.symbol.name: _UNDEFINED for relocation in program.relocations}
+    symbols = sorted({**program.symbols, **used, **program.symbols}.items(), key=_is_exported)
+    strings, table = elf.StringTable(), [bytes(elf.SYMBOL.size)]
+    for name, symbol in symbols:
+        kind_bits = {TEXT: 0 if name.startswith(".L") else _FUNCTION, "": 0}
+        info = symbol.exported * _GLOBAL | kind_bits.get(symbol.section, _DATA)
+        place = (symbol.value, symbol.size, info, 0, numbers.get(symbol.section, 0))
+        table.append(elf.SYMBOL.pack(strings.add(name), *place))
+    symtab = len(sections) + 1
+    first_exported = 1 + sum(not symbol.exported for _, symbol in symbols)
+    links = (symtab + 1, first_exported, elf.SYMBOL.size)
+    sections.append(Section(".symtab", b"".join(table), Type.SYMTAB, 0, 0, 0, *links))
+    sections.append(Section(".strtab", bytes(strings.content), Type.STRTAB))
+
+    indices = {name: index for index, (name, _) in enumerate(symbols, start=1)}
+    for name, number in numbers.items():
+        entries = b"".join(
+            elf.RELOCATION.pack(
+                sections[number - 1].address + entry.offset,
+                indices[entry.symbol.name] << 8 | _ABSOLUTE_32,
+                (entry.symbol.offset + (1 << 31)) % (1 << 32) - (1 << 31),
+            )
+            for entry in program.relocations
+            if entry.section == name
+        )
+        if entries:
+            links = (symtab, number, elf.RELOCATION.size)
+            sections.append(Section(".rela" + name, entries, Type.RELA, 0, 0, 0, *links))
+    alignments = bytes(symbol.alignment.bit_length() - 1 for _, symbol in symbols)
+    layers = np.array(program.bundle_layers, "<u4").tobytes()
+    return [*sections, Section(_ALIGNMENTS, alignments), Section(_LAYERS, layers)]
+
+
+def _is_exported(item: tuple[str, Definition]) -> bool:
+    return item[1].exported
+
+
+def load_object(path: PathLike) -> Object | HostObject:
+    return read_object(read_bytes(path, MAX_OBJECT_BYTES), str(path))
+
+
+def read_object(content: bytes, name: str = "object") -> Object | HostObject:
+    """Read and check an object. `name` stands for it in errors."""
+    if not content.startswith(elf.MAGIC):
+        raise FormatError(f"{name}: {_describe_foreign(content)}")
+    try:
+        return _read_sections(elf.read_elf(content))
+    except FormatError as error:
+        raise FormatError(f"{name}: not a usable rowcast object: {error}") from None
+    except (KeyError, IndexError, TypeError, ValueError, RecursionError, struct.error) as error:
+        raise FormatError(f"{name}: the object is damaged ({error!r}); compile it again") from None
+
+
+def _describe_foreign(content: bytes) -> str:
+    if not content:
+        return "the file is empty"
+    if content.startswith(b"version https://git-lfs"):
+        return "this is a Git LFS pointer, not an object; fetch the file with `git lfs pull`"
+    return "not a rowcast object; make one from a model with `rowcast compile MODEL -o FILE`"
+
+
+def _read_sections(sections: list[Section]) -> Object | HostObject:
+    named = {part.name: part for part in sections}
+    if _HEADER not in named:
+        raise FormatError(f"it has no {_HEADER} section")
+    header = json.loads(bytes(named[_HEADER].content))
+    if header["version"] != FORMAT_VERSION:
+        raise FormatError(
+            f"it has format version {header['version']!r}, but this rowcast reads version "
+            f"{FORMAT_VERSION}; upgrade rowcast, or compile the model again"
+        )
+    if named[_CHECKSUM].content != checksum([part for part in sections if part.name != _CHECKSUM]):
+        raise FormatError("its checksum is wrong, so the file is damaged; compile it again")
+    if header["target"] != _DSP:
+        own = {
+            name.removeprefix(_HOST_PREFIX): bytes(part.content)
+            for name, part in named.items()
+            if name.startswith(_HOST_PREFIX)
+        }
+        return HostObject(str(header["target"]), signature_from_dict(header["signature"]), own)
+
+    symbols = list(_read_symbols(sections, named))
+    program = Object(
+        machine_from_dict(header["machine"], "its machine"),
+        None if header["signature"] is None else signature_from_dict(header["signature"]),
+        bytes(named[TEXT].content),
+        tuple(np.frombuffer(named[_LAYERS].content, "<u4").tolist()),
+        {
+            name: Segment(part.address, part.size, part.content)
+            for name, part in named.items()
+            if name in DATA_SECTIONS
+        },
+        {name: symbol for name, symbol in symbols if symbol.section},
+        tuple(_read_relocations(sections, ["", *(name for name, _ in symbols)])),
+        header["stack_bytes"],
+    )
+    check_object(program)
+    return program
+
+
+def _read_symbols(
+    sections: list[Section], named: dict[str, Section]
+) -> Iterator[tuple[str, Definition]]:
+    strings = bytes(named[".strtab"].content)
+    entries = list(elf.SYMBOL.iter_unpack(named[".symtab"].content))[1:]
+    for entry, power in zip(entries, named[_ALIGNMENTS].content, strict=True):
+        name, value, size, info, _, number = entry
+        section = sections[number - 1].name if number else ""
+        exported = bool(info & _GLOBAL)
+        yield elf.string_at(strings, name), Definition(section, value, size, 1 << power, exported)
+
+
+def _read_relocations(sections: list[Section], names: list[str]) -> Iterator[Relocation]:
+    for table in sections:
+        if table.type == Type.RELA:
+            target = sections[table.info - 1]
+            for address, info, addend in elf.RELOCATION.iter_unpack(table.content):
+                symbol = Symbol(names[info >> 8], addend)
+                yield Relocation(target.name, address - target.address, symbol)
