@@ -10,7 +10,7 @@ from rowcast.dialects.dsp import OPS
 from rowcast.dialects.types import Array, DType, Shape, TensorType, element_dtype, from_mlir
 
 Op: TypeAlias = ir.Operation
-Value: TypeAlias = "ir.Value[Any]"
+Value: TypeAlias = ir.Value
 
 
 def type_of(value: Value) -> TensorType:

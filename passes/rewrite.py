@@ -17,8 +17,8 @@ from rowcast.dialects.read import Op, Value
 from rowcast.passes.cleanup import cse, dce, is_dead
 from rowcast.passes.manager import Pass
 
-Replacement: TypeAlias = "Tensor | Value | Sequence[Tensor | Value]"
-Rule: TypeAlias = Callable[[Op], "Replacement | None"]
+Replacement: TypeAlias = Tensor | Value | Sequence[Tensor | Value]
+Rule: TypeAlias = Callable[[Op], Replacement | None]
 
 MAX_SWEEPS = 64
 """Every rewrite is sound by itself, so stopping early costs speed and never correctness."""

@@ -19,7 +19,7 @@ from rowcast.intrinsics.errors import UnsupportedError
 FOLD_ELEMENTS = 1 << 16
 """Folding may always make this many elements, and beyond that twice what its operands store."""
 
-_VIEWS = frozenset({"transpose", "broadcast_in_dim", "slice", "reverse", "dynamic_slice", "iota"})
+_VIEWS = frozenset({"transpose", "broadcast_in_dim", "slice", "reverse", "dynamic_slice"})
 _UNBOUNDED = 1 << 62
 """Integers from here on stand for infinity, as the end of an ONNX slice does."""
 
@@ -70,6 +70,8 @@ def fold(
     if definition.is_elementwise:
         arrays = stored
         cost = np.broadcast(*stored).size
+    elif definition.name == "iota":
+        cost = result.shape[parameters["dimension"]]
     else:
         cost = max([result.size, *(array.size for array in arrays)])
     allowance = max(FOLD_ELEMENTS, 2 * sum(array.size for array in stored))

@@ -1,9 +1,18 @@
 """Passes on whole tensors, shared by every target."""
 
 from rowcast.passes.cleanup import CSE, DCE
+from rowcast.passes.graph.fold import FOLD
+from rowcast.passes.graph.layout import LAYOUT
+from rowcast.passes.graph.loops import LOOPS
+from rowcast.passes.graph.recurrence import HOIST_PRODUCTS
+from rowcast.passes.graph.siblings import MERGE_SIBLINGS
+from rowcast.passes.graph.simplify import SIMPLIFY
+from rowcast.passes.graph.weights import FOLD_WEIGHTS
 from rowcast.passes.manager import Pass
 from rowcast.passes.settings import Settings
 
 
 def graph_passes(settings: Settings) -> list[Pass]:
-    return [CSE, DCE]
+    """The passes between a front end and the choice of precision."""
+    passes = [DCE, CSE, FOLD, SIMPLIFY, LOOPS, HOIST_PRODUCTS, LAYOUT, FOLD_WEIGHTS]
+    return [*passes, MERGE_SIBLINGS] if settings.opt_level >= 2 else passes

@@ -1,0 +1,101 @@
+"""Questions that several graph passes ask about values."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rowcast.dialects import build, read
+from rowcast.dialects.attributes import compact
+from rowcast.dialects.build import Operand, Tensor
+from rowcast.dialects.read import Op, Value
+from rowcast.dialects.types import Shape
+
+PRODUCTS = ("dsp.dot_general", "dsp.convolution")
+REARRANGEMENTS = ("dsp.transpose", "dsp.reshape")
+
+
+def operands_of(op: Op) -> list[Tensor]:
+    return [Tensor.of(operand) for operand in op.operands]
+
+
+def splat_of(value: Value) -> float | None:
+    """The number that fills a constant."""
+    array = read.constant_of(value)
+    if array is None or compact(array).size != 1:
+        return None
+    number: float = array.flat[0].item()
+    return number
+
+
+def sole_producer(value: Value, *names: str) -> Op | None:
+    """The op that makes a value, if it is among `names` and the value has no other use."""
+    op = read.producer(value, *names)
+    return op if op is not None and read.has_one_use(value) else None
+
+
+def split_constant(op: Op) -> tuple[Value, Tensor] | None:
+    """The run-time operand and the constant one of a commutative op."""
+    for variable, other in (op.operands, reversed(list(op.operands))):
+        tensor = Tensor.of(other)
+        if tensor.array is not None:
+            return variable, tensor
+    return None
+
+
+def rebuilt(op: Op, *operands: Operand, **changes: object) -> Tensor:
+    """The same op on other operands, with some parameters changed."""
+    return build.emit(op.name, *operands, **(read.parameters(op) | changes))
+
+
+def varying_axes(value: Value) -> Shape:
+    """The axes along which a value's elements may differ."""
+    shape = read.shape_of(value)
+    array = read.constant_of(value)
+    if array is not None:
+        shape = compact(array).shape
+    elif broadcast := read.producer(value, "dsp.broadcast_in_dim"):
+        source = read.shape_of(broadcast.operands[0])
+        placed = dict(zip(read.attribute(broadcast, "dimensions"), source, strict=True))
+        shape = tuple(placed.get(axis, 1) for axis in range(len(shape)))
+    return tuple(axis for axis, extent in enumerate(shape) if extent > 1)
+
+
+def is_spread(value: Value) -> bool:
+    """Whether a value is a constant or a broadcast, which takes any layout at no cost."""
+    return read.producer(value, "dsp.constant", "dsp.broadcast_in_dim") is not None
+
+
+def unbroadcast(value: Value) -> Tensor:
+    """A value at its own rank, with one element along each axis that only repeats."""
+    tensor = Tensor.of(value)
+    if tensor.array is not None:
+        return build.constant(compact(tensor.array))
+    broadcast = read.producer(value, "dsp.broadcast_in_dim")
+    if broadcast is None:
+        return tensor
+    varying = varying_axes(value)
+    shape = [extent if axis in varying else 1 for axis, extent in enumerate(tensor.shape)]
+    order = inverse(read.attribute(broadcast, "dimensions"))
+    return build.transpose(broadcast.operands[0], order).reshape(shape)
+
+
+def inverse(permutation: Sequence[int]) -> Shape:
+    """The order that sorts distinct axes: of a permutation, the one that undoes it."""
+    return tuple(np.argsort(permutation).tolist())
+
+
+def reshape_groups(old: Shape, new: Shape) -> list[tuple[Shape, Shape]]:
+    """The smallest runs of old and new axes that hold the same elements. Unit axes are left out."""
+    sources = [axis for axis, extent in enumerate(old) if extent != 1]
+    targets = [axis for axis, extent in enumerate(new) if extent != 1]
+    groups = []
+    while sources:
+        left, right = [sources.pop(0)], [targets.pop(0)]
+        while excess := math.prod(old[i] for i in left) - math.prod(new[i] for i in right):
+            if excess > 0:
+                right.append(targets.pop(0))
+            else:
+                left.append(sources.pop(0))
+        groups.append((tuple(left), tuple(right)))
+    return groups

@@ -1,0 +1,286 @@
+"""Moves slices toward their sources, so that what is cut away is never made."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from rowcast.dialects import build, read
+from rowcast.dialects.build import Operand, Tensor
+from rowcast.dialects.dsp import ELEMENTWISE
+from rowcast.dialects.dsp.products import free_axes
+from rowcast.dialects.read import Op, Value
+from rowcast.dialects.types import Shape
+from rowcast.passes.graph.match import (
+    inverse,
+    operands_of,
+    rebuilt,
+    reshape_groups,
+    sole_producer,
+)
+from rowcast.passes.rewrite import Replacement, pattern
+
+
+def ranges_of(op: Op) -> list[range]:
+    """What a `dsp.slice` takes along each axis."""
+    found = read.parameters(op)
+    return list(map(range, found["starts"], found["limits"], found["strides"]))
+
+
+def whole(value: Value) -> list[range]:
+    return [range(extent) for extent in read.shape_of(value)]
+
+
+def cut(x: Operand, ranges: Sequence[range]) -> Tensor:
+    return build.as_tensor(x)[tuple(slice(part.start, part.stop, part.step) for part in ranges)]
+
+
+def _within(part: range, start: int, stop: int) -> range:
+    """The indices of `part` from start to stop, counted from start."""
+    first, last = (len(range(part.start, bound, part.step)) for bound in (start, stop))
+    inside = part[first:last]
+    return range(inside.start - start, inside.stop - start, part.step) if inside else range(0)
+
+
+def _only_sliced(value: Value) -> bool:
+    """Whether slices are a value's only users, and together take no more than it holds."""
+    readers = read.users(value)
+    if any(reader.name != "dsp.slice" for reader in readers):
+        return False
+    return sum(read.type_of(reader.result).size for reader in readers) <= read.type_of(value).size
+
+
+@pattern("dsp.slice")
+def slice_of_view(op: Op) -> Replacement | None:
+    """A slice joins a slice before it, and goes in front of a transpose or a broadcast."""
+    source, ranges = op.operands[0], ranges_of(op)
+    if ranges == whole(source):
+        return source
+    inner = read.producer(source, "dsp.slice", "dsp.transpose", "dsp.broadcast_in_dim")
+    if inner is None:
+        return None
+    x = Tensor.of(inner.operands[0])
+    if inner.name == "dsp.slice":
+        pairs = zip(ranges_of(inner), ranges, strict=True)
+        return cut(x, [first[part.start : part.stop : part.step] for first, part in pairs])
+    if inner.name == "dsp.transpose":
+        order = inverse(read.attribute(inner, "permutation"))
+        return rebuilt(inner, cut(x, [ranges[axis] for axis in order]))
+    placed = zip(read.attribute(inner, "dimensions"), x.shape, strict=True)
+    part = cut(x, [ranges[axis] if extent > 1 else range(1) for axis, extent in placed])
+    return rebuilt(inner, part, shape=read.shape_of(op.result))
+
+
+def _as_box(ranges: Sequence[range], extents: Shape, other: Shape) -> list[range] | None:
+    """The same contiguous elements, as a box of another shape."""
+    first, last = (int(np.ravel_multi_index([r[i] for r in ranges], extents)) for i in (0, -1))
+    corners = zip(np.unravel_index(first, other), np.unravel_index(last, other), strict=True)
+    box = [range(low, high + 1) for low, high in corners]
+    count = last - first + 1
+    return box if math.prod(map(len, ranges)) == count == math.prod(map(len, box)) else None
+
+
+@pattern("dsp.slice")
+def slice_of_reshape(op: Op) -> Replacement | None:
+    """A slice goes in front of a reshape when it is also a box of the reshape's source."""
+    inner = read.producer(op.operands[0], "dsp.reshape")
+    if inner is None:
+        return None
+    source, ranges = inner.operands[0], ranges_of(op)
+    before, after, moved = read.shape_of(source), read.shape_of(inner.result), whole(source)
+    for old, new in reshape_groups(before, after):
+        box: list[range] | None = [ranges[axis] for axis in new]
+        if box and len(old + new) > 2:
+            box = _as_box(box, tuple(after[i] for i in new), tuple(before[i] for i in old))
+        if box is None:
+            return None
+        for axis, part in zip(old, box, strict=True):
+            moved[axis] = part
+    return cut(source, moved).reshape(read.shape_of(op.result))
+
+
+@pattern("dsp.slice")
+def slice_of_concatenation(op: Op) -> Replacement | None:
+    """concatenate(a, b)[i:j] reads a and b themselves."""
+    inner = read.producer(op.operands[0], "dsp.concatenate")
+    if inner is None:
+        return None
+    axis, ranges = read.attribute(inner, "dimension"), ranges_of(op)
+    pieces, start = [], 0
+    for part in operands_of(inner):
+        inside = _within(ranges[axis], start, start + part.shape[axis])
+        start += part.shape[axis]
+        if inside:
+            pieces.append((part, [*ranges[:axis], inside, *ranges[axis + 1 :]]))
+    if len(pieces) > 1 and not _only_sliced(inner.result):
+        return None
+    return build.concatenate([cut(part, box) for part, box in pieces], axis)
+
+
+@pattern("dsp.slice")
+def slice_of_pad(op: Op) -> Replacement | None:
+    """pad(x)[i:j] pads a slice of x by what is left."""
+    inner = read.producer(op.operands[0], "dsp.pad")
+    if inner is None or any(read.attribute(inner, "interior")):
+        return None
+    (x, fill), shape = operands_of(inner), read.shape_of(op.result)
+    ranges, edges = ranges_of(op), read.attribute(inner, "low")
+    box = [_within(r, edge, edge + n) for r, edge, n in zip(ranges, edges, x.shape, strict=True)]
+    if not all(box):
+        return build.broadcast_to(fill, shape)
+    if tuple(map(len, box)) != shape and not read.has_one_use(inner.result):
+        return None
+    low = [
+        len(range(part.start, edge, part.step)) for part, edge in zip(ranges, edges, strict=True)
+    ]
+    high = [n - before - len(part) for n, before, part in zip(shape, low, box, strict=True)]
+    return build.pad(cut(x, box), low, high, fill)
+
+
+@pattern("dsp.slice")
+def slice_of_elementwise(op: Op) -> Replacement | None:
+    """f(x)[i:j] = f(x[i:j]), if nothing else reads f(x)."""
+    inner = sole_producer(op.operands[0], *ELEMENTWISE)
+    if inner is None:
+        return None
+    return rebuilt(inner, *(cut(operand, ranges_of(op)) for operand in inner.operands))
+
+
+@pattern("dsp.slice")
+def slice_of_dot(op: Op) -> Replacement | None:
+    """(a @ b)[i:j] = a[i:j] @ b, if nothing else reads the product."""
+    inner = sole_producer(op.operands[0], "dsp.dot_general")
+    if inner is None:
+        return None
+    found, ranges = read.parameters(inner), ranges_of(op)
+    batch = len(found["lhs_batching"])
+    rest, parts = iter(ranges[batch:]), []
+    for operand, side in zip(inner.operands, ("lhs", "rhs"), strict=True):
+        box, batching = whole(operand), found[f"{side}_batching"]
+        for axis, part in zip(batching, ranges[:batch], strict=True):
+            box[axis] = part
+        for axis in free_axes(len(box), batching, found[f"{side}_contracting"]):
+            box[axis] = next(rest)
+        parts.append(cut(operand, box))
+    return rebuilt(inner, *parts)
+
+
+@pattern("dsp.slice")
+def slice_of_convolution(op: Op) -> Replacement | None:
+    """Cutting a convolution's edges, as causal layers do, is padding it less."""
+    inner = sole_producer(op.operands[0], "dsp.convolution")
+    if inner is None:
+        return None
+    (x, w), found = operands_of(inner), read.parameters(inner)
+    batch, *spatial, features = ranges_of(op)
+    if found["groups"] > 1 and len(features) < w.shape[-1]:
+        return None
+    strides, low, high = [], [], []
+    for axis, part in enumerate(spatial):
+        stride, edge, extent = found["strides"][axis], found["low"][axis], x.shape[axis + 1]
+        first = part[0] * stride - edge
+        end = part[-1] * stride - edge + (w.shape[axis] - 1) * found["dilations"][axis] + 1
+        if first >= extent or end <= 0:
+            return None
+        strides.append(stride * part.step)
+        low.append(-first)
+        high.append(max(end - extent, 0) if extent - end < strides[-1] else end - extent)
+    x = build.slice_axis(x, 0, batch.start, batch.stop, batch.step)
+    w = build.slice_axis(w, -1, features.start, features.stop, features.step)
+    return build.convolution(x, w, **(found | {"strides": strides, "low": low, "high": high}))
+
+
+def leaves_of(op: Op) -> list[Value]:
+    """The parts of a tree of concatenations along one axis, down to those with other uses."""
+    axis, leaves, pending = read.attribute(op, "dimension"), [], list(op.operands)[::-1]
+    while pending:
+        value = pending.pop()
+        inner = sole_producer(value, "dsp.concatenate")
+        if inner is not None and read.attribute(inner, "dimension") == axis:
+            pending += list(inner.operands)[::-1]
+        else:
+            leaves.append(value)
+    return leaves
+
+
+def is_root(op: Op) -> bool:
+    """Whether a concatenation is not a branch of a larger one."""
+    readers = read.users(op.result)
+    if len(readers) != 1 or readers[0].name != "dsp.concatenate":
+        return True
+    return bool(read.attribute(readers[0], "dimension") != read.attribute(op, "dimension"))
+
+
+@pattern("dsp.concatenate")
+def rejoin_slices(op: Op) -> Replacement | None:
+    """concatenate(x[i:j], x[j:k]) = x[i:k]."""
+    if not is_root(op):
+        return None
+    axis, leaves = read.attribute(op, "dimension"), leaves_of(op)
+    pieces: list[tuple[Value, list[range]]] = []
+    for leaf in leaves:
+        inner = read.producer(leaf, "dsp.slice")
+        source, box = (
+            (leaf, whole(leaf)) if inner is None else (inner.operands[0], ranges_of(inner))
+        )
+        if pieces and pieces[-1][0] == source:
+            joined = _joined(pieces[-1][1], box, axis)
+            if joined is not None:
+                pieces[-1] = source, joined
+                continue
+        pieces.append((source, box))
+    if len(pieces) == len(leaves):
+        return None
+    return build.concatenate([cut(source, box) for source, box in pieces], axis)
+
+
+def _joined(first: list[range], second: list[range], axis: int) -> list[range] | None:
+    if first[:axis] + first[axis + 1 :] != second[:axis] + second[axis + 1 :]:
+        return None
+    both = range(first[axis][0], second[axis][-1] + 1)
+    count = len(first[axis])
+    if both[:count] != first[axis] or both[count:] != second[axis]:
+        return None
+    return [*first[:axis], both, *first[axis + 1 :]]
+
+
+@pattern("dsp.pad")
+def crop_before_padding(op: Op) -> Replacement | None:
+    """Negative padding is a slice."""
+    (x, fill), found = operands_of(op), read.parameters(op)
+    low, high = found["low"], found["high"]
+    if not any(low + high + found["interior"]):
+        return x
+    if any(found["interior"]) or min(low + high) >= 0:
+        return None
+    box = [range(max(-a, 0), n + min(b, 0)) for a, b, n in zip(low, high, x.shape, strict=True)]
+    if not all(box):
+        return build.broadcast_to(fill, read.shape_of(op.result))
+    return build.pad(cut(x, box), [max(a, 0) for a in low], [max(b, 0) for b in high], fill)
+
+
+@pattern("dsp.pad")
+def pad_twice(op: Op) -> Replacement | None:
+    """Two paddings with one fill add up."""
+    inner = sole_producer(op.operands[0], "dsp.pad")
+    if inner is None or inner.operands[1] != op.operands[1]:
+        return None
+    first, second = read.parameters(inner), read.parameters(op)
+    if any(second["interior"]) or min(first["low"] + first["high"], default=0) < 0:
+        return None
+    low, high = (np.add(first[edge], second[edge]).tolist() for edge in ("low", "high"))
+    return rebuilt(inner, *inner.operands, low=low, high=high)
+
+
+PATTERNS = (
+    slice_of_view,
+    slice_of_reshape,
+    slice_of_concatenation,
+    slice_of_pad,
+    slice_of_elementwise,
+    slice_of_dot,
+    slice_of_convolution,
+    rejoin_slices,
+    crop_before_padding,
+    pad_twice,
+)

@@ -1,0 +1,122 @@
+"""Folds what surrounds a product into it: scales into weights, padding into convolutions.
+
+Batch normalisation arrives as constant sums and multiplications. These rules turn any run of
+them after a product into new weights and one bias.
+"""
+
+import numpy as np
+
+from rowcast.dialects import build, read
+from rowcast.dialects.attributes import compact
+from rowcast.dialects.build import Tensor
+from rowcast.dialects.dsp.products import free_axes
+from rowcast.dialects.read import Op, Value
+from rowcast.dialects.types import F32, Array
+from rowcast.passes.graph import simplify
+from rowcast.passes.graph.match import (
+    PRODUCTS,
+    operands_of,
+    rebuilt,
+    sole_producer,
+    splat_of,
+    split_constant,
+)
+from rowcast.passes.rewrite import Replacement, pattern, pattern_pass
+
+
+def weight_axes(product: Op, side: int) -> dict[int, int]:
+    """For each axis of a product's result that one operand runs along, the operand's axis."""
+    rank, result_rank = (
+        len(read.shape_of(product.operands[side])),
+        len(read.shape_of(product.result)),
+    )
+    if product.name == "dsp.convolution":
+        return {rank - 1: rank - 1} if side else {0: 0}
+    name = ("lhs", "rhs")[side]
+    batching = read.attribute(product, f"{name}_batching")
+    free = free_axes(rank, batching, read.attribute(product, f"{name}_contracting"))
+    first = result_rank - len(free) if side else len(batching)
+    return dict(enumerate(batching)) | dict(enumerate(free, first))
+
+
+def _scaled(value: Value, scale: Array) -> Tensor | None:
+    """A product times a constant, as the product with other weights."""
+    product = sole_producer(value, *PRODUCTS)
+    if product is None:
+        return None
+    operands, stored = operands_of(product), compact(scale)
+    varying = [axis for axis, extent in enumerate(stored.shape) if extent > 1]
+    for side, weights in enumerate(operands):
+        places = weight_axes(product, side)
+        if weights.array is None or weights.dtype != F32 or not set(varying) <= places.keys():
+            continue
+        if sole_producer(product.operands[side], "dsp.constant") is None:
+            continue
+        factor = build.broadcast_in_dim(
+            stored.squeeze(), weights.shape, [places[i] for i in varying]
+        )
+        if splat_of(product.operands[side]) is None and _is_finite(folded := weights * factor):
+            operands[side] = folded
+            with build.layer(read.layer_of(product)):
+                return rebuilt(product, *operands)
+    return None
+
+
+def _is_finite(tensor: Tensor) -> bool:
+    return tensor.array is not None and bool(np.isfinite(compact(tensor.array)).all())
+
+
+def _biased(value: Value, other: Tensor) -> tuple[Value, Tensor] | None:
+    """The product and the bias of `product + bias`, if the bias joins `other` without growing."""
+    total = sole_producer(value, "dsp.add")
+    terms = total and split_constant(total)
+    if not terms or read.producer(terms[0], *PRODUCTS) is None or other.dtype != F32:
+        return None
+    stored = [compact(x.array) for x in (terms[1], other) if x.array is not None]
+    is_small = np.broadcast(*stored).size == max(array.size for array in stored)
+    return terms if is_small and _is_finite(terms[1]) and _is_finite(other) else None
+
+
+@pattern("dsp.multiply")
+def scale_into_weights(op: Op) -> Replacement | None:
+    """(x @ w + b) * c = x @ (w * c) + b * c."""
+    factors = split_constant(op)
+    if factors is None or factors[1].array is None:
+        return None
+    value, scale = factors
+    biased = _biased(value, scale)
+    product = _scaled(value if biased is None else biased[0], factors[1].array)
+    return product if product is None or biased is None else product + biased[1] * scale
+
+
+@pattern("dsp.add")
+def merge_biases(op: Op) -> Replacement | None:
+    """(x @ w + b) + c = x @ w + (b + c)."""
+    terms = split_constant(op)
+    biased = terms and _biased(*terms)
+    return build.add(biased[0], biased[1] + terms[1]) if terms and biased else None
+
+
+@pattern("dsp.convolution")
+def pad_into_convolution(op: Op) -> Replacement | None:
+    """Zeros around a convolution's input are its own padding."""
+    padding = read.producer(op.operands[0], "dsp.pad")
+    if padding is None or splat_of(padding.operands[1]) != 0:
+        return None
+    outer, found = read.parameters(padding), read.parameters(op)
+    edges = {edge: np.maximum(outer[edge][1:-1], 0) for edge in ("low", "high")}
+    if not any(widths.any() for widths in edges.values()):
+        return None
+    low, high = (np.subtract(outer[edge], np.pad(edges[edge], 1)) for edge in ("low", "high"))
+    source = Tensor.of(padding.operands[0])
+    if min(*low, *high) < 0:
+        return None
+    rest = build.pad(source, low.tolist(), high.tolist(), 0, outer["interior"])
+    return rebuilt(op, rest, op.operands[1], **{edge: found[edge] + edges[edge] for edge in edges})
+
+
+FOLD_WEIGHTS = pattern_pass(
+    "fold-weights",
+    "Fold batch norms, scales and padding into the products beside them.",
+    (*simplify.PATTERNS, scale_into_weights, merge_biases, pad_into_convolution),
+)

@@ -1,0 +1,31 @@
+"""Runs graph passes in tests."""
+
+from collections import Counter
+
+import numpy as np
+
+from rowcast.dialects import read
+from rowcast.dialects.evaluate import evaluate
+from rowcast.intrinsics.machine import load_machine
+from rowcast.passes.graph import graph_passes
+from rowcast.passes.manager import PassRunner
+from rowcast.passes.settings import Settings
+
+SETTINGS = Settings(load_machine("dsp2048"))
+
+
+def optimise(module, inputs, passes=None, tolerance=1e-4):
+    """Run passes, and require that none of them changes the outputs."""
+    expected = evaluate(module, inputs)
+
+    def compare(name, changed):
+        for output, array in evaluate(changed, inputs).items():
+            bound = tolerance * max(1, np.abs(expected[output].astype(float)).max(initial=0))
+            np.testing.assert_allclose(array, expected[output], 0, bound, err_msg=f"after {name}")
+
+    PassRunner(SETTINGS, observer=compare).run(module, passes or graph_passes(SETTINGS))
+    return module
+
+
+def op_counts(root):
+    return Counter(op.name.removeprefix("dsp.") for op in read.walk(root))
