@@ -148,6 +148,8 @@ class Meaning:
         following = builder.add(place, INDEX(1))
         place.add_incoming(INDEX(size), before)
         place.add_incoming(following, loop)
-        builder.cbranch(builder.icmp_unsigned("<", following, INDEX(size + index.count)), loop, after)
+        builder.cbranch(
+            builder.icmp_unsigned("<", following, INDEX(size + index.count)), loop, after
+        )
         builder.position_at_end(after)
         return Value(builder.load(results, typ=index.ir.type, align=1), table.element)

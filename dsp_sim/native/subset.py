@@ -192,7 +192,10 @@ class _Body:
                 symbol = COMPARISONS[type(operator)]
                 return self.builder.icmp_signed(symbol, self.number(left), self.number(right))
             case ast.Compare(left, [operator, *operators], [right, *rest]):
-                halves = [ast.Compare(left, [operator], [right]), ast.Compare(right, operators, rest)]
+                halves = [
+                    ast.Compare(left, [operator], [right]),
+                    ast.Compare(right, operators, rest),
+                ]
                 return self.truth(ast.BoolOp(ast.And(), list(halves)))
             case ast.BoolOp(operator, [first, *rest]):
                 others = ast.BoolOp(operator, rest) if len(rest) > 1 else rest[0]

@@ -1,0 +1,67 @@
+"""The directives that make data."""
+
+from dataclasses import dataclass, field
+
+from rowcast.intrinsics.assembler.expressions import Scope, evaluate, float_bits, integer, string
+from rowcast.intrinsics.assembly import Datum, Symbol
+from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.machine import DRAM_BYTES
+
+_INTEGERS = {".byte": 1, ".half": 2, ".word": 4}
+_FLOATS = {".float": ("f", 4), ".float16": ("e", 2)}
+DATA_DIRECTIVES = (*_INTEGERS, *_FLOATS, ".zero", ".ascii")
+
+
+@dataclass
+class DatumBuilder:
+    """What follows a label in a data section, up to the next label."""
+
+    name: str
+    section: str
+    alignment: int
+    size: int = 0
+    content: bytearray = field(default_factory=bytearray)
+    """Zeros at the end are left out."""
+    pointers: list[tuple[int, Symbol]] = field(default_factory=list)
+
+    def add(self, directive: str, argument: str, scope: Scope) -> None:
+        if directive == ".zero":
+            self.size += integer(argument, scope, 0, DRAM_BYTES - self.size)
+        elif self.section.endswith(".bss"):
+            raise FormatError(f"{self.section} holds only .zero")
+        elif directive == ".ascii":
+            self._append(string(argument).encode(errors="replace"))
+        elif directive in _FLOATS:
+            code, width = _FLOATS[directive]
+            self._append(float_bits(_number(argument, scope), code).to_bytes(width, "little"))
+        elif directive == ".word" and isinstance(symbol := evaluate(argument, scope), Symbol):
+            self.pointers.append((self.size, symbol))
+            self._append(bytes(4))
+        else:
+            width = _INTEGERS[directive]
+            span = 1 << 8 * width
+            value = integer(argument, scope, -span // 2, span - 1)
+            self._append((value % span).to_bytes(width, "little"))
+
+    def pad_to(self, alignment: int) -> None:
+        self.alignment = max(self.alignment, alignment)
+        self.size += -self.size % alignment
+
+    def finish(self) -> Datum:
+        content = memoryview(self.content) if self.content else None
+        pointers = tuple(self.pointers)
+        return Datum(self.name, self.section, self.size, self.alignment, content, pointers)
+
+    def _append(self, content: bytes) -> None:
+        self.content += bytes(self.size - len(self.content))
+        self.content += content
+        self.size = len(self.content)
+
+
+def _number(text: str, scope: Scope) -> float:
+    if text.lstrip("+-") in ("inf", "nan") and len(text) <= len("-inf"):
+        return float(text)
+    value = evaluate(text, scope)
+    if not isinstance(value, int | float):
+        raise FormatError(f"expected a number, not '{text}'")
+    return value
