@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rowcast.api import compile
     from rowcast.options import OptionError
     from rowcast.program import Program, Result, load
+    from rowcast.training import train
 
 __version__ = "0.1.0"
 
@@ -33,6 +34,7 @@ __all__ = [
     "UnsupportedError",
     "compile",
     "load",
+    "train",
 ]
 
 # These load on first use, so that running an object imports neither MLIR, ONNX nor TensorFlow.
@@ -42,6 +44,7 @@ _HOMES = {
     "Result": "program",
     "compile": "api",
     "load": "program",
+    "train": "training",
 }
 
 

@@ -3,64 +3,93 @@
 The branches that a compilation does not take are not imported: start-up time counts.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
 from mlir import ir
 
 from rowcast.frontends import Format, ImportRequest, detect_format, import_model
-from rowcast.options import Options
+from rowcast.options import OptionError, Options
+from rowcast.passes.dumps import module_text
 from rowcast.passes.graph import graph_passes
-from rowcast.passes.manager import PassRunner
+from rowcast.passes.manager import Pass
 from rowcast.program import DspProgram, Program
-from rowcast.stages import watching
+from rowcast.stages import Stages, watching
 
 
 def build(model: Path, options: Options) -> Program:
     """From a model's file to a program."""
-    with watching(options) as runner:
-        with runner.timed("import"):
-            module = import_graph(model, options, runner)
-        return _compile(module, options, runner)
+    with watching(options) as stages:
+        module = _import(model, options, stages)
+        _optimise(module, options, stages)
+        return _generate(module, options, stages)
 
 
-def compile_module(module: ir.Module, options: Options) -> Program:
-    """From a module in the `dsp` dialect, which is used up, to a program."""
-    with watching(options) as runner:
-        return _compile(module, options, runner)
+def compile_module(module: ir.Module, options: Options, first: Sequence[Pass] = ()) -> Program:
+    """From a module in the `dsp` dialect, which is used up. `first` runs before the usual passes."""
+    with watching(options) as stages:
+        stages.record("import", module)
+        stages.run(module, first)
+        _optimise(module, options, stages)
+        return _generate(module, options, stages)
 
 
-def _compile(module: ir.Module, options: Options, runner: PassRunner) -> Program:
-    runner.record("import", module)
-    runner.run(module, graph_passes(runner.settings))
-    if not options.is_dsp:
-        from rowcast.targets import compile_for_host
+def emit(model: Path, options: Options, suffix: str) -> str:
+    """The model as text: `.mlir` after the graph passes, or the code as `.ll`, `.s` or `.cl`."""
+    with watching(options) as stages:
+        module = _import(model, options, stages)
+        _optimise(module, options, stages)
+        if suffix == ".mlir":
+            return module_text(module)
+        _generate(module, options, stages)
+    if suffix not in stages.listings:
+        raise OptionError(f"--target {options.target} has no {suffix} form to emit")
+    return stages.listings[suffix]()
 
-        return compile_for_host(module, options, runner)
-    from rowcast.dsp_target import compile_for_dsp
 
-    return DspProgram(compile_for_dsp(module, options, runner))
+def _import(model: Path, options: Options, stages: Stages) -> ir.Module:
+    with stages.timed("import"):
+        module = import_graph(model, options)
+    if stages.is_watched and detect_format(model)[0] is Format.NNL:
+        from rowcast.frontends.nnl import render_tables
+
+        stages.record_text("tables", ".txt", render_tables(model, _request(options)))
+    stages.record("import", module)
+    return module
 
 
-def import_graph(model: Path, options: Options, runner: PassRunner | None = None) -> ir.Module:
+def _optimise(module: ir.Module, options: Options, stages: Stages) -> None:
+    stages.run(module, graph_passes(stages.settings))
+
+
+def _generate(module: ir.Module, options: Options, stages: Stages) -> Program:
+    if options.is_dsp:
+        from rowcast.dsp_target import compile_for_dsp
+
+        return DspProgram(compile_for_dsp(module, options, stages))
+    from rowcast.targets import compile_for_host
+
+    return compile_for_host(module, options, stages)
+
+
+def import_graph(model: Path, options: Options) -> ir.Module:
     """The model in the `dsp` dialect, before any pass."""
-    request = ImportRequest(
+    return import_model(model, _request(options))
+
+
+def _request(options: Options) -> ImportRequest:
+    constants = options.constants
+    if options.weights is not None:
+        from rowcast.training.weights import load_weights
+
+        constants = {**load_weights(options.weights), **constants}
+    return ImportRequest(
         shapes={name: tuple(map(int, shape)) for name, shape in options.shapes.items()},
         dims=options.dims,
-        constants=options.constants,
+        constants=constants,
         inputs=options.inputs,
         outputs=options.outputs,
         state=options.state,
         signature=options.signature,
         note=options.note,
     )
-    if options.weights is not None:
-        from rowcast.training.weights import load_weights
-
-        request = replace(request, constants={**load_weights(options.weights), **options.constants})
-    module = import_model(model, request)
-    if runner and options.dump_ir is not None and detect_format(model)[0] is Format.NNL:
-        from rowcast.frontends.nnl import render_tables
-
-        runner.record_text("tables", ".txt", render_tables(model, request))
-    return module

@@ -1,7 +1,7 @@
 """Sets up the running of passes as the options ask: settings, dumps, timing and progress."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from rowcast.intrinsics.machine import load_machine
@@ -24,7 +24,9 @@ def settings_of(options: Options) -> Settings:
     )
 
 
-class _RunnerWithProgress(PassRunner):
+class Stages(PassRunner):
+    """The runner of one compilation."""
+
     def __init__(self, options: Options) -> None:
         super().__init__(
             settings_of(options),
@@ -34,6 +36,13 @@ class _RunnerWithProgress(PassRunner):
         )
         self.status = StatusLine()
         self._prints_ir = bool(options.print_ir_after or options.print_ir_after_change)
+        self.is_watched = self._prints_ir or options.dump_ir is not None
+        self.listings: dict[str, Callable[[], str]] = {}
+        """By suffix, what gives the latest text in that language."""
+
+    def record_text(self, name: str, suffix: str, text: str) -> None:
+        self.listings[suffix] = lambda: text
+        super().record_text(name, suffix, text)
 
     def timed(self, name: str) -> AbstractContextManager[None]:  # type: ignore[override]
         if not self._prints_ir:
@@ -42,16 +51,15 @@ class _RunnerWithProgress(PassRunner):
 
 
 @contextmanager
-def watching(options: Options) -> Iterator[PassRunner]:
-    """The runner of one compilation."""
-    runner = _RunnerWithProgress(options)
+def watching(options: Options) -> Iterator[Stages]:
+    stages = Stages(options)
     try:
-        yield runner
+        yield stages
     finally:
-        runner.status.clear()
-    ran = dict(runner.timings)
+        stages.status.clear()
+    ran = dict(stages.timings)
     for name in options.print_ir_after:
         if name not in ran:
             options.note(f"no pass named {name!r} ran; these did: {', '.join(ran)}")
     if options.time_passes:
-        print(runner.timing_report(), file=sys.stderr)
+        print(stages.timing_report(), file=sys.stderr)

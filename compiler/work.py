@@ -11,7 +11,7 @@ from mlir import ir
 
 from rowcast.dialects import read
 from rowcast.dialects.attributes import compact
-from rowcast.reports.roofline import LayerWork
+from rowcast.reports.metadata import Product
 
 
 def describe_work(module: ir.Module) -> dict[str, Any]:
@@ -20,12 +20,12 @@ def describe_work(module: ir.Module) -> dict[str, Any]:
     return {"products": [list(product) for product in products], "weight_bytes": _weights(module)}
 
 
-def _products(block: ir.Block, times: int, always: bool) -> Iterator[LayerWork]:
+def _products(block: ir.Block, times: int, always: bool) -> Iterator[Product]:
     """A `while` counts as one trip, as its true count is not known until it runs."""
     for op in read.ops_in(block):
         if op.name in ("dsp.dot_general", "dsp.convolution"):
             macs = times * read.type_of(op.result).size * _depth(op)
-            yield LayerWork(read.layer_of(op), macs, read.dtype_of(op.operands[0]).itemsize, always)
+            yield Product(read.layer_of(op), macs, read.dtype_of(op.operands[0]).itemsize, always)
         elif op.name == "scf.for":
             yield from _products(read.body_of(op), times * read.trip_count(op), always)
         else:

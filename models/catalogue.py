@@ -26,6 +26,8 @@ EXAMPLES = {
     "recommender-dlrm": Example(recommenders.dlrm),
 }
 
+NNL_EXAMPLES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.nnl"))}
+
 
 def save_example(name: str, folder: Path) -> Path:
     """Write an example as NAME.onnx in a folder, and return its path."""

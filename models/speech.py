@@ -29,7 +29,7 @@ def dense_keyword_spotter() -> onnx.ModelProto:
 
 
 def denoiser() -> onnx.ModelProto:
-    """A streaming GRU that masks one spectrum a call. Compile with --state memory=next_memory."""
+    """A streaming GRU that masks one spectrum a call."""
     net, bins, width = Network("denoiser"), 129, 96
     spectrum = net.input("spectrum", (1, bins))
     memory = net.input("memory", (1, 1, width))

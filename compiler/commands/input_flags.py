@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 
 from rowcast.intrinsics.errors import InputError
 from rowcast.intrinsics.signature import Port
+from rowcast.program import Tensors
 from rowcast.tensor_files import read_tensor, read_tensors
-
-Tensors = dict[str, NDArray[Any]]
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:

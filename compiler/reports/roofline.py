@@ -1,17 +1,6 @@
 """The fewest cycles that a model could take on a machine."""
 
-from typing import NamedTuple
-
 from rowcast.intrinsics.machine import Machine
-
-
-class LayerWork(NamedTuple):
-    """One product or convolution of a model."""
-
-    layer: str
-    macs: int
-    element_bytes: int
-    always_runs: bool
 
 
 def roofline_cycles(

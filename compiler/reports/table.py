@@ -16,6 +16,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def percent(share: float | None) -> str:
+    return "" if share is None else f"{share:.1%}"
+
+
 def format_table(header: Sequence[str], rows: Rows) -> str:
     """Columns parted by two spaces, with numbers set to the right."""
     cells = [list(header), *([_cell(value) for value in row] for row in rows)]

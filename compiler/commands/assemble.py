@@ -1,0 +1,42 @@
+"""Assemble files of DSP assembly, and link them and any objects into one object."""
+
+import argparse
+from pathlib import Path
+
+from rowcast.commands.output import check_output, object_path
+from rowcast.intrinsics.assembler import assemble_file
+from rowcast.intrinsics.assembly import Unit
+from rowcast.intrinsics.disassembler import lift
+from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.files import write_file
+from rowcast.intrinsics.linker import link, link_part
+from rowcast.intrinsics.machine import Machine, load_machine
+from rowcast.intrinsics.object_file import load_object
+from rowcast.intrinsics.objects import Object
+from rowcast.options import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", type=Path, metavar="FILE", help="assembly, or an object (.o)")
+    add("-o", "--output", type=Path, metavar="FILE", help="named after the first file by default")
+    add("-c", dest="part", action="store_true", help="leave symbols undefined, to link later")
+    add("--target", default=Options.target, help="a machine's name or file; dsp2048 by default")
+
+
+def run(args: argparse.Namespace) -> int:
+    path = object_path(args.output, args.files[0])
+    check_output(path, *args.files)
+    machine = load_machine(args.target)
+    units = [_read_unit(file, machine) for file in args.files]
+    write_file(path, (link_part if args.part else link)(units, machine).to_bytes())
+    return 0
+
+
+def _read_unit(path: Path, machine: Machine) -> Unit:
+    if path.suffix.lower() != ".o":
+        return assemble_file(path, machine)
+    part = load_object(path)
+    if not isinstance(part, Object) or part.machine != machine:
+        raise FormatError(f"{path} is not for {machine.name}; pass the --target it was made for")
+    return lift(part, str(path))

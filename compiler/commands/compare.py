@@ -1,0 +1,84 @@
+"""Build a model with the compiler and with the handwritten library, run both, and compare them.
+
+The exit status is 1 if their outputs disagree.
+"""
+
+import argparse
+import json
+import sys
+from dataclasses import replace
+
+import numpy as np
+
+from rowcast.commands.input_flags import add_input_arguments, read_frames
+from rowcast.commands.measuring import add_format_arguments, compile_for_dsp, measure
+from rowcast.commands.model_flags import add_model_arguments, read_options
+from rowcast.options import OptionError, Options
+from rowcast.program import Tensors
+from rowcast.reports.comparison import Comparison
+from rowcast.reports.table import printable
+
+_FP32_TOLERANCE, _NARROW_TOLERANCE = 2e-4, 2e-2
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_format_arguments(parser)
+    parser.add_argument(
+        "--tolerance",
+        type=float,
+        metavar="T",
+        help="how far the outputs may differ, as a share of their largest magnitude; "
+        f"by default {_FP32_TOLERANCE} in fp32, and otherwise {_NARROW_TOLERANCE}",
+    )
+    add_input_arguments(parser)
+    add_model_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = read_options(args)
+    if options.library:
+        raise OptionError("compare builds both with and without --library; leave it out")
+    compiled = compile_for_dsp(args.model, options)
+    inputs = read_frames(args, compiled.signature.inputs)[0]
+    our_outputs, ours = measure(compiled, inputs)
+    their_outputs, theirs = measure(compile_for_dsp(args.model, _baseline(options)), inputs)
+
+    tolerance = _default_tolerance(options) if args.tolerance is None else args.tolerance
+    differing = differing_outputs(our_outputs, their_outputs, tolerance)
+    comparison = Comparison(library=theirs, compiled=ours)
+    if args.json:
+        print(json.dumps(comparison.to_dict() | {"outputs_agree": not differing}, indent=2))
+    elif args.csv:
+        print(comparison.to_csv(), end="")
+    else:
+        print(comparison.to_table())
+    for name in differing:
+        print(f"the two builds disagree on {printable(name)}, beyond {tolerance}", file=sys.stderr)
+    return 1 if differing else 0
+
+
+def differing_outputs(ours: Tensors, theirs: Tensors, tolerance: float) -> list[str]:
+    """Floats may differ by `tolerance` of their largest magnitude, and integers not at all."""
+
+    def agree(name: str) -> bool:
+        want = theirs[name]
+        if want.dtype.kind not in "fc":
+            return np.array_equal(ours[name], want)
+        allowed = tolerance * float(np.abs(want[np.isfinite(want)]).max(initial=1e-3))
+        return np.allclose(ours[name], want, rtol=0, atol=allowed, equal_nan=True)
+
+    return [name for name in theirs if not agree(name)]
+
+
+def _baseline(options: Options) -> Options:
+    """The library at its best, whatever has been switched off in the compiler. It is built quietly."""
+    steering = ("opt_level", "fusion", "cross_scheduling", "prefetch")
+    watching = ("dump_ir", "print_ir_after", "print_ir_after_change", "time_passes")
+    defaults = {name: getattr(Options, name) for name in (*steering, *watching)}
+    return replace(options, **defaults, library=True, note=lambda _: None)
+
+
+def _default_tolerance(options: Options) -> float:
+    precisions = {options.precision, *options.layer_precision.values()}
+    is_fp32 = precisions == {"fp32"} and options.max_error is None
+    return _FP32_TOLERANCE if is_fp32 else _NARROW_TOLERANCE

@@ -1,0 +1,53 @@
+"""Compile a model to one object file, which holds its code, weights, signature and machine."""
+
+import argparse
+from pathlib import Path
+
+from rowcast.commands.model_flags import add_model_arguments, read_options
+from rowcast.commands.output import check_output, object_path, write_or_print
+from rowcast.intrinsics.files import write_file
+from rowcast.options import OptionError
+from rowcast.reports.summary import size_line
+
+TEXT_FORMS = {"dsp": ".mlir", "llvm": ".ll", "asm": ".s", "opencl": ".cl"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="by default an object is named after the model, and text is printed",
+    )
+    add("--emit", choices=[*TEXT_FORMS, "obj"], default="obj", help="obj by default")
+    add("--header", type=Path, metavar="FILE", help="with --target cpu, also write a C header")
+    add_model_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from rowcast import pipeline
+    from rowcast.program import DspProgram
+
+    options = read_options(args)
+    if args.header and (options.target != "cpu" or args.emit != "obj"):
+        raise OptionError("--header needs --target cpu, and an object to go with it")
+    check_output(args.header, args.model)
+    if args.emit in TEXT_FORMS:
+        check_output(args.output, args.model)
+        write_or_print(args.output, pipeline.emit(args.model, options, TEXT_FORMS[args.emit]))
+        return 0
+
+    path = object_path(args.output, args.model)
+    program = pipeline.build(args.model, options)
+    program.save(path)
+    if args.header:
+        from rowcast.targets import c_header
+
+        write_file(args.header, c_header(program))
+    if isinstance(program, DspProgram):
+        print(f"{path}: {size_line(program.object)}")
+    else:
+        print(f"{path}: {len(program.to_bytes()):,} bytes, for {options.target}")
+    return 0

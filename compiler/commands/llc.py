@@ -1,0 +1,39 @@
+"""Compile LLVM IR, from rowcast or from another compiler, for the DSP."""
+
+import argparse
+from pathlib import Path
+
+from rowcast.backend import compile_llvm
+from rowcast.commands.output import check_output, object_path, write_or_print
+from rowcast.intrinsics.files import read_text, write_file
+from rowcast.intrinsics.linker import link, link_part
+from rowcast.intrinsics.machine import load_machine
+from rowcast.intrinsics.printer import format_unit
+from rowcast.options import Options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", type=Path, metavar="FILE", help="LLVM IR, as text")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="by default an object is named after the file, and assembly is printed",
+    )
+    add("--emit", choices=["asm", "obj"], default="obj", help="obj by default")
+    add("-c", dest="part", action="store_true", help="leave symbols undefined, to link later")
+    add("--target", default=Options.target, help="a machine's name or file; dsp2048 by default")
+
+
+def run(args: argparse.Namespace) -> int:
+    check_output(args.output, args.file)
+    machine = load_machine(args.target)
+    unit = compile_llvm(read_text(args.file), machine)
+    if args.emit == "asm":
+        write_or_print(args.output, format_unit(unit))
+    else:
+        program = (link_part if args.part else link)([unit], machine)
+        write_file(object_path(args.output, args.file), program.to_bytes())
+    return 0

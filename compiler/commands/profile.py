@@ -1,0 +1,75 @@
+"""Run a model, or an object, on the simulator, and show where its cycles go, layer by layer."""
+
+import argparse
+import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from rowcast.commands.input_flags import add_input_arguments, read_frames
+from rowcast.commands.measuring import add_format_arguments, compile_for_dsp, measure
+from rowcast.commands.model_flags import add_model_arguments, read_options
+from rowcast.commands.output import check_output
+from rowcast.intrinsics import elf
+from rowcast.intrinsics.files import write_file
+from rowcast.options import OptionError, Options
+from rowcast.program import DspProgram, load
+from rowcast.reports.html import html_page
+from rowcast.reports.summary import profile_csv, profile_table
+from rowcast.reports.timeline import chrome_trace
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_format_arguments(parser)
+    add = parser.add_argument
+    add("--html", type=Path, metavar="FILE", help="also write a page that works offline")
+    add("--trace", type=Path, metavar="FILE", help="also write a trace for Perfetto")
+    add_input_arguments(parser)
+    add_model_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = read_options(args)
+    for path in (args.html, args.trace):
+        check_output(path, args.model)
+    with tempfile.TemporaryDirectory() as scratch:
+        dumps = Path(options.dump_ir or scratch)
+        if _is_object(args.model):
+            program, how = _load(args.model, options), "from an object"
+        else:
+            watched = replace(options, dump_ir=dumps) if args.html else options
+            program, how = compile_for_dsp(args.model, watched), _describe(options)
+        report = measure(program, read_frames(args, program.signature.inputs)[0])[1]
+        if args.html:
+            stages = sorted(dumps.glob("[0-9][0-9]-*.*"))
+            write_file(args.html, html_page(report, args.model.resolve().name, how, stages))
+    if args.trace:
+        write_file(args.trace, chrome_trace(report))
+    if args.json:
+        print(json.dumps(report.to_dict(), indent=2))
+    elif args.csv:
+        print(profile_csv(report), end="")
+    else:
+        print(profile_table(report))
+    return 0
+
+
+def _is_object(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return stream.read(len(elf.MAGIC)) == elf.MAGIC
+
+
+def _load(path: Path, options: Options) -> DspProgram:
+    if options != Options(note=options.note):
+        raise OptionError(f"{path} is compiled already, so the flags of `compile` do not apply")
+    program = load(path)
+    if not isinstance(program, DspProgram):
+        raise OptionError(f"{path} is not for the DSP, and only the DSP counts cycles")
+    return program
+
+
+def _describe(options: Options) -> str:
+    code = "handwritten library" if options.library else f"-O{options.opt_level}"
+    return f"{options.precision}, {code}"

@@ -1,0 +1,105 @@
+"""Run an object, once or on a sequence of frames, and print its outputs and cycles."""
+
+import argparse
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rowcast.commands.input_flags import (
+    add_input_arguments,
+    natural,
+    read_inputs,
+    split_frames,
+)
+from rowcast.commands.output import check_output
+from rowcast.intrinsics.disassembler import decode_text
+from rowcast.intrinsics.errors import InputError
+from rowcast.intrinsics.files import write_file
+from rowcast.intrinsics.printer import format_bundle
+from rowcast.options import OptionError
+from rowcast.program import DspProgram, Program, Result, Tensors, load
+from rowcast.reports.table import printable
+from rowcast.tensor_files import npz_bytes
+from rowcast.terminal import progress
+
+_SHOWN_VALUES = 6
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("object", type=Path, metavar="OBJECT", help="what `rowcast compile` wrote")
+    add("--outputs", type=Path, metavar="FILE", help="write the outputs to this .npz")
+    add("--trace", action="store_true", help="list the bundles as they issue")
+    add("--max-cycles", type=natural, metavar="N", help="stop a call that takes longer")
+    add("--json", action="store_true", help="print JSON")
+    add_input_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    check_output(args.outputs, args.object, args.inputs_file)
+    program = load(args.object)
+    ports = program.signature.inputs
+    if ports and not (args.inputs_file or args.input_files or args.random):
+        needed = "; ".join(map(str, ports))
+        raise InputError(f"pass --inputs, --input or --random: {args.object} takes {needed}")
+    tensors = read_inputs(args, ports)
+    frames = split_frames(tensors, ports)
+    call = _caller(program, args)
+    results = [call(frame) for frame in progress(frames or [tensors], "running", "frame")]
+
+    outputs = results[0].outputs
+    if frames:
+        outputs = {name: np.stack([each.outputs[name] for each in results]) for name in outputs}
+    if args.outputs:
+        write_file(args.outputs, npz_bytes(outputs))
+    cycles = [result.cycles for result in results if result.cycles is not None]
+    print(_as_json(outputs, cycles) if args.json else _as_text(outputs, cycles))
+    return 0
+
+
+def _caller(program: Program, args: argparse.Namespace) -> Callable[[Tensors], Result]:
+    if not isinstance(program, DspProgram):
+        if args.trace or args.max_cycles is not None:
+            raise OptionError("--trace and --max-cycles need an object for the DSP")
+        return program.run
+    if args.trace and args.json:
+        raise OptionError("--trace prints a listing, which cannot go with --json")
+    bundles = [format_bundle(b) for b in decode_text(program.object)] if args.trace else []
+
+    def trace(cycle: int, number: int) -> None:
+        print(f"{cycle:10} {number:6}  {bundles[number]}")
+
+    if args.trace:
+        print(f"{'cycle':>10} bundle")
+    return lambda frame: program.run(
+        frame, max_cycles=args.max_cycles, trace=trace if args.trace else None
+    )
+
+
+def _as_text(outputs: Tensors, cycles: list[int]) -> str:
+    lines = [f"{printable(name)}: {_preview(tensor)}" for name, tensor in outputs.items()]
+    if len(cycles) > 1:
+        lines.append(
+            f"{sum(cycles):,} cycles in {len(cycles):,} frames, at most {max(cycles):,} each"
+        )
+    elif cycles:
+        lines.append(f"{cycles[0]:,} cycles")
+    return "\n".join(lines)
+
+
+def _preview(tensor: NDArray[Any]) -> str:
+    values = tensor.flat[:_SHOWN_VALUES].tolist()
+    shown = [f"{value:.4g}" if isinstance(value, float) else str(value) for value in values]
+    shown += ["..."] * (tensor.size > _SHOWN_VALUES)
+    return f"{tensor.dtype}{list(tensor.shape)} {' '.join(shown)}".rstrip()
+
+
+def _as_json(outputs: Tensors, cycles: list[int]) -> str:
+    """The values themselves are for `--outputs`: JSON has no NaN and no fp32."""
+    described = {name: {"dtype": x.dtype.name, "shape": x.shape} for name, x in outputs.items()}
+    total = sum(cycles) if cycles else None
+    return json.dumps({"outputs": described, "cycles": total, "frame_cycles": cycles}, indent=2)

@@ -1,0 +1,94 @@
+"""From the `dsp` dialect to an object for the DSP: lowering, the back end and the linker."""
+
+from dataclasses import replace
+from typing import Any
+
+from mlir import ir
+
+from rowcast.backend import compile_llvm
+from rowcast.dialects import ports, read
+from rowcast.intrinsics.assembly import Datum, Unit
+from rowcast.intrinsics.linker import SramOverflow, link
+from rowcast.intrinsics.objects import Object
+from rowcast.intrinsics.printer import format_unit
+from rowcast.intrinsics.signature import Port, Signature
+from rowcast.options import Options
+from rowcast.passes.lowering import Lowered, dsp_passes, to_llvm_ir
+from rowcast.stages import Stages
+from rowcast.work import describe_work
+
+_ATTEMPTS = 3
+_DUMPED_DATA_BYTES = 256
+
+
+def compile_for_dsp(module: ir.Module, options: Options, stages: Stages) -> Object:
+    """Memory is planned before the stack's size is known, so a deep stack means another round."""
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return _compile(_copy(module), options, stages)
+        except SramOverflow as overflow:
+            if overflow.stack_bytes <= (stages.settings.stack_bytes or 0):
+                raise
+            stages.settings = replace(stages.settings, stack_bytes=overflow.stack_bytes)
+    return _compile(module, options, stages)
+
+
+def _compile(module: ir.Module, options: Options, stages: Stages) -> Object:
+    settings = stages.settings
+    model_ports, work = ports.read_ports(module), describe_work(module)
+
+    stages.run(module, dsp_passes(settings))
+    with stages.timed("translate"):
+        lowered = to_llvm_ir(module, settings)
+    stages.record_text("translate", ".ll", lowered.text)
+
+    with stages.timed("backend"):
+        unit = compile_llvm(lowered.text, settings.machine)
+    unit.data += [
+        Datum(n, g.section, g.size, g.alignment, g.content) for n, g in lowered.data.items()
+    ]
+    unit.signature = _signature(model_ports, lowered, work)
+    _record_assembly(unit, stages)
+
+    with stages.timed("link"):
+        return link([unit], settings.machine)
+
+
+def _signature(model: ports.Ports, lowered: Lowered, work: dict[str, Any]) -> Signature:
+    def placed(group: tuple[ports.Port, ...], stem: str) -> tuple[Port, ...]:
+        return tuple(
+            Port(
+                port.name,
+                port.type.shape,
+                port.host_dtype.name,
+                port.type.dtype.name,
+                f"{stem}.{n}",
+            )
+            for n, port in enumerate(group)
+        )
+
+    return Signature(
+        placed(model.inputs, "input"),
+        placed(model.outputs, "output"),
+        placed(model.state, "state"),
+        layers=tuple(lowered.layers),
+        traps=lowered.traps,
+        metadata=work,
+    )
+
+
+def _record_assembly(unit: Unit, stages: Stages) -> None:
+    if stages.is_watched:
+        stages.record_text("backend", ".s", format_unit(unit, _DUMPED_DATA_BYTES))
+    stages.listings[".s"] = lambda: format_unit(unit)
+
+
+def _copy(module: ir.Module) -> ir.Module:
+    """Constants are shared with the original, so this is cheap."""
+    copy = ir.Module.create(module.operation.location)
+    for index in range(len(module.operation.attributes)):
+        entry = module.operation.attributes[index]
+        copy.operation.attributes[entry.name] = entry.attr
+    for op in read.ops_in(module.body):
+        op.clone(ir.InsertionPoint(copy.body))
+    return copy

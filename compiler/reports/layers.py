@@ -1,0 +1,162 @@
+"""A run, layer by layer: the simulator's counters beside the work that the model asks for."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from rowcast.dsp_sim.profile import SLOTS, STALLS, Counts, Profile
+from rowcast.intrinsics.machine import Machine
+from rowcast.intrinsics.objects import Object
+from rowcast.intrinsics.signature import Signature
+from rowcast.reports.metadata import read_metadata
+from rowcast.reports.roofline import roofline_cycles
+
+STALL_GROUPS = {
+    "DMA": ("dma_wait", "dma_queue"),
+    "latency": ("operand", "load", "divider"),
+    "branches": ("branch",),
+    "DRAM": ("dram",),
+}
+SLOT_NAMES = {
+    "multiply": "multiplier",
+    "alu": "vector ALU",
+    "memory": "memory slots",
+    "scalar": "scalar slots",
+}
+# A layer that loses this share of its cycles to one kind of stall is bound by it.
+_BINDING_STALL = 0.2
+
+
+@dataclass
+class Layer:
+    name: str
+    machine: Machine
+    cycles: int = 0
+    macs: int = 0
+    """Those that the model asks for."""
+    peak_cycles: float = 0.0
+    """What they would take at the multiplier's peak for their precision."""
+    issued_macs: int = 0
+    dma_bytes: int = 0
+    dma_cycles: int = 0
+    slots: Counter[str] = field(default_factory=Counter)
+    stalls: Counter[str] = field(default_factory=Counter)
+    stand_in: bool = False
+    """The library has no routine for it, so it was compiled."""
+
+    def count(self, counts: Counts) -> None:
+        self.cycles += counts.cycles
+        self.issued_macs += counts.macs
+        self.dma_bytes += counts.dma_bytes
+        self.dma_cycles += counts.dma_cycles
+        self.slots.update(counts.slots)
+        self.stalls.update(counts.stalls)
+
+    @property
+    def peak_share(self) -> float | None:
+        return self.peak_cycles / self.cycles if self.macs and self.cycles else None
+
+    @property
+    def lane_use(self) -> float | None:
+        """The share of the multiplier's issued lanes that did work which the model asks for."""
+        return self.macs / self.issued_macs if self.macs and self.issued_macs else None
+
+    @property
+    def slot_use(self) -> dict[str, float]:
+        """For each kind of slot, the share of the layer's cycles in which it was full."""
+        cycles = max(self.cycles, 1)
+        return {s: self.slots[s] / getattr(self.machine.slots, s) / cycles for s in SLOTS}
+
+    @property
+    def grouped_stalls(self) -> dict[str, int]:
+        return {name: sum(self.stalls[c] for c in causes) for name, causes in STALL_GROUPS.items()}
+
+    @property
+    def bound(self) -> str:
+        """The worst kind of stall if it matters, and otherwise the busiest kind of slot."""
+        if not self.cycles:
+            return ""
+        stalls, use = self.grouped_stalls, self.slot_use
+        worst = max(stalls, key=stalls.__getitem__)
+        if stalls[worst] >= _BINDING_STALL * self.cycles:
+            return worst
+        return SLOT_NAMES[max(SLOT_NAMES, key=use.__getitem__)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "cycles": self.cycles,
+            "macs": self.macs,
+            "issued_macs": self.issued_macs,
+            "peak_share": self.peak_share,
+            "lane_use": self.lane_use,
+            "slot_use": self.slot_use,
+            "stalls": {cause: self.stalls[cause] for cause in STALLS},
+            "dma_bytes": self.dma_bytes,
+            "dma_cycles": self.dma_cycles,
+            "bound": self.bound,
+            "stand_in": self.stand_in,
+        }
+
+
+@dataclass(frozen=True)
+class Report:
+    program: Object
+    profile: Profile
+    layers: list[Layer]
+    """In the order in which they first ran. Their cycles sum to the total."""
+    total: Layer
+    roofline: float
+    """The fewest cycles in which the machine could run the model."""
+
+    @property
+    def signature(self) -> Signature:
+        return self.program.signature or Signature()
+
+    @property
+    def roofline_share(self) -> float:
+        return self.roofline / self.total.cycles
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "target": self.program.machine.name,
+            "cycles": self.total.cycles,
+            "roofline_cycles": self.roofline,
+            "roofline_share": self.roofline_share,
+            "sizes": sizes_of(self.program),
+            "total": self.total.to_dict(),
+            "layers": [layer.to_dict() for layer in self.layers],
+        }
+
+
+def make_report(program: Object, profile: Profile) -> Report:
+    machine, signature = program.machine, program.signature or Signature()
+    metadata = read_metadata(signature)
+    layers: dict[str, Layer] = {}
+    for number in dict.fromkeys([*(span.layer for span in profile.spans), *profile.layers]):
+        counts = profile.layers[number]
+        layers.setdefault(counts.name, Layer(counts.name, machine)).count(counts)
+    total = Layer("total", machine)
+    total.count(profile.total)
+    for work in metadata.products:
+        name = work.layer or signature.layer_name(0)
+        if work.always_runs or name in layers:
+            for layer in (layers.setdefault(name, Layer(name, machine)), total):
+                layer.macs += work.macs
+                layer.peak_cycles += work.macs / machine.peak_macs(work.element_bytes)
+    for name in layers.keys() & metadata.compiled_layers:
+        layers[name].stand_in = True
+    port_bytes = sum(port.size_bytes for port in (*signature.inputs, *signature.outputs))
+    roofline = roofline_cycles(machine, total.peak_cycles, port_bytes, metadata.weight_bytes)
+    return Report(program, profile, list(layers.values()), total, roofline)
+
+
+def sizes_of(program: Object) -> dict[str, int]:
+    """In bytes, but for the bundles. The SRAM holds the stack as well."""
+    return {
+        "bundles": program.bundles,
+        "code": len(program.text),
+        "sram": program.sram_bytes + program.stack_bytes,
+        "stack": program.stack_bytes,
+        "dram": program.dram_bytes,
+    }
