@@ -73,8 +73,10 @@ def check_functions(functions: Mapping[str, Op]) -> None:
 
 def _agree(function: Op, role: str, other: Op) -> bool:
     own, theirs = (op.attributes["function_type"].value for op in (function, other))
-    numbers = function.attributes[ARGUMENTS] if ARGUMENTS in function.attributes else None
-    if not isinstance(numbers, ir.DenseI64ArrayAttr) or GRADIENT_OF in other.attributes:
+    if ARGUMENTS not in function.attributes or GRADIENT_OF in other.attributes:
+        return False
+    numbers = function.attributes[ARGUMENTS]
+    if not isinstance(numbers, ir.DenseI64ArrayAttr):
         return False
     if not theirs.results or not all(0 <= number < len(own.inputs) for number in numbers):
         return False

@@ -1,6 +1,5 @@
 """What a basic block computes, once its arguments and the shapes of its ports are known."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -111,6 +110,10 @@ class _Analysis:
             name: Slot(open_shape if shape is None else shape, sides.get(name))
             for name, shape in ports.items()
         }
+
+    def leave_open(self, outputs: set[str]) -> None:
+        """Treats these out-ports as variables, which take the shape of their formulas."""
+        self._outputs = {name: slot for name, slot in self._outputs.items() if name not in outputs}
 
     def _interpreter(
         self, stage: str, slots: Mapping[str, Slot], variables: Mapping[str, Term]
@@ -239,20 +242,23 @@ def _has_kernel(statements: tuple[syntax.Statement, ...]) -> bool:
     )
 
 
-def with_scalar_outputs(block: BasicBlock) -> BasicBlock:
-    """Gives the shape [1] to each out-port without sizes whose formula is a reduction."""
-    declared = [shape for shape in block.inputs.values() if shape is not None]
-    if None not in block.outputs.values() or any(math.prod(shape) > 1 for shape in declared):
+def with_implied_outputs(block: BasicBlock) -> BasicBlock:
+    """Sizes each out-port declared without sizes whose formula has a shape of its own.
+
+    That is so for a reduction, which gives [1], and wherever all in-ports have sizes.
+    """
+    if None not in block.outputs.values():
         return block
-    analysis = _Analysis(block, open_shape=(2,))
+    analysis = _Analysis(block, open_shape=(1,))
+    analysis.leave_open({name for name, shape in block.outputs.items() if shape is None})
     try:
         once = analysis.once()
-        results = analysis.forward(once, dict.fromkeys(analysis.lasting(once), ())).variables
+        forward = analysis.forward(once, dict.fromkeys(analysis.lasting(once), ()))
     except NnlError:
         return block  # Either the true shape mends it, or `analyse` reports it.
-    scalars = {name for name, term in results.items() if term.shape == () and term.operands}
-    outputs = {
-        name: (1,) if shape is None and name in scalars else shape
-        for name, shape in block.outputs.items()
-    }
+    is_sized = None not in block.inputs.values()
+    outputs = dict(block.outputs)
+    for name, term in forward.variables.items():
+        if outputs.get(name, ()) is None and term.constant is None and (is_sized or not term.shape):
+            outputs[name] = term.shape or (1,)
     return replace(block, outputs=outputs)

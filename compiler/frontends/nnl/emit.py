@@ -92,7 +92,7 @@ class _Emitter:
             self._signals[Terminal(node, port)] = _Signal(tensor, is_timed, is_batched)
 
     def add_recurrence(self, stage: Stage) -> None:
-        """One loop. It carries the recent values that delayed edges read, and the results so far."""
+        """One loop. It carries the values that delayed edges read, and the results so far."""
         members = set(stage.nodes)
         outer = {}
         for node in stage.nodes:

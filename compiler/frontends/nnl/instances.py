@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from rowcast.frontends.limits import MAX_NESTING
 from rowcast.frontends.nnl import affine, links, syntax
 from rowcast.frontends.nnl.affine import Affine, Shape, spell
-from rowcast.frontends.nnl.behaviour import BasicBlock, with_scalar_outputs
+from rowcast.frontends.nnl.behaviour import BasicBlock, with_implied_outputs
 from rowcast.frontends.nnl.links import Side
 from rowcast.frontends.nnl.network import Edge, Kind, Network, Node, Terminal
 from rowcast.frontends.nnl.source import NnlError, NnlLimitError, unknown_name
@@ -202,7 +202,7 @@ def _basic_block(block: syntax.Block, arguments: Mapping[str, float]) -> BasicBl
     if not outputs:
         raise NnlError(block.at, f"{block.name} has no out-port; declare one, such as Out[n]")
     inputs = {name: shape for name, shape in shapes.items() if not is_output[name]}
-    return with_scalar_outputs(BasicBlock(block, arguments, resolved, inputs, outputs))
+    return with_implied_outputs(BasicBlock(block, arguments, resolved, inputs, outputs))
 
 
 def _nested_interface(ports: Mapping[str, Node], inside: Network) -> _Interface:

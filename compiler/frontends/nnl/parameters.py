@@ -41,14 +41,14 @@ def values_to_compile(
 def first_values(network: Network, given: Mapping[str, Any], seed: int) -> dict[str, Array]:
     """A value for every parameter. Each draws from a generator of its own, named after it."""
     return {
-        node.name: _checked(network, node, given[node.name])
+        node.name: checked_value(network, node, given[node.name])
         if node.name in given
         else _drawn(network, node, np.random.default_rng([seed, zlib.crc32(node.name.encode())]))
         for node in network.parameters
     }
 
 
-def _checked(network: Network, node: Node, given: Any) -> Array:
+def checked_value(network: Network, node: Node, given: Any) -> Array:
     """Takes the parameter's own shape but for axes of size 1, one row, or one number for all."""
     shape = network.host_shape(node)
     try:

@@ -165,7 +165,7 @@ class _Reader(lark.Transformer[Token, syntax.Program]):
         return (syntax.Assign(self._name(name), value, at=self._at(name)),)
 
     def branch(
-        self, keyword: Token, condition: Expression, then: Any, otherwise: Any
+        self, keyword: Token, condition: Expression, then: Any, otherwise: Any = None
     ) -> tuple[Statement, ...]:
         return (syntax.If(condition, then, otherwise or (), at=self._at(keyword)),)
 

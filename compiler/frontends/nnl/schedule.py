@@ -1,4 +1,4 @@
-"""Orders a network's nodes, and finds the recurrences: the only parts that must run step by step."""
+"""Orders a network's nodes, and finds the recurrences: all that must run step by step."""
 
 import graphlib
 from collections.abc import Iterator
