@@ -1,0 +1,123 @@
+"""Elementwise operators on real values."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.frontends.composites import functions
+from rowcast.frontends.composites.fourier import Complex
+from rowcast.frontends.tflite.fixed_point import round_away
+from rowcast.frontends.tflite.node import Node, real
+from rowcast.intrinsics.errors import UnsupportedError
+
+_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
+    "ABS": b.absolute,
+    "ADD": b.add,
+    "ADD_N": lambda *terms: reduce(b.add, terms),
+    "ATAN2": b.atan2,
+    "BITWISE_XOR": b.bitwise_xor,
+    "CEIL": b.ceil,
+    "COS": b.cos,
+    "DIV": b.divide,
+    "ELU": functions.elu,
+    "EXP": b.exp,
+    "FLOOR": b.floor,
+    "FLOOR_DIV": functions.floor_divide,
+    "FLOOR_MOD": functions.floor_remainder,
+    "HARD_SWISH": functions.hard_swish,
+    "LOG": b.log,
+    "LOGICAL_AND": b.bitwise_and,
+    "LOGICAL_NOT": b.bitwise_not,
+    "LOGICAL_OR": b.bitwise_or,
+    "LOGISTIC": b.logistic,
+    "MAXIMUM": b.maximum,
+    "MINIMUM": b.minimum,
+    "MUL": b.multiply,
+    "NEG": b.negate,
+    "POW": b.power,
+    "PRELU": functions.leaky_relu,
+    "QUANTIZE": b.as_tensor,
+    "RELU": b.relu,
+    "RELU6": lambda x: b.clip(x, 0, 6),
+    "RELU_0_TO_1": lambda x: b.clip(x, 0, 1),
+    "RELU_N1_TO_1": lambda x: b.clip(x, -1, 1),
+    "RIGHT_SHIFT": b.shift_right,
+    "ROUND": b.rint,
+    "RSQRT": b.rsqrt,
+    "SELECT_V2": b.where,
+    "SIGN": b.sign,
+    "SIN": b.sin,
+    "SQRT": b.sqrt,
+    "SQUARE": lambda x: x * x,
+    "SUB": b.subtract,
+    "TANH": b.tanh,
+}
+_COMPARISONS = {
+    "EQUAL": "EQ",
+    "NOT_EQUAL": "NE",
+    "LESS": "LT",
+    "LESS_EQUAL": "LE",
+    "GREATER": "GT",
+    "GREATER_EQUAL": "GE",
+}
+
+
+@real(*_FUNCTIONS)
+def _function(node: Node, *operands: Tensor) -> Tensor:
+    if any(isinstance(x, Complex) for x in operands):
+        raise UnsupportedError(f"{node.name} on complex numbers is not supported")
+    return node.activate(_FUNCTIONS[node.name](*operands))
+
+
+@real(*_COMPARISONS)
+def _compare(node: Node, x: Tensor, y: Tensor) -> Tensor:
+    return b.compare(x, y, _COMPARISONS[node.name])
+
+
+@real("SQUARED_DIFFERENCE")
+def _squared_difference(_: Node, x: Tensor, y: Tensor) -> Tensor:
+    difference = x - y
+    return difference * difference
+
+
+@real("SELECT")
+def _select(_: Node, mask: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    """A mask of rank 1 chooses whole rows."""
+    return b.where(mask.reshape(*mask.shape, *[1] * (x.ndim - mask.ndim)), x, y)
+
+
+@real("LEAKY_RELU")
+def _leaky_relu(node: Node, x: Tensor) -> Tensor:
+    return functions.leaky_relu(x, node.option("alpha"))
+
+
+@real("GELU")
+def _gelu(node: Node, x: Tensor) -> Tensor:
+    return functions.gelu(x, node.option("approximate"))
+
+
+@real("CAST", "DEQUANTIZE")
+def _cast(node: Node, x: Tensor | Complex) -> Tensor | Complex:
+    if node.dtype.kind != "c":
+        return (x.real if isinstance(x, Complex) else x).astype(node.dtype)
+    return x if isinstance(x, Complex) else Complex(x.astype(np.float32), b.zeros(x.shape))
+
+
+@real("FAKE_QUANT")
+def _fake_quantise(node: Node, x: Tensor) -> Tensor:
+    """The range is first moved so that it holds 0 exactly."""
+    lowest, highest = int(node.option("narrow_range")), (1 << min(node.option("num_bits"), 16)) - 1
+    step = (node.option("max") - node.option("min")) / (highest - lowest)
+    zero = float(np.clip(round_away(lowest - node.option("min") / step), lowest, highest))
+    low, high = (lowest - zero) * step, (highest - zero) * step
+    return b.floor((b.clip(x, low, high) - low) * (1 / step) + 0.5) * step + low
+
+
+@real("REAL", "IMAG", "COMPLEX_ABS")
+def _part(node: Node, z: Complex) -> Tensor:
+    if node.name == "COMPLEX_ABS":
+        return b.sqrt(b.fma(z.real, z.real, z.imag * z.imag))
+    return z.real if node.name == "REAL" else z.imag

@@ -1,0 +1,126 @@
+"""LiteRT's integer arithmetic: real factors as a 31-bit multiplier and a shift, and its rounding."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import F32, I32, Array, DType
+from rowcast.frontends.tflite.model import Quantisation
+from rowcast.frontends.tflite.node import Node
+
+ONE = 1 << 31
+_WIDEST_FOLDED_SHIFT = 21
+"""Up to this shift, a zero point can be added before shifting without overflow."""
+
+
+@dataclass(frozen=True)
+class Factor:
+    """multiplier·2^(exponent - 31): one number, or one for each channel."""
+
+    multiplier: Array
+    exponent: Array
+
+    @staticmethod
+    def of(real: ArrayLike) -> "Factor":
+        if not np.isfinite(real).all():
+            b.refuse("a tensor has a scale of 0")
+        fraction, exponent = np.frexp(np.asarray(real, np.float64))
+        multiplier = round_away(fraction * ONE).astype(np.int64)
+        carries, vanishes = multiplier == ONE, exponent + (multiplier == ONE) < -31
+        multiplier = np.where(vanishes, 0, multiplier >> carries)
+        exponent = np.where(vanishes, -1, exponent + carries)
+        return Factor(multiplier.astype(I32), exponent.astype(I32))
+
+    @property
+    def left(self) -> Array:
+        return np.maximum(self.exponent, 0)
+
+    @property
+    def right(self) -> Array:
+        return np.maximum(-self.exponent, 0)
+
+    def high_half(self, x: Tensor) -> Tensor:
+        """x times the factor, still to be shifted right."""
+        return b.multiply_high(x << self.left if self.left.any() else x, self.multiplier)
+
+    def apply(self, x: Tensor) -> Tensor:
+        """Rounds twice, as LiteRT does: the high half, then the shift."""
+        return rounding_shift(self.high_half(x), self.right)
+
+
+def round_away(real: ArrayLike) -> Array:
+    values = np.asarray(real, np.float64)
+    return np.asarray(np.copysign(np.floor(np.abs(values) + 0.5), values))
+
+
+def rounding_shift(x: Tensor, count: ArrayLike, offset: int = 0, signed: bool = True) -> Tensor:
+    """x/2^count + offset, with ties away from zero. Unless `signed`, ties round up."""
+    counts = np.asarray(count, I32)
+    if not counts.any():
+        return x + offset if offset else x
+    if signed:
+        borrow = x >> 31
+        x = x + (borrow if counts.all() else borrow & -np.sign(counts))
+    half = (1 << counts.astype(np.int64)) >> 1
+    if counts.max() > _WIDEST_FOLDED_SHIFT and offset:
+        return ((x + half.astype(I32)) >> counts) + offset
+    return (x + (half + (offset << counts.astype(np.int64))).astype(I32)) >> counts
+
+
+def centred(x: Tensor, quantisation: Quantisation) -> Tensor:
+    """The stored values less their zero point, as i32."""
+    wide = x.astype(I32)
+    points = _along(quantisation.zero_points, quantisation.axis, x.ndim)
+    return wide - points if points.any() else wide
+
+
+def activation_range(node: Node, clamp: tuple[float | None, float | None]) -> tuple[int, int]:
+    """The stored values that a clamp on real values allows."""
+    limits, result = np.iinfo(node.dtype), node.result
+    low, high = (
+        limit
+        if bound is None
+        else result.zero_point + int(round_away(np.float32(bound) / np.float32(result.scale)))
+        for bound, limit in zip(clamp, (limits.min, limits.max), strict=True)
+    )
+    return max(low, limits.min), min(high, limits.max)
+
+
+def store(node: Node, x: Tensor) -> Tensor:
+    """Applies the fused activation to i32 values in the result's scale, and narrows them."""
+    return b.clip(x, *activation_range(node, node.clamp)).astype(node.dtype)
+
+
+def requantise(node: Node, total: Tensor, factor: Factor) -> Tensor:
+    """From an i32 accumulator to the node's result."""
+    zero_point = node.result.zero_point
+    # Where the activation removes negative values anyway, their rounding does not matter.
+    keeps_negatives = activation_range(node, node.clamp)[0] < zero_point
+    scaled = rounding_shift(factor.high_half(total), factor.right, zero_point, keeps_negatives)
+    return store(node, scaled)
+
+
+def _along(values: Array, axis: int, rank: int) -> Array:
+    return values.reshape(() if values.size == 1 else (-1, *[1] * (rank - axis - 1)))
+
+
+def dequantise(x: Tensor, quantisation: Quantisation) -> Tensor:
+    scales = _along(quantisation.scales, quantisation.axis, x.ndim)
+    whole = x if x.dtype.itemsize >= 4 else centred(x, quantisation)
+    return whole.astype(F32) * scales
+
+
+def quantise(x: Tensor, quantisation: Quantisation, dtype: DType) -> Tensor:
+    """Ties go away from zero."""
+    limits = np.iinfo(dtype)
+    points = _along(quantisation.zero_points, quantisation.axis, x.ndim)
+    steps = x.astype(F32) / _along(quantisation.scales, quantisation.axis, x.ndim)
+    # The float just below 1/2 rounds every sum correctly; 1/2 itself would not.
+    half = float(np.nextafter(np.float32(0.5), np.float32(0)))
+    whole = (steps + b.where(steps < 0, -half, half)).astype(I32)
+    if dtype.itemsize >= 4:
+        return whole.astype(dtype)
+    return (b.clip(whole, limits.min - points, limits.max - points) + points).astype(dtype)

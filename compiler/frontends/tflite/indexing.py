@@ -1,0 +1,100 @@
+"""Slices, gathers and scatters. As in LiteRT, an index out of range stops the program."""
+
+from collections.abc import Sequence
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import I32
+from rowcast.frontends.composites import indexing
+from rowcast.frontends.tflite.node import Node, moves, real
+
+
+def _checked(node: Node, indices: Tensor, extents: int | Sequence[int]) -> Tensor:
+    indices = indices.astype(I32)
+    is_inside = (indices >= 0) & (indices < extents)
+    if is_inside.array is not None and not is_inside.array.all():
+        b.refuse(f"{node.name} has a constant index that is out of range")
+    b.check(is_inside, f"{node.name}: an index is out of range")
+    return indices
+
+
+def _elements(vector: Tensor) -> list[Tensor]:
+    return [vector[position] for position in range(vector.shape[0])]
+
+
+@moves("SLICE")
+def _slice(node: Node, x: Tensor, starts: Tensor, sizes: Tensor) -> Tensor:
+    pairs = zip(_elements(starts), node.known(sizes, "sizes"), strict=True)
+    for axis, (start, size) in enumerate(pairs):
+        if start.array is None and size >= 0:
+            if size < x.shape[axis]:
+                x = b.dynamic_slice(x, _checked(node, start, x.shape[axis] - size + 1), size, axis)
+            continue
+        first = node.known(start, "starts")
+        x = b.slice_axis(x, axis, first, None if size == -1 else first + size)
+    return x
+
+
+@moves("STRIDED_SLICE")
+def _strided_slice(node: Node, x: Tensor, starts: Tensor, stops: Tensor, steps: Tensor) -> Tensor:
+    bounds = [node.known(bound, "bounds") for bound in (starts, stops, steps)]
+    index: list[object] = []
+    for position, (start, stop, step) in enumerate(zip(*bounds, strict=True)):
+        masks = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
+        is_set = {mask: node.option(f"{mask}_mask") >> position & 1 for mask in masks}
+        if is_set["ellipsis"] or is_set["new_axis"]:
+            index.append(... if is_set["ellipsis"] else None)
+        elif is_set["shrink_axis"]:
+            index.append(0 if is_set["begin"] else start)
+        else:
+            stop += start if node.option("offset") else 0
+            index.append(
+                slice(None if is_set["begin"] else start, None if is_set["end"] else stop, step)
+            )
+    return x[tuple(index)]
+
+
+@moves("DYNAMIC_UPDATE_SLICE")
+def _update_slice(node: Node, x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    axis = next((i for i in range(x.ndim) if x.shape[i] != update.shape[i]), None)
+    if axis is None:
+        return update
+    start = starts[axis].astype(I32)
+    slab = _update_slice(node, b.dynamic_slice(x, start, update.shape[axis], axis), update, starts)
+    return b.dynamic_update_slice(x, slab, start, axis)
+
+
+@moves("GATHER")
+def _gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    axis, shared = b.axis_in(node.option("axis"), x.ndim), node.option("batch_dims")
+    indices = _checked(node, indices, x.shape[axis])
+    if shared == 0:
+        return indexing.take(x, indices, axis)
+    shared += indices.ndim if shared < 0 else 0
+    taken = indexing.gather_nd(b.moveaxis(x, axis, shared), indices[..., None], shared)
+    between = range(indices.ndim, indices.ndim + axis - shared)
+    rest = range(between.stop, taken.ndim)
+    return taken.transpose(*range(shared), *between, *range(shared, indices.ndim), *rest)
+
+
+@real("EMBEDDING_LOOKUP")
+def _embedding(node: Node, indices: Tensor, table: Tensor) -> Tensor:
+    return b.take(table, _checked(node, indices, table.shape[0]))
+
+
+@moves("GATHER_ND")
+def _gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
+    return indexing.gather_nd(x, _checked(node, indices, x.shape[: indices.shape[-1]]))
+
+
+@real("SCATTER_ND")
+def _scatter_nd(node: Node, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
+    zeros = b.zeros(node.known(shape, "shape"), updates.dtype)
+    indices = _checked(node, indices, zeros.shape[: indices.shape[-1]])
+    return indexing.scatter_nd(zeros, indices, updates, "add")
+
+
+@moves("ONE_HOT")
+def _one_hot(node: Node, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor) -> Tensor:
+    count = node.known(depth.reshape(()), "depth")
+    return indexing.one_hot(indices, count, node.option("axis"), on.reshape(()), off.reshape(()))

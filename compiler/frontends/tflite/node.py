@@ -1,0 +1,110 @@
+"""One operator as its rule sees it, and the tables of rules.
+
+An operator on quantised tensors takes the first of these that it has: an `exact` rule, which
+repeats LiteRT's integer arithmetic; a `moves` rule, which rearranges the stored integers; or a
+`real` rule, which runs in fp32 between a dequantisation and a quantisation.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import DType
+from rowcast.frontends.tflite.model import Operator, Quantisation, TensorInfo
+from rowcast.intrinsics.errors import UnsupportedError
+
+if TYPE_CHECKING:
+    from rowcast.frontends.tflite.interpreter import Interpreter
+
+Rule = Callable[..., Any]
+"""Takes the `Node` and its operands (None where absent), and gives a tensor or a list of them."""
+_Rule = TypeVar("_Rule", bound=Rule)
+
+EXACT: dict[str, Rule] = {}
+MOVES: dict[str, Rule] = {}
+REAL: dict[str, Rule] = {}
+
+NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
+CLAMPS: dict[int, tuple[float | None, float | None]] = {
+    NONE: (None, None),
+    RELU: (0, None),
+    RELU_N1_TO_1: (-1, 1),
+    RELU6: (0, 6),
+}
+"""The fused activations that only limit the range."""
+
+
+def _registrar(table: dict[str, Rule]) -> Callable[..., Callable[[_Rule], _Rule]]:
+    def with_names(*names: str) -> Callable[[_Rule], _Rule]:
+        def register(rule: _Rule) -> _Rule:
+            table.update(dict.fromkeys(names, rule))
+            return rule
+
+        return register
+
+    return with_names
+
+
+exact, moves, real = _registrar(EXACT), _registrar(MOVES), _registrar(REAL)
+
+
+@dataclass(frozen=True)
+class Node:
+    operator: Operator
+    inputs: Sequence[TensorInfo | None]
+    outputs: Sequence[TensorInfo]
+    interpreter: "Interpreter"
+
+    @property
+    def name(self) -> str:
+        return self.operator.name
+
+    @property
+    def dtype(self) -> DType:
+        """The first result's element type, before narrowing."""
+        return np.dtype(self.outputs[0].kind)
+
+    def option(self, name: str, default: Any = 0) -> Any:
+        return self.operator.options.get(name, default)
+
+    def quantisation(self, position: int) -> Quantisation:
+        """That of an operand."""
+        info = self.inputs[position]
+        return _required(None if info is None else info.quantisation)
+
+    @property
+    def result(self) -> Quantisation:
+        """The quantisation of the first result."""
+        return _required(self.outputs[0].quantisation)
+
+    def known(self, operand: Tensor, what: str) -> Any:
+        """An operand that decides a shape, as Python numbers."""
+        if operand.array is None:
+            raise UnsupportedError(
+                f"{self.name} needs its {what} at compile time; fix the input with --const"
+            )
+        return operand.array.tolist()
+
+    def activate(self, x: Tensor) -> Tensor:
+        """Applies the fused activation to real values."""
+        kind = self.option("fused_activation_function")
+        if kind == TANH:
+            return b.tanh(x)
+        return b.clip(x, *self.clamp)
+
+    @property
+    def clamp(self) -> tuple[float | None, float | None]:
+        kind = self.option("fused_activation_function")
+        if kind not in CLAMPS:
+            raise UnsupportedError(f"{self.name} with fused activation {kind} is not supported")
+        return CLAMPS[kind]
+
+
+def _required(quantisation: Quantisation | None) -> Quantisation:
+    if quantisation is None:
+        b.refuse("a quantised operator has a tensor without a scale")
+    return quantisation

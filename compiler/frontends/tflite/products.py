@@ -1,0 +1,181 @@
+"""Dense layers and convolutions. Quantised ones multiply bytes, and sum in i32."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import I8, I32, U8, DType
+from rowcast.frontends.composites.padding import same_padding
+from rowcast.frontends.composites.windows import Window, transposed_convolution
+from rowcast.frontends.tflite.fixed_point import Factor, centred, requantise
+from rowcast.frontends.tflite.node import Node, exact, real
+from rowcast.intrinsics.errors import UnsupportedError
+
+_SAME = 0
+_CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "CONV_3D")
+Product = Callable[[Tensor, Tensor], Tensor]
+
+
+def window_of(node: Node, x: Tensor, sizes: Sequence[int]) -> Window:
+    """The window that a node's strides, dilations and padding describe."""
+    axes = "dhw"[-len(sizes) :]
+    strides = [node.option(f"stride_{axis}") for axis in axes]
+    dilations = [node.option(f"dilation_{axis}_factor", 1) for axis in axes]
+    if min(*strides, *dilations, *sizes) < 1:
+        b.refuse("window sizes, strides and dilations must be positive")
+    extents = Window(sizes, strides, dilations, (), ()).extents
+    edges = [
+        same_padding(*axis) if node.option("padding") == _SAME else (0, 0)
+        for axis in zip(x.shape[1:-1], extents, strides, strict=True)
+    ]
+    return Window(sizes, strides, dilations, *zip(*edges, strict=True))
+
+
+def _filters(node: Node, w: Tensor) -> Tensor:
+    """In the dialect's layout: [spatial..., C / groups, F]."""
+    if node.name == "DEPTHWISE_CONV_2D":
+        return b.expand_dims(b.squeeze(w, 0), 2)
+    return w if node.name == "CONV_3D" else b.moveaxis(w, 0, -1)
+
+
+def _rows(node: Node, x: Tensor, w: Tensor) -> Tensor:
+    if node.option("weights_format"):
+        raise UnsupportedError("FULLY_CONNECTED with shuffled weights is not supported")
+    return x if node.option("keep_num_dims") else x.reshape(-1, w.shape[1])
+
+
+def _finish(node: Node, total: Tensor, bias: Tensor | None) -> Tensor:
+    weights = node.inputs[1]
+    if weights is not None and weights.quantisation and not node.outputs[0].quantisation:
+        node.interpreter.note(
+            "quantised weights with float activations are computed in fp32; "
+            "LiteRT quantises those activations as it runs, so results differ slightly"
+        )
+    return node.activate(total if bias is None else total + bias)
+
+
+@real(*_CONVOLUTIONS)
+def _convolution(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    w = _filters(node, w)
+    window, groups = window_of(node, x, w.shape[:-2]), x.shape[-1] // w.shape[-2]
+    total = b.convolution(x, w, window.strides, window.dilations, window.low, window.high, groups)
+    return _finish(node, total, bias)
+
+
+@real("FULLY_CONNECTED")
+def _dense(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    return _finish(node, _rows(node, x, w) @ w.T, bias)
+
+
+def _factor(node: Node, data: int = 0) -> Factor:
+    scales = node.quantisation(1).scales
+    if scales.size == 1 and (node.name in ("FULLY_CONNECTED", "BATCH_MATMUL") or node.dtype == U8):
+        # These kernels of LiteRT round the product of the scales to fp32.
+        product = (scales * np.float32(node.quantisation(data).scale)).astype(np.float64)
+    else:
+        product = scales.astype(np.float64) * node.quantisation(data).scale
+    return Factor.of(np.squeeze(product / node.result.scale))
+
+
+def _signed(node: Node, w: Tensor) -> tuple[Tensor, int]:
+    """Weights as signed bytes, and their zero point."""
+    zero_point = node.quantisation(1).zero_point
+    if w.dtype == U8:
+        return (w.astype(I32) - 128).astype(I8), zero_point - 128
+    return w, zero_point
+
+
+def _accumulate(node: Node, product: Product, x: Tensor, w: Tensor, groups: int = 1) -> Tensor:
+    """Σ(x - a)(w - c) = Σxw - cΣx - aΣ(w - c), without the last term, which joins the bias."""
+    w, zero_point = _signed(node, w)
+    total = product(x, w)
+    if zero_point == 0:
+        return total
+    sums = product(x, b.full((*w.shape[:-1], groups), 1, I8))[..., None]
+    spread = b.broadcast_to(sums, (*sums.shape[:-1], w.shape[-1] // groups))
+    return total - spread.reshape(total.shape) * zero_point
+
+
+def _folded_bias(node: Node, w: Tensor, bias: Tensor | None) -> Tensor:
+    sums = (w.astype(I32) - node.quantisation(1).zero_point).sum(range(w.ndim - 1))
+    folded = sums * -node.quantisation(0).zero_point
+    return folded if bias is None else folded + bias
+
+
+@exact(*_CONVOLUTIONS)
+def _integer_convolution(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    """The input is padded with its zero point, so one bias serves the edges too."""
+    w = _filters(node, w)
+    window, groups = window_of(node, x, w.shape[:-2]), x.shape[-1] // w.shape[-2]
+    x = b.pad(x, [0, *window.low, 0], [0, *window.high, 0], node.quantisation(0).zero_point)
+
+    def product(x: Tensor, w: Tensor) -> Tensor:
+        return b.convolution(x, w, window.strides, window.dilations, groups=groups, dtype=I32)
+
+    total = _accumulate(node, product, x, w, groups) + _folded_bias(node, w, bias)
+    return requantise(node, total, _factor(node))
+
+
+@exact("FULLY_CONNECTED")
+def _integer_dense(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
+    total = _accumulate(node, lambda x, w: b.matmul(x, w, I32), _rows(node, x, w), w.T)
+    return requantise(node, total + _folded_bias(node, w.T, bias), _factor(node))
+
+
+def _transposed(node: Node, shape: Tensor, w: Tensor, dtype: DType | None = None) -> Product:
+    """The product of a transposed convolution, cropped as the forward one would pad."""
+    sizes = node.known(shape, "output shape")
+    forward = window_of(node, b.zeros(sizes), w.shape[:-2])
+
+    def product(x: Tensor, w: Tensor) -> Tensor:
+        reached = np.subtract(x.shape[1:-1], 1) * forward.strides + forward.extents
+        high = (reached - forward.low - sizes[1:-1]).tolist()
+        window = Window(forward.sizes, forward.strides, forward.dilations, forward.low, high)
+        return transposed_convolution(x, w, window, dtype=dtype)
+
+    return product
+
+
+@real("TRANSPOSE_CONV", "CONV_3D_TRANSPOSE")
+def _transposed_convolution(
+    node: Node, shape: Tensor, w: Tensor, x: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    w = b.moveaxis(w, 0, -1) if node.name == "TRANSPOSE_CONV" else b.swapaxes(w, -1, -2)
+    return _finish(node, _transposed(node, shape, w)(x, w), bias)
+
+
+@exact("TRANSPOSE_CONV")
+def _integer_transposed_convolution(
+    node: Node, shape: Tensor, w: Tensor, x: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    """Each position sees other taps, so the zero point's share is a constant image."""
+    w = b.moveaxis(w, 0, -1)
+    product = _transposed(node, shape, w, I32)
+    summed = centred(w, node.quantisation(1)).sum(-2, keepdims=True)
+    offsets = b.full((1, *x.shape[1:-1], 1), -node.quantisation(2).zero_point, I32)
+    share = product(offsets, summed)
+    total = _accumulate(node, product, x, w) + (share if bias is None else share + bias)
+    return requantise(node, total, _factor(node, data=2))
+
+
+def _adjoint(node: Node, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    x = b.swapaxes(x, -1, -2) if node.option("adj_x") else x
+    return x, b.swapaxes(y, -1, -2) if node.option("adj_y") else y
+
+
+@real("BATCH_MATMUL")
+def _batch_matmul(node: Node, x: Tensor, y: Tensor) -> Tensor:
+    return _finish(node, b.matmul(*_adjoint(node, x, y)), None)
+
+
+@exact("BATCH_MATMUL")
+def _integer_batch_matmul(node: Node, x: Tensor, y: Tensor) -> Tensor:
+    x, y = _adjoint(node, x, y)
+    total = b.matmul(x, y, I32)
+    if zero_point := node.quantisation(1).zero_point:
+        total -= x.astype(I32).sum(-1, keepdims=True) * zero_point
+    if zero_point := node.quantisation(0).zero_point:
+        total -= centred(y, node.quantisation(1)).sum(-2, keepdims=True) * zero_point
+    return requantise(node, total, _factor(node))

@@ -1,0 +1,125 @@
+"""The fused recurrent operators. Their state tensors last from call to call, as in LiteRT."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.frontends.tflite.fixed_point import dequantise, quantise
+from rowcast.frontends.tflite.interpreter import variable_name
+from rowcast.frontends.tflite.node import Node, real
+
+Step = Callable[[Tensor, list[Tensor]], list[Tensor]]
+"""From one frame's input term and the state, to the next state, whose first part is the output."""
+
+_LSTM_OPERANDS = 24
+_HIDDEN, _CELL = 18, 19
+_NORM_EPSILON = 1e-8
+
+
+def _keep(node: Node, position: int, state: Tensor) -> None:
+    info = node.inputs[position]
+    if info is not None and info.is_variable:
+        if info.quantisation:
+            state = quantise(state, info.quantisation, np.dtype(info.kind))
+        node.interpreter.assign(variable_name(info, node.operator.inputs[position]), state)
+        node.interpreter.note(
+            "the recurrent layers keep their state from call to call, as in LiteRT; "
+            "reset the program between sequences"
+        )
+
+
+def _as_stored(node: Node, position: int, state: Tensor) -> Tensor:
+    """A quantised state is rounded at every step."""
+    info = node.inputs[position]
+    if info is None or info.quantisation is None:
+        return state
+    return dequantise(quantise(state, info.quantisation, np.dtype(info.kind)), info.quantisation)
+
+
+def _scan(node: Node, terms: Tensor, step: Step, state: dict[int, Tensor]) -> Tensor:
+    """`terms` is the input's product, for all frames at once. `state` is keyed by operand."""
+    is_sequence, is_time_major = terms.ndim == 3, node.option("time_major")
+    frames = terms[None] if not is_sequence else terms if is_time_major else b.swapaxes(terms, 0, 1)
+
+    def body(time: Tensor, carried: list[Tensor]) -> list[Tensor]:
+        updated = step(b.dynamic_slice(frames, time, 1)[0], carried[1:])
+        updated = [_as_stored(node, *pair) for pair in zip(state, updated, strict=True)]
+        return [b.dynamic_update_slice(carried[0], updated[0][None], time), *updated]
+
+    first = list(state.values())
+    blank = b.zeros((frames.shape[0], *first[0].shape))
+    outputs, *last = b.for_loop(frames.shape[0], body, [blank, *first])
+    for position, tensor in zip(state, last, strict=True):
+        _keep(node, position, tensor)
+    return (
+        outputs[0] if not is_sequence else outputs if is_time_major else b.swapaxes(outputs, 0, 1)
+    )
+
+
+@real("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
+def _rnn(node: Node, x: Tensor, w: Tensor, recurrent: Tensor, bias: Tensor, h: Tensor) -> Tensor:
+    def step(term: Tensor, state: list[Tensor]) -> list[Tensor]:
+        return [node.activate(term + state[0] @ recurrent.T)]
+
+    return _scan(node, x @ w.T + bias, step, {4: h})
+
+
+def _joined(parts: Sequence[Tensor | None]) -> Tensor:
+    return b.concatenate([part for part in parts if part is not None])
+
+
+@real("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
+def _lstm(node: Node, *given: Tensor | None) -> Tensor:
+    """Gates are input, forget, cell, output. Without weights, the input gate is 1 - forget."""
+    operands: list[Any] = [*given, *[None] * (_LSTM_OPERANDS - len(given))]
+    x, weights, recurrent = operands[0], _joined(operands[1:5]), _joined(operands[5:9])
+    peepholes = [operands[9], operands[10], None, operands[11]]
+    biases, (projection, projection_bias), gains = operands[12:16], operands[16:18], operands[20:24]
+    is_coupled, is_normalised = operands[1] is None, gains[1] is not None
+
+    def gate(index: int, sums: Sequence[Tensor], cell: Tensor) -> Tensor:
+        total = sums[index - is_coupled]
+        if peepholes[index] is not None:
+            total += cell * peepholes[index]
+        if is_normalised:
+            total -= total.mean(-1, keepdims=True)
+            spread = b.rsqrt((total * total).mean(-1, keepdims=True) + _NORM_EPSILON)
+            total = total * spread * gains[index] + biases[index]
+        return total
+
+    def step(term: Tensor, state: list[Tensor]) -> list[Tensor]:
+        hidden, cell = state
+        sums = b.split(term + hidden @ recurrent.T, 4 - is_coupled, -1)
+        forget = b.logistic(gate(1, sums, cell))
+        admit = 1 - forget if is_coupled else b.logistic(gate(0, sums, cell))
+        cell = forget * cell + admit * node.activate(gate(2, sums, cell))
+        cell = _limited(cell, node.option("cell_clip"))
+        hidden = b.logistic(gate(3, sums, cell)) * node.activate(cell)
+        if projection is not None:
+            hidden = hidden @ projection.T
+            hidden = hidden if projection_bias is None else hidden + projection_bias
+            hidden = _limited(hidden, node.option("proj_clip"))
+        return [hidden, cell]
+
+    terms = x @ weights.T if is_normalised else x @ weights.T + _joined(biases)
+    return _scan(node, terms, step, {_HIDDEN: operands[_HIDDEN], _CELL: operands[_CELL]})
+
+
+def _limited(x: Tensor, limit: float) -> Tensor:
+    return b.clip(x, -limit, limit) if limit > 0 else x
+
+
+@real("SVDF")
+def _svdf(
+    node: Node, x: Tensor, features: Tensor, taps: Tensor, bias: Tensor | None, memory: Tensor
+) -> Tensor:
+    """Each filter keeps its last few feature values, and weighs them over time."""
+    batch = x.shape[0]
+    newest = _as_stored(node, 4, x @ features.T)[..., None]
+    history = b.concatenate([memory.reshape(batch, *taps.shape)[..., 1:], newest], -1)
+    _keep(node, 4, history.reshape(memory.shape))
+    total = (history * taps).reshape(batch, taps.shape[0] // node.option("rank"), -1).sum(-1)
+    return node.activate(total if bias is None else total + bias)
