@@ -11,8 +11,8 @@ from mlir import ir
 from rowcast.frontends import Format, ImportRequest, detect_format, import_model
 from rowcast.options import OptionError, Options
 from rowcast.passes.dumps import module_text
-from rowcast.passes.graph import graph_passes
 from rowcast.passes.manager import Pass
+from rowcast.precision import tensor_passes
 from rowcast.program import DspProgram, Program
 from rowcast.stages import Stages, watching
 
@@ -26,7 +26,7 @@ def build(model: Path, options: Options) -> Program:
 
 
 def compile_module(module: ir.Module, options: Options, first: Sequence[Pass] = ()) -> Program:
-    """From a module in the `dsp` dialect, which is used up. `first` runs before the usual passes."""
+    """From a `dsp` module, which is used up. `first` precedes the usual passes."""
     with watching(options) as stages:
         stages.record("import", module)
         stages.run(module, first)
@@ -59,7 +59,7 @@ def _import(model: Path, options: Options, stages: Stages) -> ir.Module:
 
 
 def _optimise(module: ir.Module, options: Options, stages: Stages) -> None:
-    stages.run(module, graph_passes(stages.settings))
+    stages.run(module, tensor_passes(module, options, stages.settings))
 
 
 def _generate(module: ir.Module, options: Options, stages: Stages) -> Program:

@@ -11,8 +11,11 @@ from rowcast.passes.graph.weights import FOLD_WEIGHTS
 from rowcast.passes.manager import Pass
 from rowcast.passes.settings import Settings
 
+CLEAN_UP = (DCE, CSE, FOLD, SIMPLIFY, LOOPS, HOIST_PRODUCTS, LAYOUT, FOLD_WEIGHTS)
+"""These depend on no machine and no option, so a calibration table made after them suits all."""
 
-def graph_passes(settings: Settings) -> list[Pass]:
-    """The passes between a front end and the choice of precision."""
-    passes = [DCE, CSE, FOLD, SIMPLIFY, LOOPS, HOIST_PRODUCTS, LAYOUT, FOLD_WEIGHTS]
-    return [*passes, MERGE_SIBLINGS] if settings.opt_level >= 2 else passes
+
+def graph_passes(settings: Settings, *precision: Pass) -> list[Pass]:
+    """The passes between a front end and a target, with any that choose precisions."""
+    tuning = [MERGE_SIBLINGS] if settings.opt_level >= 2 else []
+    return [*CLEAN_UP, *precision, *tuning]

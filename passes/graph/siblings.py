@@ -24,6 +24,8 @@ def _feature_axis(product: Op) -> int | None:
     """The axis of constant weights that runs along the last axis of the result."""
     if read.producer(product.operands[1], "dsp.constant") is None:
         return None
+    if read.dtype_of(product.result).kind != "f":
+        return None  # The tail of an integer product is too long to leave its kernel.
     found = read.parameters(product)
     axis = weight_axes(product, 1).get(len(read.shape_of(product.result)) - 1)
     return None if found.get("groups", 1) > 1 or axis in found.get("rhs_batching", ()) else axis

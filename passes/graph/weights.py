@@ -115,8 +115,9 @@ def pad_into_convolution(op: Op) -> Replacement | None:
     return rebuilt(op, rest, op.operands[1], **{edge: found[edge] + edges[edge] for edge in edges})
 
 
+PATTERNS = (scale_into_weights, merge_biases, pad_into_convolution)
 FOLD_WEIGHTS = pattern_pass(
     "fold-weights",
     "Fold batch norms, scales and padding into the products beside them.",
-    (*simplify.PATTERNS, scale_into_weights, merge_biases, pad_into_convolution),
+    (*simplify.PATTERNS, *PATTERNS),
 )

@@ -1,0 +1,79 @@
+"""fp16 and int8, as rewrites of the graph: narrow operands around products with wide results."""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mlir import ir
+
+from rowcast.passes.manager import Pass
+from rowcast.passes.precision.calibrate import (
+    DEFAULT_METHOD,
+    Progress,
+    Sample,
+    calibrate,
+    no_progress,
+)
+from rowcast.passes.precision.choose import apply_choices, choose
+from rowcast.passes.precision.products import match_layers, products_of
+from rowcast.passes.precision.search import Trials, search
+from rowcast.passes.precision.table import Table
+from rowcast.passes.settings import Settings
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the user asks for. int8 needs a table or samples, and `max_error` needs samples."""
+
+    precision: str = "fp32"
+    layers: Mapping[str, str] = field(default_factory=dict)
+    table: Table | None = None
+    samples: Sequence[Sample] = ()
+    method: str = DEFAULT_METHOD
+    max_error: float | None = None
+    progress: Progress = no_progress
+
+
+def settle(
+    module: ir.Module, plan: Plan, note: Callable[[str], None]
+) -> tuple[dict[str, str], Table | None]:
+    """The precision of each product that is to change, and the ranges to go with them."""
+    named = match_layers(products_of(module), plan.layers)
+    table = plan.table
+    if table is None and plan.samples:
+        table = calibrate(module, plan.samples, plan.method, plan.progress)
+    if plan.max_error is None or table is None:
+        return choose(module, plan.precision, plan.layers, table, note), table
+    fixed = dict.fromkeys(named, "fp32") | choose(module, "fp32", plan.layers, table, note)
+    ladder = ("fp16",) if plan.precision == "fp16" else ("fp16", "int8")
+    trials = Trials(module, plan.samples, table)
+    mix, error = search(trials, fixed, ladder, plan.max_error, plan.progress)
+    choices = {name: precision for name, precision in mix.items() if precision != "fp32"}
+    flags = [
+        f"--layer-precision {shlex.quote(f'{n}={p}')}"
+        for n, p in as_patterns(module, choices).items()
+    ]
+    note(
+        f"--max-error {plan.max_error:g}: this mix has an error of {error:.3g} on the samples. "
+        "To get it without the search, keep --calibration and pass\n  "
+        + " \\\n  ".join(["--precision fp32", *flags])
+    )
+    return choices, table
+
+
+def as_patterns(module: ir.Module, choices: Mapping[str, str]) -> dict[str, str]:
+    """Layer patterns that, over a default of fp32, give exactly these choices."""
+    patterns: dict[str, str] = {}
+    for product in products_of(module):
+        # A layer's first product has the layer's name, which also selects its later products.
+        precision = choices.get(product.name, "fp32")
+        if precision != patterns.get(product.layer, "fp32"):
+            patterns[product.name] = precision
+    return patterns
+
+
+def precision_pass(plan: Plan) -> Pass:
+    def run(module: ir.Module, settings: Settings) -> None:
+        apply_choices(module, *settle(module, plan, settings.note))
+
+    return Pass("precision", "Give products fp16 or int8 operands, as the options ask.", run)

@@ -1,0 +1,199 @@
+"""Gives products byte operands and int32 sums.
+
+An activation x is stored as q = x / scale + zero, in a ui8, with one zero and a scale for each
+channel. The channels' scales are multiplied into the weights, which then get a scale for each
+output. What is left after the sum is one multiplication and one addition, in the product's tail.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rowcast.dialects import build, read
+from rowcast.dialects.build import Tensor
+from rowcast.dialects.read import Value
+from rowcast.dialects.types import F32, I8, I32, U8, Array
+from rowcast.intrinsics.errors import FormatError
+from rowcast.passes.graph.match import rebuilt
+from rowcast.passes.graph.weights import weight_axes
+from rowcast.passes.precision.narrow import Box, narrowed
+from rowcast.passes.precision.products import Product
+from rowcast.passes.precision.table import SIDES, Range, Table
+
+MAX_DEPTH = (1 << 31) // (255 * 255)
+"""The longest sum of byte products that cannot overflow."""
+
+_SMALLEST_SCALE = 1e-30
+
+
+@dataclass(frozen=True)
+class Quantised:
+    """x = (q - zero) * scale. The scale has x's rank, or is a single number."""
+
+    q: Tensor
+    scale: Array
+    zero: int = 0
+
+
+def _along(values: Array, axis: int | None, rank: int) -> Array:
+    return values.reshape([-1 if position == axis else 1 for position in range(rank)])
+
+
+def _balanced(needed: Array, loudest: Array) -> Array:
+    """Scales for the channels, each at least the one it needs and at most the largest needed.
+
+    A fine scale helps a channel's activations and costs its weights as many bits. The geometric
+    mean shares the bits out evenly, and leaves quiet channels room for values not yet seen.
+    """
+    is_live = (needed > 0) & (loudest > 0)
+    if not is_live.any():
+        return np.full_like(needed, needed.max())
+    wanted = np.where(needed > 0, needed, np.median(needed[is_live]))
+    mean = np.sqrt(wanted / np.maximum(loudest, loudest[is_live].min()))
+    return np.clip(mean * (needed / mean).max(), needed, needed.max())
+
+
+def _grid(found: Range, loudest: Array) -> tuple[Array, int]:
+    """The scale of each channel, and the byte that stands for 0."""
+    low, high = (bound.astype(np.float64) for bound in found.per_channel(len(loudest)))
+    span = high.max() - low.min()
+    if span == 0:
+        return np.ones(len(loudest)), 0
+    zero = int(np.clip(round(-255 * low.min() / span), low.min() < 0, 255 - (high.max() > 0)))
+    needed = np.maximum(high / max(255 - zero, 1), -low / max(zero, 1))
+    return np.maximum(_balanced(needed, loudest), _SMALLEST_SCALE), zero
+
+
+def _unsigned(value: Value, scale: Array, zero: int) -> Quantised:
+    """Converting truncates and saturates, so adding a half both rounds and clips."""
+    factor = np.broadcast_to((1 / scale).astype(F32), read.shape_of(value))
+
+    def convert(part: Tensor, box: Box) -> Tensor:
+        return (part.astype(F32) * factor[box] + (zero + 0.5)).astype(U8)
+
+    return Quantised(narrowed(value, convert), scale, zero)
+
+
+def _without_zero_point(value: Value, found: Range) -> Quantised:
+    """For a product of two run-time tensors, where a zero point would cost sums of its own."""
+    if found.low >= 0:
+        return _unsigned(value, np.asarray(max(found.high / 255, _SMALLEST_SCALE)), 0)
+    scale = max(-found.low, found.high, _SMALLEST_SCALE) / 127
+    q = narrowed(value, lambda part, _: build.rint(part.astype(F32) * (1 / scale)).astype(I8))
+    return Quantised(q, np.asarray(scale))
+
+
+def _loudest(product: Product, side: int) -> Array:
+    """For each channel of an operand, the largest weight that it meets, relative to its output."""
+    weights, axis = product.weights(1 - side), product.contracted_axis(1 - side)
+    if weights is None or axis is None:
+        return np.ones(1)
+    magnitudes = np.abs(weights.astype(F32))
+    summed = _summed_axes(product, 1 - side)
+    relative = magnitudes / np.maximum(magnitudes.max(summed, keepdims=True), _SMALLEST_SCALE)
+    return np.asarray(relative.max(tuple(set(range(weights.ndim)) - {axis})), np.float64)
+
+
+def _summed_axes(product: Product, side: int) -> tuple[int, ...]:
+    kept = weight_axes(product.op, side).values()
+    rank = len(read.shape_of(product.op.operands[side]))
+    return tuple(axis for axis in range(rank) if axis not in kept)
+
+
+def _in_result(product: Product, side: int, values: Array) -> Tensor:
+    """Figures for each output, from the weights' layout to the result's."""
+    places = {axis: place for place, axis in weight_axes(product.op, side).items()}
+    kept = values.squeeze(_summed_axes(product, side)).astype(F32)
+    return build.broadcast_in_dim(
+        kept, read.shape_of(product.op.result), [places[axis] for axis in sorted(places)]
+    )
+
+
+def _multiply(product: Product, operands: list[Tensor], zero: int) -> Tensor:
+    """The integer product, as fp32. A convolution pads with the byte that stands for 0."""
+    op, edges = product.op, {}
+    if op.name == "dsp.convolution" and zero:
+        low, high = (read.attribute(op, edge) for edge in ("low", "high"))
+        operands = [build.pad(operands[0], (0, *low, 0), (0, *high, 0), zero), operands[1]]
+        edges = dict.fromkeys(("low", "high"), (0,) * len(low))
+    return rebuilt(op, *operands, dtype=I32, **edges).astype(F32)
+
+
+def _with_weights(product: Product, side: int, x: Quantised) -> Tensor:
+    """sum((q - zero) * scale * w) = (sum(q * r) - zero * sum(r)) * step, r = scale * w / step."""
+    weights, summed = product.weights(1 - side), _summed_axes(product, 1 - side)
+    assert weights is not None
+    scaled = weights * _along(x.scale, product.contracted_axis(1 - side), weights.ndim)
+    step = np.maximum(np.abs(scaled).max(summed, keepdims=True) / 127, _SMALLEST_SCALE)
+    rounded = np.rint(scaled / step)
+    operands = [x.q, build.constant(rounded.astype(I8))]
+    total = _multiply(product, operands[::-1] if side else operands, x.zero)
+    total = total * _in_result(product, 1 - side, step)
+    if not x.zero:
+        return total
+    offset = -x.zero * rounded.sum(summed, keepdims=True) * step
+    return total + _in_result(product, 1 - side, offset)
+
+
+def _range_for(product: Product, side: int, table: Table) -> Range:
+    found, axis = table.ranges[product.name, side], product.channel_axis(side)
+    count = 1 if axis is None else read.shape_of(product.op.operands[side])[axis]
+    for channels in (found.channel_low, found.channel_high):
+        if channels is not None and len(channels) != count:
+            raise FormatError(
+                f"the calibration table gives {len(channels)} channels for the {SIDES[side]} of "
+                f"{product.name!r}, which has {count}; calibrate this model again"
+            )
+    return found
+
+
+def _identity(product: Product, side: int, found: Range) -> Hashable:
+    """Products with equal identities share one quantised copy of their operand."""
+    channels = (found.channel_low, found.channel_high)
+    bounds = found.low, found.high, *(c if c is None else c.tobytes() for c in channels)
+    return (
+        product.op.operands[side],
+        product.channel_axis(side),
+        _has_zero_point(product, side),
+        bounds,
+    )
+
+
+def _has_zero_point(product: Product, side: int) -> bool:
+    is_filter = product.op.name == "dsp.convolution" and side == 1
+    return product.weights(1 - side) is not None and not is_filter
+
+
+def to_int8(products: Sequence[Product], table: Table) -> None:
+    """The replaced products are left in place, unused."""
+    sharing: dict[Hashable, list[tuple[Product, int, Range]]] = {}
+    for product in products:
+        for side in (0, 1):
+            if product.weights(side) is None:
+                found = _range_for(product, side, table)
+                sharing.setdefault(_identity(product, side, found), []).append(
+                    (product, side, found)
+                )
+    quantised: dict[tuple[str, int], Quantised] = {}
+    for readers in sharing.values():
+        product, side, found = readers[0]
+        value = product.op.operands[side]
+        if _has_zero_point(product, side):
+            loudest = np.max([_loudest(reader, at) for reader, at, _ in readers], axis=0)
+            scale, zero = _grid(found, loudest)
+            rank = len(read.shape_of(value))
+            shared = _unsigned(value, _along(scale, product.channel_axis(side), rank), zero)
+        else:
+            shared = _without_zero_point(value, found)
+        quantised |= {(reader.name, at): shared for reader, at, _ in readers}
+    for product in products:
+        operands = {s: quantised[product.name, s] for s in (0, 1) if (product.name, s) in quantised}
+        with build.before(product.op):
+            if len(operands) == 1:
+                result = _with_weights(product, *operands.popitem())
+            else:
+                result = _multiply(product, [x.q for x in operands.values()], 0)
+                result = result * float(operands[0].scale * operands[1].scale)
+            result = result.astype(read.dtype_of(product.op.result))
+            product.op.result.replace_all_uses_with(build.value_of(result))

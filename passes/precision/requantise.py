@@ -1,0 +1,87 @@
+"""Shortens the tail between one int8 product and the next to a multiply-add and a conversion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rowcast.dialects import read
+from rowcast.dialects.attributes import compact
+from rowcast.dialects.build import Tensor
+from rowcast.dialects.read import Op, Value
+from rowcast.dialects.types import F32, I32, U8, Array
+from rowcast.passes.graph.match import sole_producer, split_constant
+from rowcast.passes.rewrite import Replacement, pattern
+
+
+@dataclass(frozen=True)
+class Affine:
+    """source * factor + offset, which `ops` ops compute as they stand."""
+
+    source: Value
+    factor: Array
+    offset: Array
+    ops: int
+
+    def rebuild(self) -> Tensor | None:
+        needs = bool((self.factor != 1).any()), bool(self.offset.any())
+        if sum(needs) >= self.ops:
+            return None
+        result = Tensor.of(self.source)
+        result = result * self.factor.astype(F32) if needs[0] else result
+        return result + self.offset.astype(F32) if needs[1] else result
+
+
+def _absorb(line: Affine, op: Op, saturates: bool) -> Affine | None:
+    """The same line from one op further back. A conversion that saturates stands in for clamps."""
+    terms = split_constant(op)
+    if terms is None or terms[1].array is None:
+        return None
+    source, constant = terms[0], compact(terms[1].array).astype(np.float64)
+    if np.broadcast(constant, line.factor).size > max(constant.size, line.factor.size):
+        return None
+    at_constant = constant * line.factor + line.offset
+    if not np.isfinite(at_constant).all():
+        return None
+    if op.name == "dsp.add":
+        return Affine(source, line.factor, at_constant, line.ops + 1)
+    if op.name == "dsp.multiply":
+        return Affine(source, line.factor * constant, line.offset, line.ops + 1)
+    is_beyond = at_constant < 1 if op.name == "dsp.maximum" else at_constant >= 255
+    if saturates and (is_beyond & (line.factor > 0)).all():
+        return Affine(source, line.factor, line.offset, line.ops + 1)
+    return None
+
+
+def _line_to(value: Value, op: Op | None, saturates: bool) -> Affine:
+    line = Affine(value, np.ones(()), np.zeros(()), 0)
+    while op is not None and (longer := _absorb(line, op, saturates)) is not None:
+        line = longer
+        op = _step_before(line.source)
+    return line
+
+
+def _step_before(value: Value) -> Op | None:
+    return sole_producer(value, "dsp.add", "dsp.multiply", "dsp.maximum", "dsp.minimum")
+
+
+@pattern("dsp.convert")
+def merge_into_quantisation(op: Op) -> Replacement | None:
+    """ui8(max(p * a + b, 0) * c + d) = ui8(p * ac + (bc + d))."""
+    source = op.operands[0]
+    if read.dtype_of(source) != F32 or read.dtype_of(op.result) != U8:
+        return None
+    shorter = _line_to(source, _step_before(source), saturates=True).rebuild()
+    return None if shorter is None else shorter.astype(U8)
+
+
+@pattern("dsp.add", "dsp.multiply")
+def merge_into_dequantisation(op: Op) -> Replacement | None:
+    """Any run of scales and biases after an integer product is one of each."""
+    if read.dtype_of(op.result) != F32:
+        return None
+    line = _line_to(op.result, op, saturates=False)
+    widening = read.producer(line.source, "dsp.convert")
+    return line.rebuild() if widening and read.dtype_of(widening.operands[0]) == I32 else None
+
+
+PATTERNS = (merge_into_quantisation, merge_into_dequantisation)

@@ -1,0 +1,134 @@
+"""Finds a fast mix of precisions whose error on the samples is within a bound.
+
+Each product is tried alone at each precision. The steps down (fp32 to fp16, fp16 to int8) are
+ranked by the error that they add for the work that they save, and taken in that order for as long
+as the whole graph, rewritten as it will be compiled, stays within the bound.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from mlir import ir
+
+from rowcast.dialects import read
+from rowcast.dialects.types import F32, Array
+from rowcast.intrinsics.errors import InputError
+from rowcast.passes.precision.calibrate import Progress, Sample, run_samples
+from rowcast.passes.precision.choose import apply_choices, narrow_products, obstacle
+from rowcast.passes.precision.products import products_of
+from rowcast.passes.precision.table import Table
+
+MARGIN = 0.9
+"""The share of the bound that the search spends: compiled code rounds in another order."""
+
+_COST = {"fp32": 1.0, "fp16": 0.5, "int8": 0.25}
+_RANKING_SAMPLES = 8
+_RETRIES = 8
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    precision: str
+    price: float
+    """Squared error added, for each multiply-accumulate saved."""
+
+
+def copy_of(module: ir.Module) -> ir.Module:
+    """A copy in the same context, which shares the constants."""
+    copy = ir.Module.create(module.operation.location)
+    for op in read.ops_in(module.body):
+        op.clone(ir.InsertionPoint(copy.body))
+    return copy
+
+
+def relative_error(got: Array, want: Array) -> float:
+    """The largest difference, as a share of the largest finite value that is expected."""
+    got, want = got.astype(np.float64), want.astype(np.float64)
+    with np.errstate(invalid="ignore"):
+        agree = (got == want) | (np.isnan(got) & np.isnan(want))
+        difference = np.where(
+            agree, 0, np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
+        )
+    scale = np.abs(want[np.isfinite(want)]).max(initial=0)
+    return float(difference.max(initial=0) / (scale or 1))
+
+
+class Trials:
+    """Measures mixes against the fp32 graph."""
+
+    def __init__(self, module: ir.Module, samples: Sequence[Sample], table: Table) -> None:
+        self.module, self.samples, self.table = module, samples, table
+        self.expected = list(run_samples(module, samples))
+
+    def error(self, choices: Mapping[str, str], is_rough: bool = False) -> float:
+        """The worst error of any output. A rough one takes few samples, and skips the tidying."""
+        trial = copy_of(self.module)
+        (narrow_products if is_rough else apply_choices)(trial, choices, self.table)
+        outputs = list(run_samples(trial, self.samples[: _RANKING_SAMPLES if is_rough else None]))
+        expected = self.expected[: len(outputs)]
+        errors = (
+            relative_error(
+                *(np.stack([call[name] for call in side]) for side in (outputs, expected))
+            )
+            for name in expected[0]
+        )
+        return max(errors, default=0)
+
+
+def _ranked(
+    trials: Trials, fixed: Mapping[str, str], ladder: Sequence[str], progress: Progress
+) -> list[Step]:
+    free = [p for p in products_of(trials.module) if p.can_narrow and p.name not in fixed]
+    steps = []
+    for product in progress(free, "trying each layer", "layer"):
+        spent, cost = 0.0, _COST["fp32"]
+        for precision in ladder:
+            is_idle = precision == "fp16" and read.dtype_of(product.op.result) != F32
+            if is_idle or obstacle(product, precision, trials.table):
+                continue
+            squared = min(trials.error({product.name: precision}, is_rough=True), 1e6) ** 2
+            price = max(squared - spent, 0) / (product.macs * (cost - _COST[precision]))
+            steps.append(Step(product.name, precision, price))
+            spent, cost = squared, _COST[precision]
+    return sorted(steps, key=lambda step: step.price)
+
+
+def _mix(fixed: Mapping[str, str], steps: Sequence[Step]) -> dict[str, str]:
+    choices = dict(fixed)
+    for step in steps:
+        choices[step.name] = min(
+            choices.get(step.name, "fp32"), step.precision, key=_COST.__getitem__
+        )
+    return choices
+
+
+def search(
+    trials: Trials,
+    fixed: Mapping[str, str],
+    ladder: Sequence[str],
+    bound: float,
+    progress: Progress,
+) -> tuple[dict[str, str], float]:
+    """A mix and its error. Products in `fixed` stay as they are; others may go down the ladder."""
+    error = trials.error(fixed)
+    if error > bound:
+        raise InputError(
+            f"--layer-precision alone gives an error of {error:.3g}, above --max-error {bound:g}"
+        )
+    taken: list[Step] = []
+    pending = _ranked(trials, fixed, ladder, progress)
+    for _ in progress(range(_RETRIES), "mixing precisions", "round"):
+        # Bisect for the longest run of steps that fits, then pass over the one that ends it.
+        fits, fails = 0, len(pending) + 1
+        count = len(pending) if not taken else 1
+        while pending and fails - fits > 1:
+            found = trials.error(_mix(fixed, taken + pending[:count]))
+            if found <= MARGIN * bound:
+                fits, error = count, found
+            else:
+                fails = count
+            count = (fits + fails) // 2
+        taken, pending = taken + pending[:fits], pending[fits + 1 :]
+    return _mix(fixed, taken), error
