@@ -7,13 +7,14 @@ from mlir import ir
 
 from rowcast.backend import compile_llvm
 from rowcast.dialects import ports, read
-from rowcast.intrinsics.assembly import Datum, Unit
+from rowcast.intrinsics.assembly import Unit
 from rowcast.intrinsics.linker import SramOverflow, link
 from rowcast.intrinsics.objects import Object
 from rowcast.intrinsics.printer import format_unit
 from rowcast.intrinsics.signature import Port, Signature
 from rowcast.options import Options
-from rowcast.passes.lowering import Lowered, dsp_passes, to_llvm_ir
+from rowcast.passes.llvm.translate import Lowered, to_llvm_ir
+from rowcast.passes.lowering import dsp_passes
 from rowcast.stages import Stages
 from rowcast.work import describe_work
 
@@ -37,16 +38,14 @@ def _compile(module: ir.Module, options: Options, stages: Stages) -> Object:
     settings = stages.settings
     model_ports, work = ports.read_ports(module), describe_work(module)
 
-    stages.run(module, dsp_passes(settings))
+    stages.run(module, dsp_passes())
     with stages.timed("translate"):
-        lowered = to_llvm_ir(module, settings)
+        lowered = to_llvm_ir(module)
     stages.record_text("translate", ".ll", lowered.text)
 
     with stages.timed("backend"):
         unit = compile_llvm(lowered.text, settings.machine)
-    unit.data += [
-        Datum(n, g.section, g.size, g.alignment, g.content) for n, g in lowered.data.items()
-    ]
+    unit.data += lowered.data
     unit.signature = _signature(model_ports, lowered, work)
     _record_assembly(unit, stages)
 

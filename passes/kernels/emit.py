@@ -64,6 +64,17 @@ class Cursor:
     ) -> Value:
         return self.op(name, operands, [result], attributes).result
 
+    def call(
+        self, name: str, operands: Sequence[Value], results: Sequence[ir.Type], **callee: object
+    ) -> Op:
+        """An `llvm.call` or an `llvm.call_intrinsic`."""
+        context = self.types.context
+        sizes = {
+            "operandSegmentSizes": ir.DenseI32ArrayAttr.get([len(operands), 0], context),
+            "op_bundle_sizes": ir.DenseI32ArrayAttr.get([], context),
+        }
+        return self.op(name, operands, results, sizes | callee)
+
     def integer(self, number: int) -> Value:
         signed = (number + 2**31) % 2**32 - 2**31
         i32 = self.types.i32
@@ -113,6 +124,9 @@ class Cursor:
         bounds = [self.integer(bound) for bound in (0, trips, 1)]
         loop = self.op("scf.for", [*bounds, *carried], types, regions=1)
         return loop, *self.enter(loop, 0, [self.types.i32, *types])
+
+    def attribute(self, value: object) -> ir.Attribute:
+        return to_attribute(value, self.types.context)
 
     def symbol(self, name: str) -> ir.Attribute:
         return ir.FlatSymbolRefAttr.get(name, self.types.context)

@@ -17,6 +17,7 @@ import numpy as np
 
 from rowcast.dialects.types import F32, I32
 from rowcast.dialects.types import DType as DType
+from rowcast.intrinsics.errors import FormatError
 
 
 @dataclass(frozen=True)
@@ -158,6 +159,12 @@ class Nest:
     @property
     def output(self) -> Access:
         return self.operands[-1]
+
+    @property
+    def mapped(self) -> Mapping:
+        if self.mapping is None:
+            raise FormatError("a kernel has no lanes yet; run choose-lanes first")
+        return self.mapping
 
     @property
     def parallel_loops(self) -> range:

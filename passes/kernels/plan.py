@@ -246,5 +246,8 @@ class Plan:
     def runs(self) -> Iterator[Run]:
         return (step for step in walk(self.steps) if isinstance(step, Run))
 
+    def nests(self) -> list[tuple[Run, Nest]]:
+        return [(run, run.kernel) for run in self.runs() if isinstance(run.kernel, Nest)]
+
     def buffers(self) -> list[Buffer]:
         return list(dict.fromkeys([*self.ports, *buffers_of(self.steps)]))

@@ -15,8 +15,8 @@ from rowcast.passes.kernels.emit import Cursor
 from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.nest_ir import is_nest, kind_of, read_nest, write_nest
 from rowcast.passes.kernels.plan import Buffer, Plan, Role, Scalar, Space, Step, Transfer, View
+from rowcast.passes.kernels.step_writer import StepWriter
 
-_NOT_EQUAL = 1
 _PORT_ROLES = (Role.INPUT, Role.OUTPUT, Role.STATE)
 
 
@@ -29,7 +29,12 @@ def editing(module: ir.Module) -> Iterator[Plan]:
 
 
 def write_plan(module: ir.Module, plan: Plan) -> None:
-    """Replace a module's contents. The functions that the plan calls by name stay."""
+    """Replace a module's contents with a plan."""
+    _Writer(Cursor.at_end_of(module), clear(module, plan)).write(plan)
+
+
+def clear(module: ir.Module, plan: Plan) -> set[str]:
+    """Erase all but the functions that the plan calls by name, and give the names of those."""
     called = {run.kernel for run in plan.runs() if isinstance(run.kernel, str)}
     kept = set()
     for op in read.ops_in(module.body):
@@ -38,18 +43,19 @@ def write_plan(module: ir.Module, plan: Plan) -> None:
             kept.add(name)
         else:
             op.erase()
-    _Writer(Cursor.at_end_of(module), kept).write(plan)
+    return kept
 
 
 def read_plan(module: ir.Module) -> Plan:
     return _Reader(module).read()
 
 
-class _Writer:
+class _Writer(StepWriter):
     def __init__(self, top: Cursor, functions: set[str]) -> None:
+        super().__init__()
         self.top = top
         self.functions: dict[Nest | str, str] = {name: name for name in sorted(functions)}
-        self.values: dict[Buffer | Scalar | Transfer, Value] = {}
+        self.buffers: dict[Buffer, Value] = {}
 
     def write(self, plan: Plan) -> None:
         buffers = plan.buffers()
@@ -68,8 +74,8 @@ class _Writer:
             else:
                 symbol = {"name": body.symbol(names[buffer])}
                 op = body.op("memref.get_global", (), [self._type(buffer)], symbol)
-            self.values[buffer] = op.result
-        self._block(body, plan.steps, "func.return")
+            self.buffers[buffer] = op.result
+        self.block(body, plan.steps, "func.return")
 
     def _type(self, buffer: Buffer) -> ir.Type:
         return self.top.types.named(f"memref<{buffer.count}x{SPELLINGS[buffer.dtype]}>")
@@ -93,17 +99,8 @@ class _Writer:
             self.functions[run.kernel] = name
             write_nest(self.top.in_layer(run.layer), name, run.kernel)
 
-    def _block(
-        self, cursor: Cursor, block: list[Step], terminator: str | None = "scf.yield"
-    ) -> None:
-        for step in block:
-            self._step(cursor.in_layer(step.layer), step)
-        if terminator:
-            cursor.op(terminator)
-
-    def _step(self, cursor: Cursor, step: Step) -> None:
+    def action(self, cursor: Cursor, step: Step, pointers: list[Value]) -> None:
         i32 = cursor.types.i32
-        pointers = [self._pointer(cursor, view) for view in steps.views_of(step)]
         match step:
             case steps.Run():
                 callee = {"callee": cursor.symbol(self.functions[step.kernel])}
@@ -127,30 +124,13 @@ class _Writer:
                 cursor.op("dspk.put", [self.values[step.scalar], *pointers])
             case steps.Trap():
                 cursor.op("dspk.trap", attributes={"message": step.message})
-            case steps.For():
-                _, body, (self.values[step.counter],) = cursor.loop(step.trips)
-                self._block(body, step.body)
-            case steps.While():
-                loop = cursor.op("scf.while", regions=2)
-                head, _ = cursor.enter(loop, 0)
-                self._block(head, step.head, None)
-                head.op("scf.condition", [self._truth(head, step.condition)])
-                self._block(cursor.enter(loop, 1)[0], step.body)
-            case steps.If():
-                branch = cursor.op("scf.if", [self._truth(cursor, step.condition)], regions=2)
-                self._block(cursor.enter(branch, 0)[0], step.then)
-                self._block(cursor.enter(branch, 1)[0], step.otherwise)
 
-    def _pointer(self, cursor: Cursor, view: View) -> Value:
+    def pointer(self, cursor: Cursor, view: View) -> Value:
         kind = cursor.types.pointer
-        pointer = cursor.value("dspk.at", [self.values[view.buffer]], kind, offset=view.offset)
+        pointer = cursor.value("dspk.at", [self.buffers[view.buffer]], kind, offset=view.offset)
         for scalar, step in view.terms:
             pointer = cursor.value("dspk.step", [pointer, self.values[scalar]], kind, bytes=step)
         return pointer
-
-    def _truth(self, cursor: Cursor, scalar: Scalar) -> Value:
-        operands = [self.values[scalar], cursor.integer(0)]
-        return cursor.value("arith.cmpi", operands, cursor.types.named("i1"), predicate=_NOT_EQUAL)
 
 
 def _placement(buffer: Buffer) -> dict[str, object]:

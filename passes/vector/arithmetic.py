@@ -6,12 +6,13 @@ generator, the scalar code of -O0 and the cost model all run the same ones.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
 from rowcast.dialects.types import I32
-from rowcast.passes.kernels.nest import DType, Node, lane_type
+from rowcast.passes.kernels.nest import Body, DType, Nest, Node, lane_type
 
 T = TypeVar("T")
 
@@ -50,6 +51,21 @@ def suffix(dtype: DType) -> str:
 def narrow_suffix(dtype: DType) -> str:
     """How `vwiden` and `vnarrow` name a type of fewer than 32 bits."""
     return "20" if dtype.kind == "f" else f"{'s' if dtype.kind == 'i' else 'u'}{8 * dtype.itemsize}"
+
+
+def with_fused_negations(nest: Nest) -> Nest:
+    """Turn `fma(-a, b, c)` into `fms(a, b, c)`, which is one instruction."""
+    body = Body()
+
+    def place(node: Node) -> int:
+        if node.op == "fma" and node.dtype.kind == "f":
+            for factor, other in (node.args[:2], node.args[1::-1]):
+                if body.nodes[factor].op == "negate":
+                    args = (*body.nodes[factor].args, other, node.args[2])
+                    return body.add(Node("fms", args, node.dtype))
+        return body.add(node)
+
+    return replace(nest, body=body.finish(body.extend(nest.body, place)))
 
 
 class Arithmetic(Generic[T]):
@@ -104,6 +120,8 @@ class Arithmetic(Generic[T]):
                 return issue("vfmul.40" if is_float else "vmul.32", *args)
             case "fma":
                 return self.multiply_add(dtype, args[2], args[0], args[1])
+            case "fms":
+                return issue("vfmsb.40", args[2], args[0], args[1])
             case "multiply_high":
                 return issue("vmulh.32", *args)
             case "maximum" | "minimum":

@@ -12,7 +12,7 @@ from rowcast.intrinsics.machine import VECTOR_REGISTERS, Machine
 from rowcast.intrinsics.opcode import Slot
 from rowcast.intrinsics.table import OPCODES
 from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div
-from rowcast.passes.vector.arithmetic import Arithmetic
+from rowcast.passes.vector.arithmetic import Arithmetic, with_fused_negations
 from rowcast.passes.vector.reduction import reduction_of
 from rowcast.passes.vector.walks import Kind, Walk, walk_of
 
@@ -86,8 +86,10 @@ class _Tally:
 class CostModel:
     """`packable` says which operands are constants that may be stored in lane order."""
 
-    def __init__(self, nest: Nest, machine: Machine, packable: Sequence[bool]) -> None:
-        self.nest, self.machine, self.packable = nest, machine, packable
+    def __init__(self, nest: Nest, machine: Machine, packable: Sequence[bool] = ()) -> None:
+        nest = with_fused_negations(nest)
+        self.nest, self.machine = nest, machine
+        self.packable = packable or [False] * len(nest.operands)
         self.reduction = reduction_of(nest)
         self._loops = [nest.walks(operand) for operand in range(len(nest.operands))]
         self._walks: dict[tuple[tuple[int, ...], ...], list[Walk]] = {}
@@ -127,6 +129,12 @@ class CostModel:
             + self._depth(mapping)
             + stored / self.machine.dma.bytes_per_cycle * _CONSTANT_SHARE
         )
+
+    def spare_registers(self, mapping: Mapping) -> int:
+        """How many registers a loop may give to the values that it does not change."""
+        splats = sum(node.op == "constant" for node in self.nest.body)
+        working = self._estimate(mapping, self.nest.extents).registers
+        return max(0, int(VECTOR_REGISTERS - working - splats - 2))
 
     def table_bytes(self, mapping: Mapping) -> int:
         """About how much memory the kernel's index vectors and masks take."""

@@ -1,0 +1,51 @@
+"""Writes a plan's loops and branches as `scf`, for whichever dialect its other steps are in."""
+
+from abc import ABC, abstractmethod
+
+from rowcast.dialects.read import Value
+from rowcast.passes.kernels.emit import Cursor
+from rowcast.passes.kernels.plan import For, If, Scalar, Step, Transfer, View, While, views_of
+
+_NOT_EQUAL = 1
+
+
+class StepWriter(ABC):
+    def __init__(self) -> None:
+        self.values: dict[Scalar | Transfer, Value] = {}
+
+    @abstractmethod
+    def pointer(self, cursor: Cursor, view: View) -> Value: ...
+
+    @abstractmethod
+    def action(self, cursor: Cursor, step: Step, pointers: list[Value]) -> None:
+        """Write a step that holds no others."""
+
+    def block(
+        self, cursor: Cursor, steps: list[Step], terminator: str | None = "scf.yield"
+    ) -> None:
+        for step in steps:
+            self._step(cursor.in_layer(step.layer), step)
+        if terminator:
+            cursor.op(terminator)
+
+    def _step(self, cursor: Cursor, step: Step) -> None:
+        match step:
+            case For():
+                _, body, (self.values[step.counter],) = cursor.loop(step.trips)
+                self.block(body, step.body)
+            case While():
+                loop = cursor.op("scf.while", regions=2)
+                head, _ = cursor.enter(loop, 0)
+                self.block(head, step.head, None)
+                head.op("scf.condition", [self._truth(head, step.condition)])
+                self.block(cursor.enter(loop, 1)[0], step.body)
+            case If():
+                branch = cursor.op("scf.if", [self._truth(cursor, step.condition)], regions=2)
+                self.block(cursor.enter(branch, 0)[0], step.then)
+                self.block(cursor.enter(branch, 1)[0], step.otherwise)
+            case _:
+                self.action(cursor, step, [self.pointer(cursor, view) for view in views_of(step)])
+
+    def _truth(self, cursor: Cursor, scalar: Scalar) -> Value:
+        operands = [self.values[scalar], cursor.integer(0)]
+        return cursor.value("arith.cmpi", operands, cursor.types.named("i1"), predicate=_NOT_EQUAL)

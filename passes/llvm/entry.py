@@ -1,0 +1,147 @@
+"""`lower-main`: turns buffers into symbols, and the steps of @main into calls and intrinsics."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from mlir import ir
+
+from rowcast.dialects.read import Value
+from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.machine import Machine
+from rowcast.passes.kernels import plan as steps
+from rowcast.passes.kernels.emit import Cursor
+from rowcast.passes.kernels.nest import round_up
+from rowcast.passes.kernels.plan import Buffer, Plan, Role, Space, Transfer, View
+from rowcast.passes.kernels.plan_ir import clear, read_plan
+from rowcast.passes.kernels.step_writer import StepWriter
+from rowcast.passes.manager import Pass
+from rowcast.passes.memory.arena import Timeline, occupied_bytes
+from rowcast.passes.settings import Settings
+from rowcast.passes.vector.units import intrinsic, load_integer
+
+CONTENT, LAYERS, TRAPS, ARENA_MAP = "dspk.content", "dspk.layers", "dspk.traps", "dspk.arena"
+
+
+def lower_main(module: ir.Module, settings: Settings) -> None:
+    plan = read_plan(module)
+    if plan.nests() or any(
+        each.space is None or (each.in_arena and each.address is None) for each in plan.buffers()
+    ):
+        raise FormatError("lower-main needs vector code and addresses; run the passes before it")
+    clear(module, plan)
+    top = Cursor.at_end_of(module)
+    writer = _Writer(settings.machine, _define_symbols(top, plan, settings.machine))
+    body, _ = top.enter(top.function("main", 0))
+    writer.block(body, plan.steps, "func.return")
+
+    layers = list(dict.fromkeys(["", *(step.layer for step in steps.walk(plan.steps))]))
+    context = module.context
+    for key, texts in ((LAYERS, layers), (TRAPS, writer.traps)):
+        strings = [ir.StringAttr.get(text, context) for text in texts]
+        module.operation.attributes[key] = ir.ArrayAttr.get(strings, context)
+    module.operation.attributes[ARENA_MAP] = top.attribute(_arena_map(plan, layers))
+
+
+LOWER_MAIN = Pass(
+    "lower-main", "Turn buffers into symbols, and transfers into DMA intrinsics.", lower_main
+)
+
+
+@dataclass(frozen=True)
+class _Place:
+    symbol: str
+    offset: int = 0
+
+
+def _define_symbols(top: Cursor, plan: Plan, machine: Machine) -> dict[Buffer, _Place]:
+    """State goes first, so that a load past the end of a constant never meets a transfer."""
+    places = {}
+    buffers = sorted(plan.buffers(), key=lambda buffer: buffer.role is Role.CONSTANT)
+    for number, buffer in enumerate(each for each in buffers if not each.in_arena):
+        places[buffer] = _Place(buffer.name or f"constant.{number}")
+        size = occupied_bytes(buffer, machine)
+        if buffer.space is Space.DRAM:
+            size = round_up(buffer.nbytes, machine.vector_bytes) + machine.vector_bytes
+        _define(top, places[buffer].symbol, buffer.space, size, buffer.data, machine)
+    for space in Space:
+        size = guard = machine.vector_bytes
+        for buffer in buffers:
+            if buffer.space is space and buffer.address is not None:
+                places[buffer] = _Place(f"{space}.arena", guard + buffer.address)
+                size = max(size, places[buffer].offset + occupied_bytes(buffer, machine))
+        _define(top, f"{space}.arena", space, size, None, machine)
+    return places
+
+
+def _define(
+    top: Cursor,
+    name: str,
+    space: Space | None,
+    size: int,
+    data: np.ndarray | None,
+    machine: Machine,
+) -> None:
+    """The bytes of a symbol travel beside the LLVM IR, to which it is external."""
+    context = top.types.context
+    attributes = {
+        "sym_name": name,
+        "global_type": ir.TypeAttr.get(top.types.named(f"!llvm.array<{size} x i8>"), context),
+        "linkage": ir.Attribute.parse("#llvm.linkage<external>", context),
+        "section": f".{space}.{'bss' if data is None else 'data'}",
+        "alignment": machine.vector_bytes,
+    }
+    content = {} if data is None else {CONTENT: data}
+    top.op("llvm.mlir.global", attributes=attributes | content, regions=1)
+
+
+def _arena_map(plan: Plan, layers: list[str]) -> np.ndarray:
+    """For each buffer of the SRAM arena: address, bytes, first and last layer, and 1 if a tile."""
+    timeline = Timeline(plan)
+    numbers = {layer: number for number, layer in enumerate(layers)}
+    rows = {
+        (
+            buffer.address,
+            buffer.nbytes,
+            *(numbers[timeline.steps[moment].layer] for moment in (life.first, life.last)),
+            buffer.role is Role.STAGING,
+        ): None
+        for buffer, life in timeline.lives.items()
+        if buffer.in_arena and buffer.space is Space.SRAM
+    }
+    return np.array(list(rows), np.int32).reshape(-1, 5)
+
+
+class _Writer(StepWriter):
+    def __init__(self, machine: Machine, places: dict[Buffer, _Place]) -> None:
+        super().__init__()
+        self.machine, self.places = machine, places
+        self.traps = [""]
+
+    def pointer(self, cursor: Cursor, view: View) -> Value:
+        place, kind = self.places[view.buffer], cursor.types.pointer
+        base = cursor.value(
+            "llvm.mlir.addressof", (), kind, global_name=cursor.symbol(place.symbol)
+        )
+        pointer = cursor.moved(base, place.offset + view.offset)
+        for scalar, step in view.terms:
+            pointer = cursor.moved(pointer, cursor.scaled(self.values[scalar], step))
+        return pointer
+
+    def action(self, cursor: Cursor, step: steps.Step, pointers: list[Value]) -> None:
+        match step:
+            case steps.Run():
+                cursor.op("func.call", pointers, (), {"callee": cursor.symbol(str(step.kernel))})
+            case Transfer():
+                shape = [n for each in step.strides for n in (each.count, each.target, each.source)]
+                name = f"dma.{len(step.strides) + 1}d"
+                queued = intrinsic(cursor, self.machine, name, *pointers[::-1], step.run, *shape)
+                self.values[step] = queued.result
+            case steps.Wait():
+                intrinsic(cursor, self.machine, "dma.wait", self.values[step.transfer])
+            case steps.Fetch():
+                self.values[step.scalar] = load_integer(cursor, pointers[0], cursor.types.i32)
+            case steps.Put():
+                cursor.op("llvm.store", [self.values[step.scalar], *pointers])
+            case steps.Trap():
+                intrinsic(cursor, self.machine, "trap", len(self.traps))
+                self.traps.append(step.message)

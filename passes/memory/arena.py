@@ -1,0 +1,160 @@
+"""Lifetimes of buffers, and addresses that keep those apart which live at the same time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rowcast.intrinsics.machine import Machine
+from rowcast.passes.kernels.nest import round_up
+from rowcast.passes.kernels.plan import (
+    Buffer,
+    For,
+    If,
+    Plan,
+    Role,
+    Space,
+    Step,
+    blocks_of,
+    views_of,
+)
+from rowcast.passes.settings import Settings
+
+_STACK_VECTORS = 24
+# How often a loop with no fixed count is taken to run.
+_ASSUMED_TRIPS = 8
+
+
+def occupied_bytes(buffer: Buffer, machine: Machine) -> int:
+    """A vector load may start at any element, and must not reach into what a transfer writes."""
+    reach = 0 if buffer.role is Role.CONSTANT else machine.vector_bytes - buffer.dtype.itemsize
+    return round_up(buffer.nbytes + reach, machine.vector_bytes)
+
+
+def shared_sram(plan: Plan, settings: Settings) -> int:
+    """The SRAM that is left for the arena beside the stack and the resident buffers."""
+    machine = settings.machine
+    stack = settings.stack_bytes
+    if stack is None:
+        stack = min(_STACK_VECTORS * machine.vector_bytes, machine.sram_bytes // 8)
+    resident = sum(
+        occupied_bytes(buffer, machine)
+        for buffer in plan.buffers()
+        if buffer.space is Space.SRAM and not buffer.in_arena
+    )
+    # One vector parts the last constant from the arena.
+    free = (
+        machine.sram_bytes - round_up(stack, machine.vector_bytes) - machine.vector_bytes - resident
+    )
+    return free - free % machine.vector_bytes
+
+
+@dataclass
+class Life:
+    """The first and the last moment at which a buffer holds something."""
+
+    first: int
+    last: int
+
+    @property
+    def moments(self) -> range:
+        return range(self.first, self.last + 1)
+
+
+class Timeline:
+    """Numbers the steps in the order of the text. What a loop uses from outside lives through it."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.steps: list[Step] = []
+        self.moment: dict[Step, int] = {}
+        self.repeats: dict[Step, int] = {}
+        """About how often each step runs."""
+        self.lives: dict[Buffer, Life] = {}
+        self._visit(plan.steps, 1)
+
+    def _visit(self, steps: Sequence[Step], repeats: int) -> set[Buffer]:
+        used = set()
+        for step in steps:
+            now = self.moment[step] = len(self.steps)
+            self.steps.append(step)
+            self.repeats[step] = repeats
+            for view in views_of(step):
+                self.lives.setdefault(view.buffer, Life(now, now)).last = now
+                used.add(view.buffer)
+            trips = (
+                step.trips
+                if isinstance(step, For)
+                else 1
+                if isinstance(step, If)
+                else _ASSUMED_TRIPS
+            )
+            inside = set[Buffer]().union(
+                *(self._visit(block, repeats * trips) for block in blocks_of(step))
+            )
+            for buffer in inside:
+                if self.lives[buffer].first <= now:
+                    self.lives[buffer].last = len(self.steps) - 1
+            used |= inside
+        return used
+
+
+class Arena:
+    """Which addresses are taken at each moment."""
+
+    def __init__(self, timeline: Timeline, machine: Machine, space: Space) -> None:
+        self.lives, self.machine, self.space = timeline.lives, machine, space
+        self._taken: list[dict[Buffer, tuple[int, int]]] = [{} for _ in timeline.steps]
+        for buffer in self.lives:
+            if buffer.space is space and buffer.address is not None:
+                self.put(buffer, buffer.address)
+
+    def size_of(self, buffer: Buffer) -> int:
+        return occupied_bytes(buffer, self.machine)
+
+    def put(self, buffer: Buffer, address: int) -> None:
+        buffer.space, buffer.address = self.space, address
+        span = address, address + self.size_of(buffer)
+        for moment in self.lives[buffer].moments:
+            self._taken[moment][buffer] = span
+
+    def remove(self, buffer: Buffer) -> None:
+        buffer.address = None
+        for moment in self.lives[buffer].moments:
+            self._taken[moment].pop(buffer, None)
+
+    def gaps(self, moments: Iterable[int], limit: int, but: Buffer | None = None) -> list[range]:
+        """The addresses below `limit` that are free at all these moments, but for one buffer."""
+        spans = {
+            span
+            for moment in moments
+            for buffer, span in self._taken[moment].items()
+            if buffer is not but
+        }
+        gaps, start = [], 0
+        for low, high in [*sorted(spans), (limit, limit)]:
+            if min(low, limit) > start:
+                gaps.append(range(start, min(low, limit)))
+            start = max(start, high)
+        return gaps
+
+    def place(self, buffer: Buffer, limit: int) -> bool:
+        """Give a buffer the lowest address that is free for its life, if there is one."""
+        return self.extend(buffer, self.lives[buffer], limit)
+
+    def extend(self, buffer: Buffer, life: Life, limit: int, may_move: bool = True) -> bool:
+        """Let a buffer have a longer life, if there is room."""
+        size, address = self.size_of(buffer), buffer.address
+        gaps = [gap for gap in self.gaps(life.moments, limit, buffer) if len(gap) >= size]
+        if address is None or not any(gap.start <= address <= gap.stop - size for gap in gaps):
+            if not gaps or not may_move:
+                return False
+            address = gaps[0].start
+        self.remove(buffer)
+        self.lives[buffer] = life
+        self.put(buffer, address)
+        return True
+
+    def top(self, moment: int) -> int:
+        return max((high for _, high in self._taken[moment].values()), default=0)
+
+    @property
+    def high_water(self) -> int:
+        return max(map(self.top, range(len(self._taken))), default=0)

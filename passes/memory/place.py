@@ -1,0 +1,155 @@
+"""`place-buffers`: decides what lives in SRAM, and gives temporaries their addresses by liveness.
+
+Activations come first, as each one in DRAM costs two transfers. Constants stay resident if all of
+them fit in what is left. If not, those that loops read stay, and `plan-dma` picks among the rest
+once they are cut into tiles.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+from mlir import ir
+
+from rowcast.intrinsics.errors import LimitError
+from rowcast.intrinsics.machine import DRAM_BYTES, Machine
+from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.kernels.plan import (
+    Buffer,
+    Plan,
+    Role,
+    Run,
+    Space,
+    Transfer,
+    View,
+    buffers_of,
+    set_views,
+    views_of,
+    walk,
+)
+from rowcast.passes.kernels.plan_ir import editing
+from rowcast.passes.manager import Pass
+from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
+from rowcast.passes.settings import Settings
+from rowcast.passes.vector.cost import CostModel
+
+# Shares of the SRAM: kept free of activations for tiles; the least that streamed weights need;
+# and the most that may go to state, to copies of inputs, or be set aside for index tables.
+_TILE_SHARE, _STREAM_SHARE, _SIDE_SHARE = 1 / 4, 1 / 10, 1 / 6
+# Addresses do not pack perfectly.
+_FILL = 0.95
+
+
+def place_buffers(module: ir.Module, settings: Settings) -> None:
+    machine = settings.machine
+    with editing(module) as plan:
+        if not machine.flat_memory:
+            _fill_sram(plan, settings)
+        timeline = Timeline(plan)
+        dram = Arena(timeline, machine, Space.DRAM)
+        for buffer in sorted(plan.buffers(), key=lambda buffer: -buffer.nbytes):
+            if buffer.address is not None:
+                continue
+            buffer.space = Space.DRAM if buffer.in_arena else buffer.space or Space.DRAM
+            if buffer.in_arena and not dram.place(buffer, DRAM_BYTES):
+                raise LimitError(
+                    f"the model's activations need more than {DRAM_BYTES:,} bytes of DRAM"
+                )
+
+
+PLACE_BUFFERS = Pass(
+    "place-buffers", "Choose what stays in SRAM, and share addresses by liveness.", place_buffers
+)
+
+
+def _fill_sram(plan: Plan, settings: Settings) -> None:
+    machine = settings.machine
+    side = int(machine.sram_bytes * _SIDE_SHARE)
+    _keep([port for port in plan.ports if port.role is Role.STATE], side, machine)
+    _copy_in_looped_inputs(plan, side)
+
+    timeline = Timeline(plan)
+    arena = Arena(timeline, machine, Space.SRAM)
+    for_tiles = int(machine.sram_bytes * _TILE_SHARE)
+    _place_activations(arena, shared_sram(plan, settings), for_tiles)
+
+    uses: Counter[Buffer] = Counter()
+    looked_up, for_routines, peak = {}, {}, 0
+    for moment, step in enumerate(timeline.steps):
+        staged = 0
+        for operand, view in enumerate(views_of(step)):
+            buffer, kernel = view.buffer, step.kernel if isinstance(step, Run) else None
+            is_table = isinstance(kernel, Nest) and kernel.operands[operand].lookup
+            if buffer.role is Role.CONSTANT and buffer.space is None:
+                uses[buffer] += timeline.repeats[step]
+                if is_table:
+                    looked_up[buffer] = None
+                elif isinstance(kernel, str):
+                    for_routines[buffer] = None
+            elif buffer.space is not Space.SRAM and isinstance(kernel, Nest):
+                staged += occupied_bytes(buffer, machine)
+        peak = max(peak, arena.top(moment) + min(staged, for_tiles))
+
+    room = shared_sram(plan, settings) - peak - min(_table_bytes(plan, machine), side)
+    weights = [buffer for buffer in uses if buffer not in looked_up]
+    if sum(occupied_bytes(buffer, machine) for buffer in weights) <= room:
+        room = _keep(weights, room, machine)
+        _keep(sorted(looked_up, key=lambda buffer: buffer.nbytes), room // 2, machine)
+        return
+    if any(buffer not in for_routines for buffer in weights):
+        room -= int(machine.sram_bytes * _STREAM_SHARE)
+    wanted = [buffer for buffer in weights if uses[buffer] > 1 or buffer in for_routines]
+    _keep(sorted(wanted, key=lambda buffer: (-uses[buffer], buffer.nbytes)), room, machine)
+
+
+def _keep(buffers: list[Buffer], room: int, machine: Machine) -> int:
+    """Make resident those that fit, in order. Gives the room that is left."""
+    for buffer in buffers:
+        size = occupied_bytes(buffer, machine)
+        if size <= room:
+            buffer.space, room = Space.SRAM, room - size
+    return room
+
+
+def _table_bytes(plan: Plan, machine: Machine) -> int:
+    nests = {nest: None for _, nest in plan.nests()}
+    return sum(CostModel(nest, machine).table_bytes(nest.mapped) for nest in nests)
+
+
+def _copy_in_looped_inputs(plan: Plan, room: int) -> None:
+    """No transfer is prefetched across the trips of a loop, so fetch its inputs before it."""
+    for step in list(plan.steps):
+        if views_of(step):
+            continue
+        for source in buffers_of([step]):
+            if source.role is not Role.INPUT or source.nbytes > room:
+                continue
+            room -= source.nbytes
+            copy = Buffer(Role.TEMPORARY, source.dtype, source.count, space=Space.SRAM)
+            at = plan.steps.index(step)
+            for user in walk(plan.steps[at:]):
+                views = views_of(user)
+                set_views(
+                    user, [replace(v, buffer=copy) if v.buffer is source else v for v in views]
+                )
+            plan.steps.insert(at, Transfer(View(copy), View(source), source.nbytes, (), step.layer))
+
+
+def _place_activations(arena: Arena, sram: int, for_tiles: int) -> None:
+    """Admit the small ones first, and then pack the large ones first."""
+    limit = sram - for_tiles
+    temporaries = [buffer for buffer in arena.lives if buffer.in_arena]
+    required = {buffer for buffer in temporaries if buffer.space is Space.SRAM}
+    live = np.zeros(max((life.last + 1 for life in arena.lives.values()), default=0), np.int64)
+    admitted = []
+    for buffer in sorted(temporaries, key=lambda each: (each not in required, each.nbytes)):
+        life, size = arena.lives[buffer], arena.size_of(buffer)
+        during = live[life.first : life.last + 1]
+        if buffer in required or during.max() + size <= limit * _FILL:
+            during += size
+            admitted.append(buffer)
+    for buffer in sorted(admitted, key=lambda each: (each not in required, -each.nbytes)):
+        if not arena.place(buffer, sram if buffer in required else limit) and buffer in required:
+            raise LimitError(
+                f"a buffer of {buffer.nbytes:,} bytes must be in SRAM, and does not fit"
+            )

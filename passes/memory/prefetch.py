@@ -1,0 +1,132 @@
+"""Overlaps transfers with kernels: queues loads early, and lets stores finish late.
+
+Both only lengthen the life of a buffer, which may move to make room. So double buffering inside
+a kernel and prefetching across kernels are one mechanism, and where SRAM is short they yield to
+a blocking transfer.
+"""
+
+from bisect import bisect_right
+from itertools import accumulate
+
+from rowcast.passes.kernels.plan import (
+    Fetch,
+    Role,
+    Run,
+    Space,
+    Step,
+    Transfer,
+    views_of,
+    walk,
+    written_by,
+)
+from rowcast.passes.memory.arena import Arena, Life, Timeline
+from rowcast.passes.memory.footprint import dma_cycles
+
+# Estimates are rough, so a load is queued as if it took this much longer.
+_MARGIN = 1.5
+# The places of the DMA queue that are left for stores.
+_QUEUE_SPARE = 4
+
+
+def is_load(step: Step) -> bool:
+    return isinstance(step, Transfer) and step.target.buffer.space is Space.SRAM
+
+
+class Overlap:
+    """Moves the loads of one block. Positions count the block's steps in their first order."""
+
+    def __init__(
+        self, block: list[Step], timeline: Timeline, arena: Arena, across_layers: bool
+    ) -> None:
+        self.block, self.timeline, self.arena = block, timeline, arena
+        self.across_layers = across_layers
+        self.loads = {
+            step: at
+            for at, step in enumerate(block)
+            if isinstance(step, Transfer) and is_load(step)
+        }
+        self.queued = dict(self.loads)
+        """The position in front of which each load is queued."""
+        self.dropped: set[Transfer] = set()
+        self._kernels = [at for at, step in enumerate(block) if not isinstance(step, Transfer)]
+
+    def double_buffer(self, limit: int) -> None:
+        """Let each transfer run beside one kernel."""
+        for at, step in enumerate(self.block):
+            following = bisect_right(self._kernels, at)
+            if isinstance(step, Transfer) and step in self.loads:
+                self._hoist(step, self._kernels[following - 1] if following else at, limit)
+            elif isinstance(step, Transfer) and following < len(self._kernels):
+                buffer, beside = step.source.buffer, self.block[self._kernels[following]]
+                if buffer.in_arena:
+                    life = self.arena.lives[buffer]
+                    longer = Life(life.first, max(life.last, self.timeline.moment[beside]))
+                    self.arena.extend(buffer, longer, limit, buffer.role is Role.STAGING)
+
+    def look_ahead(self, limit: int) -> None:
+        """Queue each load early enough to be done in time, with all that is queued before it."""
+        machine = self.arena.machine
+        clock = self.clock()
+        loads = [load for load in self.loads if load not in self.dropped]
+        wanted, start = {}, float("inf")
+        for load in reversed(loads):
+            start = min(start, clock[self.loads[load]])
+            start -= dma_cycles(load.run, load.strides, machine) * _MARGIN
+            wanted[load] = max(0, bisect_right(clock, start - machine.dma.latency * _MARGIN) - 1)
+
+        ahead = max(1, machine.dma.queue - _QUEUE_SPARE)
+        earliest = sooner = kernel = 0
+        for number, load in enumerate(loads):
+            # The queue is served in order, so no load passes those of an earlier kernel.
+            if (next_kernel := bisect_right(self._kernels, self.loads[load])) != kernel:
+                earliest, kernel = sooner, next_kernel
+            backlog = self.loads[loads[number - ahead]] if number >= ahead else 0
+            self._hoist(load, max(wanted[load], earliest, backlog), limit)
+            if load.target.buffer.role is Role.STAGING:
+                sooner = max(sooner, self.queued[load])
+
+    def clock(self) -> list[int]:
+        """The estimated cycles of computing before each position."""
+        repeats = self.timeline.repeats
+        costs = (
+            sum(run.cycles * repeats[run] for run in walk([step]) if isinstance(run, Run))
+            // repeats[step]
+            for step in self.block
+        )
+        return [0, *accumulate(costs)]
+
+    def finish(self) -> None:
+        """Put the block in its new order."""
+        places = {step: (at, 1) for at, step in enumerate(self.block)}
+        places |= {load: (at, 0) for load, at in self.queued.items()}
+        kept = (step for step in self.block if step not in self.dropped)
+        self.block[:] = sorted(kept, key=places.__getitem__)
+
+    def _hoist(self, load: Transfer, goal: int, limit: int) -> None:
+        buffer = load.target.buffer
+        for at in range(self.queued[load] - 1, goal - 1, -1):
+            step = self.block[at]
+            if self._depends(load, step):
+                return
+            if isinstance(step, Transfer) and at > goal:
+                continue
+            if buffer.in_arena:
+                life = self.arena.lives[buffer]
+                longer = Life(min(life.first, self.timeline.moment[step]), life.last)
+                if not self.arena.extend(buffer, longer, limit, buffer.role is Role.STAGING):
+                    return
+            self.queued[load] = at
+
+    def _depends(self, load: Transfer, step: Step) -> bool:
+        if not self.across_layers and step.layer != load.layer:
+            return True
+        scalars = [scalar for view in views_of(load) for scalar, _ in view.terms]
+        for each in walk([step]):
+            if isinstance(each, Fetch) and each.scalar in scalars:
+                return True
+            if written_by(each) is load.source.buffer:
+                return True
+            beside = is_load(each) and load.target.buffer.role is Role.STAGING
+            if not beside and any(view.buffer is load.target.buffer for view in views_of(each)):
+                return True
+        return False

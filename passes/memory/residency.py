@@ -1,0 +1,133 @@
+"""Chooses the tiles of constants that stay in SRAM, when not all of them can.
+
+The tiles that are left must be spread evenly over the computing, or the DMA would idle beside
+some kernels and hold up others.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rowcast.intrinsics.machine import Machine
+from rowcast.passes.kernels.nest import round_up
+from rowcast.passes.kernels.plan import (
+    Buffer,
+    Space,
+    Step,
+    Transfer,
+    View,
+    constant_buffer,
+    set_views,
+    views_of,
+)
+from rowcast.passes.memory.footprint import dma_cycles
+
+# Up to this many vectors, a constant costs more to queue than to keep.
+_SMALL_VECTORS = 16
+_BISECTIONS = 20
+
+
+@dataclass(eq=False)
+class Candidate:
+    """One tile of a constant, and all the transfers that load it."""
+
+    loads: list[Transfer]
+    repeats: int
+    needed_at: int
+    """The estimated cycles of computing before its first use."""
+    nbytes: int
+
+
+def candidates_of(
+    loads: Sequence[Transfer],
+    repeats: Callable[[Transfer], int],
+    needed_at: Callable[[Transfer], int],
+    machine: Machine,
+) -> list[Candidate]:
+    """The loads that fill a whole staging buffer from a constant, grouped by what they bring."""
+    fillers: dict[Buffer, list[Transfer]] = {}
+    for load in loads:
+        fillers.setdefault(load.target.buffer, []).append(load)
+    found: dict[object, Candidate] = {}
+    for buffer, (load, *others) in fillers.items():
+        if others or load.target.terms or not load.source.is_constant:
+            continue
+        size = round_up(buffer.nbytes, machine.vector_bytes)
+        key = load.source, load.target.offset, load.run, load.strides, buffer.count
+        candidate = found.setdefault(key, Candidate([], 0, needed_at(load), size))
+        candidate.loads.append(load)
+        candidate.repeats += repeats(load)
+    return list(found.values())
+
+
+def choose_resident(candidates: list[Candidate], room: int, machine: Machine) -> list[Candidate]:
+    if sum(each.nbytes for each in candidates) <= room:
+        return candidates
+    small = _SMALL_VECTORS * machine.vector_bytes
+    largest = max(each.nbytes for each in candidates)
+    # Keep back one more staging buffer, so that the DMA can run on while resident tiles are used.
+    room -= largest if largest <= room // 8 else 0
+
+    chosen = []
+    for each in sorted(
+        candidates, key=lambda each: (each.nbytes > small, -each.repeats, each.nbytes)
+    ):
+        if (each.nbytes <= small or each.repeats > 1) and each.nbytes <= room:
+            chosen.append(each)
+            room -= each.nbytes
+    rest = [each for each in candidates if each not in set(chosen)] if chosen else candidates
+
+    slow, fast = 0.0, float(machine.vector_bytes)
+    spread: list[Candidate] = []
+    for _ in range(_BISECTIONS):
+        pace = (slow + fast) / 2
+        behind = _too_late(rest, pace, 2 * largest, machine)
+        if sum(each.nbytes for each in behind) <= room:
+            spread, fast = behind, pace
+        else:
+            slow = pace
+    room -= sum(each.nbytes for each in spread)
+    for each in rest:
+        if each.nbytes <= room and each not in spread:
+            spread.append(each)
+            room -= each.nbytes
+    return chosen + spread
+
+
+def _too_late(
+    candidates: list[Candidate], pace: float, ahead: int, machine: Machine
+) -> list[Candidate]:
+    """The tiles that a DMA of `pace` times the true speed could not bring in time."""
+    late, credit, now = [], 0.0, 0
+    for each in sorted(candidates, key=lambda each: each.needed_at):
+        credit = min(credit + pace * (each.needed_at - now), ahead / machine.dma.bytes_per_cycle)
+        now, cost = each.needed_at, dma_cycles(each.loads[0].run, each.loads[0].strides, machine)
+        if cost <= credit:
+            credit -= cost
+        else:
+            late.append(each)
+    return late
+
+
+def loaded_constant(load: Transfer, space: Space) -> Buffer:
+    """What a load leaves in its staging buffer, as a constant."""
+    source, staged = load.source.buffer, load.target.buffer
+    assert source.data is not None
+    data = np.zeros(staged.count, staged.dtype)
+    shape = [*(each.count for each in load.strides), load.run]
+
+    def run_through(array: np.ndarray, view: View, steps: list[int]) -> np.ndarray:
+        return np.ndarray(shape, np.uint8, array, view.offset, [*steps, 1])
+
+    written = run_through(data, load.target, [each.target for each in load.strides])
+    written[...] = run_through(source.data, load.source, [each.source for each in load.strides])
+    return replace(constant_buffer(data), space=space)
+
+
+def redirect(steps: Sequence[Step], buffers: dict[Buffer, Buffer]) -> None:
+    for step in steps:
+        views = views_of(step)
+        set_views(
+            step, [replace(view, buffer=buffers.get(view.buffer, view.buffer)) for view in views]
+        )

@@ -1,0 +1,209 @@
+"""`tile`: cuts each kernel with operands in DRAM into tiles, which pass through SRAM.
+
+It writes the plain order: load, run, store. The inner tile loops are unrolled, so that `plan-dma`
+can overlap their transfers by moving steps, with the same code that prefetches across kernels.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+from mlir import ir
+
+from rowcast.intrinsics.errors import LimitError
+from rowcast.intrinsics.machine import Machine
+from rowcast.passes.kernels.nest import Access, Body, Nest, Node, ceil_div, row_major
+from rowcast.passes.kernels.plan import Buffer, For, Role, Run, Scalar, Space, Step, View
+from rowcast.passes.kernels.plan_ir import editing
+from rowcast.passes.manager import Pass
+from rowcast.passes.memory.arena import Arena, Timeline, shared_sram
+from rowcast.passes.memory.footprint import as_transfers, footprint
+from rowcast.passes.memory.tile_sizes import Staging, Tiling, choose_tiling, depth_of
+from rowcast.passes.settings import Settings
+from rowcast.passes.vector.region import bytes_along
+
+# How many tiles stand in a row without a loop. Nothing overlaps across the trips of a loop, which
+# matters most where the DMA is the bound.
+_UNROLLED, _UNROLLED_IF_DMA_BOUND = 24, 64
+# The share of the free SRAM that tiles may take; the rest is for index tables and loose ends.
+_FILL = 0.92
+
+
+def tile(module: ir.Module, settings: Settings) -> None:
+    machine = settings.machine
+    if machine.flat_memory:
+        return
+    choose = cache(lambda nest, staging, budget: choose_tiling(nest, staging, budget, settings))
+    with editing(module) as plan:
+        timeline = Timeline(plan)
+        arena, sram = Arena(timeline, machine, Space.SRAM), shared_sram(plan, settings)
+
+        def tiled(run: Run, nest: Nest) -> list[Step]:
+            in_dram = [at for at, view in enumerate(run.views) if view.buffer.space is Space.DRAM]
+            if len(in_dram) == 1 and (direct := as_transfers(nest, run.views, run.layer, machine)):
+                return direct
+            for at in in_dram:
+                if nest.operands[at].lookup:
+                    run.kernel = nest = nest.with_operand(at, replace(nest.operands[at], far=True))
+            staged = tuple(at for at in in_dram if not nest.operands[at].far)
+            if not staged:
+                return [run]
+            staging = Staging(staged, tuple(at for at in staged if run.views[at].is_constant))
+            room = max(map(len, arena.gaps([timeline.moment[run]], sram)), default=0)
+            tiling = choose(nest, staging, max(1, int(room * _FILL)))
+            if tiling is None:
+                raise LimitError(
+                    f"layer {run.layer!r}: not even its smallest tile fits in the {room:,} free "
+                    f"bytes of SRAM; use a machine with more"
+                )
+            return _Tiler(nest, run, staged, tiling, machine).steps()
+
+        for block in plan.blocks():
+            block[:] = [
+                each
+                for step in block
+                for each in (
+                    tiled(step, step.kernel)
+                    if isinstance(step, Run) and isinstance(step.kernel, Nest)
+                    else [step]
+                )
+            ]
+
+
+TILE = Pass("tile", "Cut kernels into tiles that fit in SRAM, and transfer their operands.", tile)
+
+
+@dataclass(frozen=True)
+class _Tile:
+    """A nest on its way to being one tile, and where its operands begin."""
+
+    nest: Nest
+    views: tuple[View, ...]
+    opens: bool = True
+    """Whether it holds the first terms of its results."""
+    closes: bool = True
+    partial: View | None = None
+    """The totals so far, when the reduction is cut."""
+
+    def with_view(self, operand: int, view: View) -> "_Tile":
+        return replace(self, views=(*self.views[:operand], view, *self.views[operand + 1 :]))
+
+
+class _Tiler:
+    def __init__(
+        self, nest: Nest, run: Run, staged: tuple[int, ...], tiling: Tiling, machine: Machine
+    ) -> None:
+        self.nest, self.run, self.tiling, self.machine = nest, run, tiling, machine
+        self.depths = {operand: depth_of(nest, operand, tiling.order) for operand in staged}
+
+    def steps(self) -> list[Step]:
+        return self._level(_Tile(self.nest, self.run.views), 0)
+
+    def _level(self, tile: _Tile, depth: int) -> list[Step]:
+        """Stage the operands that inner tile loops do not move, around those loops."""
+        layer, order, output = self.run.layer, self.tiling.order, len(tile.views) - 1
+        before: list[Step] = []
+        after: list[Step] = []
+        for operand in (at for at, level in self.depths.items() if level == depth):
+            if operand == output and (
+                direct := as_transfers(tile.nest, tile.views, layer, self.machine)
+            ):
+                return before + direct
+            part = footprint(tile.nest, operand, tile.nest.extents, self.machine)
+            staged = _staging(part.access, part.nbytes)
+            if operand != output or self.nest.reads_output:
+                before += part.load(staged, tile.views[operand], layer)
+            if operand == output:
+                after = part.store(staged, tile.views[operand], layer)
+            tile = replace(tile, nest=tile.nest.with_operand(operand, part.access))
+            tile = tile.with_view(operand, staged.moved(part.staged_origin))
+        if depth == len(order):
+            return [*before, _run(tile, layer), *after]
+        if order[depth] >= self.nest.parallel and tile.partial is None:
+            totals = _totals(tile.nest)
+            count = row_major((1, *tile.nest.extents[: tile.nest.parallel]))[0]
+            tile = replace(tile, partial=_staging(totals, count * totals.dtype.itemsize))
+        return before + self._loop(tile, depth) + after
+
+    def _loop(self, tile: _Tile, depth: int) -> list[Step]:
+        loop = self.tiling.order[depth]
+        extent, size = self.nest.extents[loop], self.tiling.extents[loop]
+        count, reduced = ceil_div(extent, size), loop >= self.nest.parallel
+
+        def piece(number: int, counter: Scalar | None = None, stride: int = 0) -> list[Step]:
+            views = []
+            for operand, view in enumerate(tile.views):
+                step = bytes_along(tile.nest, operand, loop, size)
+                view = view.moved(number * step)
+                views.append(view.stepped(counter, stride * step) if counter else view)
+            extents = list(tile.nest.extents)
+            extents[loop] = min(size, extent - number * size)
+            part = replace(
+                tile, nest=replace(tile.nest, extents=tuple(extents)), views=tuple(views)
+            )
+            if reduced:
+                part = replace(
+                    part,
+                    opens=tile.opens and number == 0,
+                    closes=tile.closes and number == count - 1,
+                )
+            return self._level(part, depth + 1)
+
+        inner = 1
+        for each in self.tiling.order[depth + 1 :]:
+            inner *= ceil_div(self.nest.extents[each], self.tiling.extents[each])
+        in_a_row = _UNROLLED_IF_DMA_BOUND if self.tiling.dma_bound else _UNROLLED
+        # The pieces that are all alike: not a short last one, nor the two ends of a reduction.
+        first, stop = (1, count - 1) if reduced else (0, extent // size)
+        group = max(1, in_a_row // 2 // inner)
+        trips = (stop - first) // group if count * inner > in_a_row else 0
+        if trips < 2:
+            return [step for number in range(count) for step in piece(number)]
+        counter = Scalar()
+        body = [step for at in range(group) for step in piece(first + at, counter, group)]
+        return [
+            *(step for number in range(first) for step in piece(number)),
+            For(counter, trips, body, self.run.layer),
+            *(step for number in range(first + trips * group, count) for step in piece(number)),
+        ]
+
+
+def _staging(access: Access, nbytes: int) -> View:
+    return View(
+        Buffer(Role.STAGING, access.dtype, nbytes // access.dtype.itemsize, space=Space.SRAM)
+    )
+
+
+def _totals(nest: Nest) -> Access:
+    assert nest.accumulation is not None
+    strides = row_major(nest.extents[: nest.parallel]) + (0,) * len(nest.reduced_loops)
+    return Access(nest.body[nest.accumulation].dtype, strides)
+
+
+def _run(tile: _Tile, layer: str) -> Run:
+    """A piece of a reduction resumes from the totals so far, and only the last has the epilogue."""
+    nest = tile.nest
+    if tile.partial is None:
+        return Run(nest, tile.views, layer)
+    totals = len(nest.operands)
+    body, ends = Body(), []
+
+    def place(node: Node) -> int:
+        position = body.add(node)
+        if node.op == "accumulate":
+            if not tile.opens:
+                earlier = body.add(Node("read", (), node.dtype, totals))
+                position = body.add(Node(str(node.detail), (position, earlier), node.dtype))
+            ends.append(position)
+        return position
+
+    result = body.extend(nest.body, place)
+    nodes = body.finish(result if tile.closes else ends[0])
+    written = totals - 1 if tile.closes else totals
+    kept = [*sorted({node.operand for node in nodes if node.op == "read"} - {written}), written]
+    nodes = tuple(
+        replace(node, detail=kept.index(node.operand)) if node.op == "read" else node
+        for node in nodes
+    )
+    operands, views = (*nest.operands, _totals(nest)), (*tile.views, tile.partial)
+    piece = replace(nest, operands=tuple(operands[at] for at in kept), body=nodes)
+    return Run(piece, tuple(views[at] for at in kept), layer)

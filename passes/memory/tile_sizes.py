@@ -1,0 +1,138 @@
+"""Chooses the tile of a nest whose operands lie in DRAM, and the order of the tile loops."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import permutations
+from math import prod
+
+from rowcast.passes.kernels.nest import Nest, ceil_div, round_up
+from rowcast.passes.memory.footprint import footprint
+from rowcast.passes.settings import Settings
+from rowcast.passes.vector.cost import CostModel
+
+_BEAM = 3
+# What a tile costs beyond its kernel: the call and its transfers, and the code that they take.
+_TILE_CYCLES = 70
+# The share of a staging buffer's DMA time that is charged, as it displaces resident weights.
+_DISPLACEMENT = 0.25
+# The share of a constant's first transfer that an earlier kernel fails to hide.
+_EXPOSED_CONSTANT = 0.3
+
+
+@dataclass(frozen=True)
+class Tiling:
+    extents: tuple[int, ...]
+    order: tuple[int, ...]
+    """The loops that are cut into several tiles, outermost first. Reduced loops come last."""
+    nbytes: int
+    cycles: float
+    dma_bound: bool
+
+
+@dataclass(frozen=True)
+class Staging:
+    """The operands that pass through SRAM, and those of them that are constants."""
+
+    operands: tuple[int, ...]
+    constants: tuple[int, ...]
+
+
+def depth_of(nest: Nest, operand: int, order: Sequence[int]) -> int:
+    """Inside how many tile loops an operand must be transferred."""
+    strides = nest.operands[operand].strides
+    return max((depth for depth, loop in enumerate(order, start=1) if strides[loop]), default=0)
+
+
+def choose_tiling(nest: Nest, staging: Staging, budget: int, settings: Settings) -> Tiling | None:
+    """A beam search from the whole nest to ever smaller tiles. None if not even the least fits."""
+    search = _Search(nest, staging, settings)
+    sizes = [_sizes(nest, loop) for loop in range(len(nest.extents))]
+    beam = [search.estimate(nest.extents)]
+    best, stale = None, 0
+
+    def promise(tiling: Tiling) -> float:
+        return tiling.cycles * max(1.0, tiling.nbytes / budget) ** 0.3
+
+    while beam and stale < 2:
+        fitting = min((each for each in beam if each.nbytes <= budget), key=promise, default=None)
+        if fitting and (best is None or fitting.cycles < best.cycles):
+            best, stale = fitting, 0
+        elif best:
+            stale += 1
+        smaller = {
+            extents: None
+            for tiling in beam
+            for extents in _smaller(tiling.extents, sizes, 1 + (tiling.nbytes > 3 * budget))
+        }
+        beam = sorted(map(search.estimate, smaller), key=promise)[:_BEAM]
+    return best
+
+
+def _sizes(nest: Nest, loop: int) -> list[int]:
+    """Tile extents from the largest down: whole blocks while possible, and then whole vectors."""
+    extent, width = nest.extents[loop], nest.mapped.lanes[loop]
+    block = width * nest.mapped.block[loop]
+    sizes, pieces = {extent}, 2
+    while ceil_div(extent, pieces) > width // 2 and pieces <= 2 * extent:
+        share = ceil_div(extent, pieces)
+        sizes.add(min(extent, round_up(share, block if 2 * share > block else width)))
+        pieces += max(1, pieces // (2 if pieces & (pieces - 1) == 0 else 3))
+    return sorted(sizes, reverse=True)
+
+
+def _smaller(
+    extents: tuple[int, ...], sizes: list[list[int]], leap: int
+) -> Iterator[tuple[int, ...]]:
+    for loop, extent in enumerate(extents):
+        below = [size for size in sizes[loop] if size < extent][:leap]
+        if below:
+            yield (*extents[:loop], below[-1], *extents[loop + 1 :])
+
+
+class _Search:
+    def __init__(self, nest: Nest, staging: Staging, settings: Settings) -> None:
+        self.nest, self.staging, self.machine = nest, staging, settings.machine
+        self.overlaps = settings.opt_level == 2
+        self.model = CostModel(nest, self.machine)
+
+    def estimate(self, extents: tuple[int, ...]) -> Tiling:
+        nest, machine = self.nest, self.machine
+        counts = list(map(ceil_div, nest.extents, extents))
+        shares = [whole / part for whole, part in zip(nest.extents, extents, strict=True)]
+        parallel = [loop for loop in nest.parallel_loops if counts[loop] > 1]
+        reduced = [loop for loop in nest.reduced_loops if counts[loop] > 1]
+        prints = {at: footprint(nest, at, extents, machine) for at in self.staging.operands}
+
+        def traffic(order: Sequence[int]) -> float:
+            total = 0.0
+            for at, each in prints.items():
+                walked = nest.operands[at].strides
+                outside = order[: depth_of(nest, at, order)]
+                times = prod(shares[loop] if walked[loop] else counts[loop] for loop in outside)
+                total += each.cycles(machine) * times
+            return total
+
+        orders = permutations(parallel) if len(parallel) <= 3 else [tuple(parallel)]
+        order = min(((*outer, *reduced) for outer in orders), key=traffic)
+        dma = traffic(order)
+
+        results = prod(extents[: nest.parallel])
+        kernel = self.model.cycles(nest.mapped, extents)
+        nbytes = machine.vector_bytes + 4 * results if reduced else 0
+        for at, each in prints.items():
+            copies = 2 if self.overlaps and depth_of(nest, at, order) else 1
+            nbytes += copies * (round_up(each.nbytes, machine.vector_bytes) + machine.vector_bytes)
+        compute = kernel * prod(shares) + _TILE_CYCLES * prod(counts)
+        if not self.overlaps:
+            cycles = compute + dma + machine.dma.latency * len(prints) * prod(counts)
+            return Tiling(extents, order, nbytes, cycles, dma > compute)
+
+        exposed = sum(
+            each.cycles(machine) * (_EXPOSED_CONSTANT if at in self.staging.constants else 1)
+            for at, each in prints.items()
+        )
+        # With two buffers, a tile's transfer is queued only when the tile before last is done.
+        ping_pong = (dma + compute + machine.dma.latency * prod(counts)) / 2
+        cycles = max(compute + exposed, dma + kernel, ping_pong) + _TILE_CYCLES * prod(counts) / 2
+        cycles += nbytes / machine.dma.bytes_per_cycle * _DISPLACEMENT
+        return Tiling(extents, order, nbytes, cycles, dma > compute / 2)

@@ -1,0 +1,69 @@
+"""`insert-waits`: waits for a transfer just before the core would touch its bytes.
+
+The engine works in order, so transfers never wait for one another, and one wait covers all before it.
+"""
+
+from collections import deque
+
+from mlir import ir
+
+from rowcast.intrinsics.machine import Machine
+from rowcast.passes.kernels.plan import Buffer, Step, Transfer, Wait, views_of, walk, written_by
+from rowcast.passes.kernels.plan_ir import editing
+from rowcast.passes.manager import Pass
+from rowcast.passes.memory.arena import occupied_bytes
+from rowcast.passes.settings import Settings
+
+
+def insert_waits(module: ir.Module, settings: Settings) -> None:
+    with editing(module) as plan:
+        for block in plan.blocks():
+            block[:] = _with_waits(block, settings)
+
+
+INSERT_WAITS = Pass("insert-waits", "Wait for each transfer as late as is safe.", insert_waits)
+
+
+def _with_waits(block: list[Step], settings: Settings) -> list[Step]:
+    steps: list[Step] = []
+    # A transfer with a full queue behind it is over.
+    pending: deque[Transfer] = deque(maxlen=settings.machine.dma.queue + 1)
+    for step in block:
+        if isinstance(step, Transfer):
+            pending.append(step)
+        else:
+            blocking = settings.opt_level < 2
+            needed = [each for each in pending if blocking or _clash(each, step, settings.machine)]
+            if needed:
+                steps.append(Wait(needed[-1], step.layer))
+                while pending.popleft() is not needed[-1]:
+                    pass
+        steps.append(step)
+    return [*steps, Wait(pending[-1], pending[-1].layer)] if pending else steps
+
+
+def _clash(transfer: Transfer, step: Step, machine: Machine) -> bool:
+    for each in walk([step]):
+        if isinstance(each, Transfer):
+            continue
+        if any(_overlap(view.buffer, transfer.target.buffer, machine) for view in views_of(each)):
+            return True
+        if (written := written_by(each)) and _overlap(written, transfer.source.buffer, machine):
+            return True
+        # A routine may also write its workspace, which it lists among what it reads.
+        scratch = (view.buffer for view in views_of(each) if view.buffer.in_arena)
+        if any(
+            buffer is not transfer.source.buffer
+            and _overlap(buffer, transfer.source.buffer, machine)
+            for buffer in scratch
+        ):
+            return True
+    return False
+
+
+def _overlap(first: Buffer, second: Buffer, machine: Machine) -> bool:
+    if first.address is None or second.address is None or first.space is not second.space:
+        return first is second
+    return first.address < second.address + occupied_bytes(
+        second, machine
+    ) and second.address < first.address + occupied_bytes(first, machine)
