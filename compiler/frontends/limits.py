@@ -10,6 +10,8 @@ MAX_FILE_BYTES = 1 << 30
 MAX_ELEMENTS = 1 << 28
 """Elements of one tensor: 1 GiB of fp32, in a 32-bit address space."""
 MAX_RANK = 16
+MAX_TABLE = 1 << 22
+"""Entries of a table computed at import: a range, a window, the coordinates of a resized axis."""
 MAX_NODES = 200_000
 """Nodes imported, counting each inlined function and unrolled iteration."""
 MAX_NESTING = 32
@@ -26,3 +28,8 @@ def check_shape(shape: Sequence[int], what: str) -> None:
     if math.prod(max(int(size), 1) for size in shape) > MAX_ELEMENTS:
         sizes = "x".join(map(str, shape))
         raise LimitError(f"{what} has shape {sizes}; the limit is {MAX_ELEMENTS:,} elements")
+
+
+def check_table(entries: int, what: str) -> None:
+    if entries > MAX_TABLE:
+        raise LimitError(f"{what} needs a table of {entries:,} entries; the limit is {MAX_TABLE:,}")

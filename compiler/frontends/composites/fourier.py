@@ -13,11 +13,11 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import Array
+from rowcast.frontends.limits import check_table
 from rowcast.intrinsics.errors import LimitError
 
 LONGEST_UNSPLIT = 128
 LARGEST_PRIME_FACTOR = 2048
-LONGEST = 1 << 22
 _MOST_OVERLAP = 16
 
 
@@ -74,10 +74,7 @@ def frames(x: Tensor, length: int, step: int) -> Tensor:
 def _checked(length: int) -> int:
     if length < 1:
         b.refuse(f"a Fourier transform cannot have a length of {length}")
-    if length > LONGEST:
-        raise LimitError(
-            f"a Fourier transform of {length:,} points passes the limit of {LONGEST:,}"
-        )
+    check_table(length, "a Fourier transform")
     return length
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.frontends.limits import check_shape
+from rowcast.frontends.limits import check_table
 
 Mode = Literal["edge", "reflect", "symmetric", "wrap"]
 
@@ -36,7 +36,7 @@ def _pad_axis(x: Tensor, axis: int, before: int, after: int, mode: Mode) -> Tens
         head = _repeated(b.slice_axis(x, axis, 0, 1), axis, before)
         tail = _repeated(b.slice_axis(x, axis, -1, None), axis, after)
     elif max(before, after) > size - skipped:
-        check_shape([before + size + after], "the padded axis")
+        check_table(before + size + after, f"padding in the mode {mode!r}")
         return b.take(x, np.pad(np.arange(size, dtype=np.int32), (before, after), mode), axis)
     elif mode == "wrap":
         head, tail = b.slice_axis(x, axis, size - before, size), b.slice_axis(x, axis, 0, after)

@@ -1,0 +1,61 @@
+"""Calls an operator's importer, with the handling of types that all of them share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import F16, F32
+from rowcast.frontends.onnx.narrowing import check_fit, require_fit
+from rowcast.frontends.onnx.node import Node, Operator
+from rowcast.frontends.onnx.schemas import Schema
+from rowcast.frontends.onnx.values import Value, is_wide_integer, typed
+from rowcast.intrinsics.errors import ModelError
+
+# What Python and NumPy raise on operands of a rank, length or sign that the standard forbids.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+def apply_operator(operator: Operator, node: Node, schema: Schema | None) -> Sequence[Value]:
+    inputs = list(node.inputs)
+    if not operator.takes_sequences and any(isinstance(value, list) for value in inputs):
+        b.refuse(f"{node.op_type} takes tensors, not sequences")
+    if operator.in_fp32:
+        inputs = [x.astype(F32) if isinstance(x, Tensor) and x.dtype == F16 else x for x in inputs]
+    results = with_model_types(_call(operator, node, inputs), node.inputs, schema)
+
+    first = results[0] if results else None
+    if isinstance(first, Tensor) and first.array is None:
+        if not operator.takes_unbounded:
+            require_fit(inputs)
+        if operator.can_overflow and is_wide_integer(first):
+            floats = [x.astype(F32) if isinstance(x, Tensor) else x for x in inputs]
+            (estimate,) = _call(operator, node, floats)
+            assert isinstance(estimate, Tensor)
+            check_fit(node, estimate, first)
+    return results
+
+
+def with_model_types(
+    results: Sequence[Value], inputs: Sequence[Value], schema: Schema | None
+) -> list[Value]:
+    """Gives each result the type that the standard gives it."""
+    dtypes = [schema and schema.result_dtype(position, inputs) for position in range(len(results))]
+    return [
+        typed(result, dtype) if isinstance(result, Tensor) and dtype is not None else result
+        for result, dtype in zip(results, dtypes, strict=True)
+    ]
+
+
+def _call(operator: Operator, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+    try:
+        with np.errstate(all="ignore"):
+            results = operator.handler(node, *inputs)
+    except _MALFORMED as error:
+        types = ", ".join(str(value.type) for value in node.inputs if isinstance(value, Tensor))
+        raise ModelError(
+            f"{node.label} is malformed: its attributes and operands ({types}) "
+            f"do not fit together: {error}"
+        ) from error
+    return [results] if isinstance(results, Tensor) else results

@@ -1,0 +1,72 @@
+"""Operators that make a tensor from attributes or shapes."""
+
+import math
+
+import numpy as np
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.frontends.limits import check_table
+from rowcast.frontends.onnx.node import Node, operator
+from rowcast.frontends.onnx.offsets import constant_difference
+from rowcast.frontends.onnx.reader import element_dtype
+from rowcast.frontends.onnx.values import INT64, from_array, model_dtype, typed
+from rowcast.intrinsics.errors import UnsupportedError
+
+
+@operator("Constant")
+def constant(node: Node) -> Tensor:
+    ((kind, value),) = node.attributes.items()
+    if kind.startswith("value_string"):
+        raise UnsupportedError("strings are not supported")
+    dtype = np.float32 if "float" in kind else INT64 if "int" in kind else None
+    return from_array(np.asarray(value, dtype))
+
+
+@operator("ConstantOfShape", "constant shape")
+def constant_of_shape(node: Node, shape: Tensor) -> Tensor:
+    fill = node.get("value", np.zeros((), np.float32))
+    return typed(b.full(node.integers(shape, "shape"), from_array(fill.reshape(()))), fill.dtype)
+
+
+@operator("Shape")
+def shape_of(node: Node, x: Tensor) -> Tensor:
+    return b.constant(x.shape[node.get("start") : node.get("end")], INT64)
+
+
+@operator("Size")
+def size_of(_node: Node, x: Tensor) -> Tensor:
+    return b.constant(x.size, INT64)
+
+
+@operator("Range", "constant length")
+def number_range(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
+    step = node.constant(delta, "step").item()
+    if step == 0:
+        b.refuse("a range cannot have a step of 0")
+    span = constant_difference(limit, start)
+    if span is None:
+        span = node.constant(limit, "limit").item() - node.constant(start, "start").item()
+    count = max(-(-span // step) if isinstance(step, int) else math.ceil(span / step), 0)
+    check_table(count, node.label)
+    if start.array is None:
+        return start.reshape(()) + np.arange(count) * step
+    return b.constant(start.array.item() + np.arange(count) * step)
+
+
+@operator("EyeLike")
+def eye_like(node: Node, x: Tensor) -> Tensor:
+    rows, columns = x.shape
+    dtype = element_dtype(node["dtype"]) if node.get("dtype") else model_dtype(x)
+    return typed(diagonals(rows, columns) == min(max(node["k"], -rows), columns), dtype)
+
+
+@operator("Trilu", takes_unbounded=True)
+def triangle(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
+    offsets, bound = diagonals(*x.shape[-2:]), 0 if k is None else k.reshape(())
+    return b.where(offsets >= bound if node["upper"] else offsets <= bound, x, 0)
+
+
+def diagonals(rows: int, columns: int) -> Tensor:
+    """Each element's distance above the main diagonal."""
+    return b.iota((1, columns), 1) - b.iota((rows, 1), 0)

@@ -1,0 +1,166 @@
+"""A random graph while it grows.
+
+Each node is run through onnxruntime as it is added, which gives its shape and keeps the graph valid.
+A value is *exact* when any right implementation gives the same bits for it. Only exact values feed
+steps such as comparisons and casts, where a last-bit difference would change the answer.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from onnx import helper
+
+from tests.fuzz.sample import Rejected, Sample, names_read
+
+LARGEST_MAGNITUDE = 60
+LARGEST_INTEGER = 2**24
+SMALL_SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9]
+LANE_SIZES = [15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 130, 255, 257]
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    array: np.ndarray
+    exact: bool
+
+    @property
+    def shape(self):
+        return self.array.shape
+
+    @property
+    def rank(self):
+        return self.array.ndim
+
+
+class Draft:
+    def __init__(self, rng, budget, on_grid):
+        self.rng = rng
+        self.budget = budget
+        """About how many elements a new tensor may have."""
+        self.on_grid = on_grid
+        """Draw floats that fp16 holds exactly, and that often tie."""
+        self.sample = Sample()
+        self.values = []
+        self._arrays = {}
+        self._count = 0
+
+    def choose(self, options):
+        options = list(options)
+        if not options:
+            raise Rejected("nothing to choose from")
+        return options[self.rng.integers(len(options))]
+
+    def between(self, low, high):
+        return int(self.rng.integers(low, high + 1))
+
+    def chance(self, probability):
+        return bool(self.rng.random() < probability)
+
+    def size(self, most=None):
+        most = max(1, most or self.budget)
+        draw = self.rng.random()
+        if draw < 0.55:
+            return min(self.choose(SMALL_SIZES), most)
+        if draw < 0.85:
+            return self.choose([size for size in LANE_SIZES if size <= most] or [most])
+        return self.between(most // 2 + 1, most)
+
+    def shape(self, rank=None):
+        rank = self.choose([0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 5, 6]) if rank is None else rank
+        sizes = []
+        for _ in range(rank):
+            sizes.append(self.size(max(1, self.budget // math.prod(sizes))))
+        if rank and self.chance(0.02):
+            sizes[0] = 0
+        return tuple(int(size) for size in self.rng.permutation(sizes))
+
+    def array(self, shape, dtype=np.float32, scale=1.0):
+        if math.prod(shape) > 8 * self.budget + 4096:
+            raise Rejected("too large")
+        if dtype == np.bool_:
+            return np.asarray(self.rng.random(shape) < 0.5)
+        if dtype in (np.int8, np.uint8):
+            return np.asarray(self.rng.integers(0, 256, shape)).astype(dtype)
+        if dtype != np.float32:
+            return np.asarray(self.rng.integers(-20, 21, shape), dtype)
+        values = self.rng.normal(size=shape)
+        return np.asarray((np.round(values * 16) / 16 if self.on_grid else values) * scale, dtype)
+
+    def name(self, prefix):
+        self._count += 1
+        return f"{prefix}{self._count}"
+
+    def input(self, array):
+        return self._leaf("x", array, self.sample.inputs)
+
+    def weight(self, array, dtype=None):
+        return self._leaf("w", np.asarray(array, dtype), self.sample.weights)
+
+    def leaf(self, array, run_time=0.3):
+        return self.input(array) if self.chance(run_time) else self.weight(array)
+
+    def pick(self, dtype=np.float32, ranks=range(7), exact=False, filled=False):
+        """A value of the graph, most often a recent one, or else a new input."""
+        fitting = [
+            value
+            for value in self.values
+            if dtype in (None, value.array.dtype)
+            and value.rank in ranks
+            and (value.exact or not exact)
+            and (value.array.size or not filled)
+        ]
+        if fitting and self.chance(0.93):
+            return fitting[-1] if self.chance(0.6) else self.choose(fitting)
+        dtype = dtype or self.choose([np.float32] * 6 + [np.int32, np.int64, np.uint8, np.bool_])
+        shape = self.shape(None if len(ranks) == 7 else self.choose(ranks))
+        value = self.input(self.array([max(size, int(filled)) for size in shape], dtype))
+        self.values.append(value)
+        return value
+
+    def partner(self, value, dtype=None, exact=False):
+        """A value that broadcasts to the shape of `value`."""
+        dtype = dtype or value.array.dtype
+        fitting = [
+            other
+            for other in self.values
+            if other.array.dtype == dtype
+            and (other.exact or not exact)
+            and other.rank <= value.rank
+            and all(a in (1, b) for a, b in zip(other.shape[::-1], value.shape[::-1], strict=False))
+        ]
+        if fitting and self.chance(0.45):
+            return self.choose(fitting)
+        shape = [size if self.chance(0.7) else 1 for size in value.shape]
+        return self.leaf(self.array(shape[self.between(0, len(shape)) // 2 :], dtype))
+
+    def add(self, operator, *operands, exact=False, results=1, **attributes):
+        """Adds a node. `exact` says that it rounds nothing; lists become int64 constants."""
+        operands = [
+            self.weight(operand, np.int64) if isinstance(operand, list) else operand
+            for operand in operands
+        ]
+        inputs = [operand.name if operand else "" for operand in operands]
+        outputs = [self.name("v") for _ in range(results)]
+        node = helper.make_node(operator, inputs, outputs, outputs[0], **attributes)
+        feeds = {name: self._arrays[name] for name in sorted(names_read(node) & set(self._arrays))}
+        arrays = Sample([node], feeds).reference()
+        exact = exact and all(operand.exact for operand in operands if operand)
+        values = [Value(name, self._checked(arrays[name]), exact) for name in outputs]
+        self._arrays |= {value.name: value.array for value in values}
+        self.sample.nodes.append(node)
+        return values[0] if results == 1 else values
+
+    def _checked(self, array):
+        largest = LARGEST_MAGNITUDE if array.dtype.kind == "f" else LARGEST_INTEGER
+        if array.size > 8 * self.budget or array.ndim > 6:
+            raise Rejected("too large")
+        if not (np.abs(array.astype(np.float64)) <= largest).all():
+            raise Rejected("out of range")
+        return array
+
+    def _leaf(self, prefix, array, table):
+        name = self.name(prefix)
+        table[name] = self._arrays[name] = array
+        return Value(name, array, exact=True)

@@ -1,0 +1,182 @@
+"""Recipes for products, windows and control flow."""
+
+import math
+
+import numpy as np
+from onnx import helper
+
+from tests.fuzz.recipes import F32, recipe
+from tests.fuzz.sample import port
+
+
+def weights(draft, shape, fan_in, run_time=0.15):
+    return draft.leaf(draft.array(shape, scale=max(fan_in, 1) ** -0.5), run_time)
+
+
+@recipe(12)
+def product(draft):
+    value = draft.pick(F32, range(1, 6), filled=True)
+    is_left = value.rank == 1 or draft.chance(0.8)
+    depth = value.shape[-1 if is_left else -2]
+    width = draft.size(min(4 * draft.budget // depth, 4 * draft.budget * depth // value.array.size))
+    batch = [draft.choose([1, size]) for size in value.shape[:-2]] * draft.chance(0.35)
+    shape = [*batch, depth, width] if is_left else [*batch, width, depth]
+    other = weights(draft, [depth] if draft.chance(0.05) else shape, depth, run_time=0.35)
+    result = draft.add("MatMul", *([value, other] if is_left else [other, value]))
+    return draft.add("Add", result, draft.partner(result)) if draft.chance(0.4) else result
+
+
+@recipe(3)
+def gemm(draft):
+    value = draft.pick(F32, [2], filled=True)
+    flip_left, flip_right = draft.between(0, 1), draft.between(0, 1)
+    depth, width = value.shape[1 - flip_left], draft.size(300)
+    other = weights(draft, (width, depth) if flip_right else (depth, width), depth)
+    bias = draft.weight(draft.array([width]))
+    alpha = draft.choose([1.0, 0.5])
+    return draft.add("Gemm", value, other, bias, transA=flip_left, transB=flip_right, alpha=alpha)
+
+
+@recipe(2)
+def integer_product(draft):
+    value = draft.pick(draft.choose([np.uint8, np.int8]), range(2, 4), exact=True, filled=True)
+    shape = (value.shape[-1], draft.size(130))
+    # Seven-bit weights: on some processors onnxruntime saturates the sum of two full products.
+    other = draft.leaf(draft.array(shape, np.int8) // 2, run_time=0.2)
+    zero = draft.weight(draft.array((), value.array.dtype)) if draft.chance(0.6) else None
+    return draft.add("MatMulInteger", value, other, zero, exact=True)
+
+
+def window(draft, sizes):
+    kernel = [draft.between(1, min(size, 4)) for size in sizes]
+    return {
+        "kernel_shape": kernel,
+        "strides": [draft.choose([1, 1, 1, 2, 2, 3]) for _ in sizes],
+        "pads": [draft.between(0, size - 1) for size in kernel * 2],
+        "dilations": [
+            draft.choose([1, 1, 2]) if 2 * extent - 1 <= size else 1
+            for extent, size in zip(kernel, sizes, strict=True)
+        ],
+    }
+
+
+@recipe(10)
+def convolution(draft):
+    value = draft.pick(F32, [3, 4, 4, 4, 5], filled=True)
+    channels, attributes = value.shape[1], window(draft, value.shape[2:])
+    divisors = [n for n in range(1, channels + 1) if channels % n == 0]
+    groups = draft.choose([1, 1, channels, draft.choose(divisors)])
+    each = draft.size(min(130, 4 * draft.budget * channels // value.array.size // groups) or 1)
+    each = 1 if groups == channels > 1 and draft.chance(0.7) else each
+    kernel = attributes["kernel_shape"]
+    is_transposed = draft.chance(0.2)
+    shape = [channels, each] if is_transposed else [each * groups, channels // groups]
+    filters = weights(draft, shape + kernel, channels // groups * math.prod(kernel))
+    bias = draft.weight(draft.array([each * groups])) if draft.chance(0.6) else None
+    operator = "ConvTranspose" if is_transposed else "Conv"
+    result = draft.add(operator, value, filters, bias, group=groups, **attributes)
+    if draft.chance(0.25):
+        statistics = [draft.weight(draft.array([each * groups])) for _ in range(3)]
+        variance = draft.weight(draft.rng.uniform(0.5, 2, each * groups), F32)
+        result = draft.add("BatchNormalization", result, *statistics, variance)
+    return draft.add("Relu", result) if draft.chance(0.4) else result
+
+
+@recipe(5)
+def pool(draft):
+    value = draft.pick(F32, [3, 4, 4, 5], filled=True)
+    attributes = window(draft, value.shape[2:])
+    if draft.chance(0.5):
+        return draft.add("MaxPool", value, ceil_mode=draft.between(0, 1), exact=True, **attributes)
+    return draft.add("AveragePool", value, count_include_pad=draft.between(0, 1), **attributes)
+
+
+@recipe(1)
+def resize(draft):
+    value = draft.pick(F32, [4], filled=True)
+    scales = draft.weight([1, 1, draft.choose([1, 2, 3]), draft.choose([1, 2, 4])], F32)
+    mode = draft.choose(["nearest", "linear"])
+    return draft.add("Resize", value, None, scales, mode=mode)
+
+
+@recipe(2)
+def recurrence(draft):
+    value = draft.pick(F32, [3], filled=True)
+    if value.shape[0] > 40:
+        value = draft.add("Slice", value, [0], [draft.between(1, 40)], [0])
+    operator, gates = draft.choose([("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+    direction = draft.choose(["forward", "reverse", "bidirectional"])
+    count, hidden = 1 + (direction == "bidirectional"), draft.size(65)
+    operands = [
+        weights(draft, (count, gates * hidden, value.shape[2]), value.shape[2], run_time=0),
+        weights(draft, (count, gates * hidden, hidden), 4 * hidden, run_time=0),
+        weights(draft, (count, 2 * gates * hidden), 4, run_time=0),
+        None,
+        draft.leaf(draft.array((count, value.shape[1], hidden))) if draft.chance(0.5) else None,
+    ]
+    attributes = {"linear_before_reset": draft.between(0, 1)} if operator == "GRU" else {}
+    attributes |= {"direction": direction, "hidden_size": hidden}
+    return draft.add(operator, value, *operands, results=2, **attributes)
+
+
+def body_step(draft, first, second):
+    """Two nodes for a subgraph, which keep the shape of `first` and stay bounded."""
+    inner, result = draft.name("t"), draft.name("t")
+    nodes = [
+        helper.make_node(draft.choose(["Add", "Sub", "Max"]), [first, second], [inner]),
+        helper.make_node(draft.choose(["Tanh", "Sigmoid", "Softsign"]), [inner], [result]),
+    ]
+    return nodes, result
+
+
+@recipe(2)
+def branch(draft):
+    value = draft.pick()
+    branches = {}
+    for key in ("then_branch", "else_branch"):
+        nodes, result = body_step(draft, value.name, draft.partner(value).name)
+        branches[key] = helper.make_graph(nodes, key, [], [port(result, value.array)])
+    return draft.add("If", draft.leaf(draft.array((), np.bool_), run_time=0.85), **branches)
+
+
+@recipe(2)
+def loop(draft):
+    value = draft.pick(filled=True)
+    counter, going, carried, still, row = (draft.name("t") for _ in range(5))
+    nodes, result = body_step(draft, carried, draft.partner(value).name)
+    nodes += [
+        helper.make_node("Identity", [going], [still]),
+        helper.make_node("Neg", [result], [row]),
+    ]
+    flag, count = np.array(True), np.array(draft.between(1, 5))
+    inputs = [port(counter, count), port(going, flag), port(carried, value.array)]
+    outputs = [port(still, flag), port(result, value.array), port(row, value.array)]
+    if draft.chance(0.4):
+        body = helper.make_graph(nodes[:-1], "body", inputs, outputs[:-1])
+        return draft.add("Loop", draft.input(count), draft.weight(flag), value, body=body)
+    body = helper.make_graph(nodes, "body", inputs, outputs)
+    return draft.add("Loop", draft.weight(count), draft.weight(flag), value, body=body, results=2)
+
+
+@recipe(2)
+def scan(draft):
+    value = draft.pick(F32, range(1, 6), filled=True)
+    axis = draft.choose(axis for axis, size in enumerate(value.shape) if size <= 70)
+    element = np.asarray(value.array.take(0, axis))
+    carried, item, row = (draft.name("t") for _ in range(3))
+    nodes, result = body_step(draft, carried, item)
+    nodes.append(helper.make_node("Mul", [result, item], [row]))
+    inputs, outputs = (
+        [port(name, element) for name in pair] for pair in [(carried, item), (result, row)]
+    )
+    return draft.add(
+        "Scan",
+        draft.leaf(draft.array(element.shape)),
+        value,
+        body=helper.make_graph(nodes, "body", inputs, outputs),
+        num_scan_inputs=1,
+        scan_input_axes=[axis],
+        scan_input_directions=[draft.between(0, 1)],
+        scan_output_axes=[draft.between(0, value.rank - 1)],
+        results=2,
+    )
