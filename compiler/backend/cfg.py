@@ -1,0 +1,167 @@
+"""The shape of a function: predecessors, natural loops, and the order of its blocks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from rowcast.backend.mir import Block, Edge, Function
+
+UNKNOWN_TRIPS = 8
+"""How often a loop is assumed to run when its count is not a constant."""
+
+
+@dataclass(eq=False)
+class Loop:
+    header: Block
+    latches: list[Block]
+    blocks: dict[Block, None]
+    """An ordered set, which includes the blocks of inner loops."""
+    entries: list[Block]
+    parent: "Loop | None" = None
+    children: "list[Loop]" = field(default_factory=list)
+    depth: int = 1
+
+    @property
+    def latch(self) -> Block:
+        return self.latches[0]
+
+    @property
+    def preheader(self) -> Block:
+        return self.entries[0]
+
+    @property
+    def is_simple(self) -> bool:
+        """It has one way in, from a block that leads nowhere else, and one way round."""
+        return len(self.latches) == len(self.entries) == len(self.preheader.edges) == 1
+
+    @property
+    def is_counted(self) -> bool:
+        latch = self.latch
+        return latch.trips is not None and latch.edges[0].target is self.header
+
+    @property
+    def trips(self) -> int | None:
+        """The trip count, if it is a constant."""
+        count = self.latch.trips
+        return count & 0xFFFF_FFFF if self.is_counted and isinstance(count, int) else None
+
+    @property
+    def entry_edge(self) -> Edge:
+        return self.preheader.edges[0]
+
+    @property
+    def back_edge(self) -> Edge:
+        return next(edge for edge in self.latch.edges if edge.target is self.header)
+
+    @property
+    def executions(self) -> int:
+        """An estimate of how often one call of the function runs the body."""
+        return (self.trips or UNKNOWN_TRIPS) * (self.parent.executions if self.parent else 1)
+
+
+@dataclass
+class Shape:
+    predecessors: dict[Block, list[Block]]
+    loops: list[Loop]
+    """Inner loops come before the loops around them."""
+    innermost: dict[Block, Loop]
+
+
+def predecessors_of(blocks: list[Block]) -> dict[Block, list[Block]]:
+    found: dict[Block, list[Block]] = {block: [] for block in blocks}
+    for block in blocks:
+        for edge in block.edges:
+            found[edge.target].append(block)
+    return found
+
+
+def reverse_postorder(entry: Block, rank: Callable[[Block], int] = lambda _: 0) -> list[Block]:
+    """The reachable blocks. Of two successors, the one of higher rank comes first."""
+
+    def successors(block: Block) -> list[Block]:
+        targets = [edge.target for edge in block.edges]
+        return sorted(targets, key=rank, reverse=True) if len(targets) > 1 else targets
+
+    finished, seen, stack = [], {entry}, [(entry, successors(entry))]
+    while stack:
+        block, waiting = stack[-1]
+        if not waiting:
+            finished.append(block)
+            stack.pop()
+        elif (target := waiting.pop()) not in seen:
+            seen.add(target)
+            stack.append((target, successors(target)))
+    return finished[::-1]
+
+
+def analyse(function: Function) -> Shape:
+    """Finds the loops, and orders the blocks so that each follows those that dominate it, a loop
+    stays together, and blocks that only trap stand aside."""
+    blocks = reverse_postorder(function.blocks[0])
+    predecessors = predecessors_of(blocks)
+    position = {block: number for number, block in enumerate(blocks)}
+    shape = Shape(predecessors, [], {})
+    for header in reversed(blocks):
+        if loop := _natural_loop(header, predecessors, position):
+            _nest(loop, shape)
+    for loop in reversed(shape.loops):
+        loop.depth = loop.parent.depth + 1 if loop.parent else 1
+
+    def rank(block: Block) -> int:
+        loop = shape.innermost.get(block)
+        return loop.depth if loop else 0 if block.edges else -1
+
+    function.blocks = reverse_postorder(blocks[0], rank)
+    position = {block: number for number, block in enumerate(function.blocks)}
+    for loop in shape.loops:
+        loop.blocks = dict.fromkeys(sorted(loop.blocks, key=position.__getitem__))
+    return shape
+
+
+def _natural_loop(
+    header: Block, predecessors: dict[Block, list[Block]], position: dict[Block, int]
+) -> Loop | None:
+    latches = [block for block in predecessors[header] if position[block] >= position[header]]
+    if not latches:
+        return None
+    body, waiting = {header: None}, list(latches)
+    while waiting:
+        block = waiting.pop()
+        if position[block] < position[header]:
+            return None  # The cycle has a second way in.
+        if block not in body:
+            body[block] = None
+            waiting += predecessors[block]
+    entries = [block for block in predecessors[header] if block not in body]
+    return Loop(header, latches, body, entries)
+
+
+def _nest(loop: Loop, shape: Shape) -> None:
+    for block in loop.blocks:
+        inner = shape.innermost.setdefault(block, loop)
+        if inner is not loop and inner.header is block and inner.parent is None:
+            inner.parent = loop
+            loop.children.append(inner)
+    shape.loops.append(loop)
+
+
+def split_edge(function: Function, edge: Edge) -> Block:
+    """Puts an empty block on an edge."""
+    middle = Block(edges=[Edge(edge.target, edge.arguments)])
+    edge.target, edge.arguments = middle, []
+    function.blocks.append(middle)
+    return middle
+
+
+def analyse_with_preheaders(function: Function) -> Shape:
+    """As `analyse`, after giving each loop a block of its own to enter from and to leave to."""
+    shape = analyse(function)
+    count = len(function.blocks)
+    for loop in shape.loops:
+        for entry in loop.entries:
+            for edge in entry.edges:
+                if edge.target is loop.header and len(entry.edges) > 1:
+                    split_edge(function, edge)
+        for edge in loop.latch.edges:
+            if edge.target not in loop.blocks and len(shape.predecessors.get(edge.target, ())) > 1:
+                split_edge(function, edge)
+    return shape if len(function.blocks) == count else analyse(function)

@@ -1,0 +1,160 @@
+"""Writes an allocated function as bundles and labels."""
+
+import itertools
+from collections.abc import Iterator
+
+from rowcast.backend import convention
+from rowcast.backend.emit.allocate import Allocation
+from rowcast.backend.emit.timeline import Placed
+from rowcast.backend.immediates import in_frame
+from rowcast.backend.mir import CALLER, Block, Input, Value, displaced
+from rowcast.intrinsics.assembly import (
+    STACK_POINTER,
+    ZERO,
+    Address,
+    Bundle,
+    Comment,
+    Instruction,
+    Label,
+    Operand,
+    Symbol,
+)
+from rowcast.intrinsics.machine import Machine
+from rowcast.intrinsics.opcode import Effect, Kind, Opcode, Slot
+from rowcast.intrinsics.table import OPCODES
+
+Text = list[Bundle | Label | Comment]
+
+_OPPOSITES = [("beq", "bne"), ("blt", "bge"), ("ble", "bgt"), ("bltu", "bgeu"), ("bleu", "bgtu")]
+_OPPOSITE = {
+    OPCODES[one]: OPCODES[other] for pair in _OPPOSITES for one, other in (pair, pair[::-1])
+}
+
+
+class Layout:
+    def __init__(self, allocation: Allocation, machine: Machine) -> None:
+        self._function, self._code, self._machine = allocation.function, allocation.code, machine
+        self.callees = {
+            callee.name: None
+            for block in self._function.blocks
+            for op in block.ops
+            if op.opcode.effect is Effect.CALL and isinstance(callee := op.inputs[0], Symbol)
+        }
+        self._frame = allocation.frame.layout(self._function, bool(self.callees))
+        self.frame_bytes = self._frame[CALLER]
+        loop_ends = (block for block in self._function.blocks if block.trips is not None)
+        self._anchored = {self._function.blocks[0], *(end.edges[0].target for end in loop_ends)}
+        self._blocks = [block for block in self._function.blocks if not self._only_jumps(block)]
+        self._numbers = {block: number for number, block in enumerate(self._blocks)}
+        self._referenced: set[str] = set()
+
+    def text(self) -> Text:
+        text: Text = [Label(self._function.name)]
+        if self.frame_bytes:
+            text.append(Bundle([self._move_stack(-self.frame_bytes)]))
+        for block, following in itertools.zip_longest(self._blocks, self._blocks[1:]):
+            text.append(Label(self._name(block)))
+            if block.note:
+                text.append(Comment(block.note))
+            text += self._block(block, following)
+        return [
+            item
+            for place, item in enumerate(text)
+            if not isinstance(item, Label) or not place or item.name in self._referenced
+        ]
+
+    def _only_jumps(self, block: Block) -> bool:
+        if self._code[block] or len(block.edges) != 1 or block in self._anchored:
+            return False
+        target = block.edges[0].target
+        return bool(self._code[target]) or len(target.edges) != 1
+
+    def _destination(self, block: Block) -> Block:
+        return block if block in self._numbers else block.edges[0].target
+
+    def _name(self, block: Block) -> str:
+        return f".L{self._function.name}.{self._numbers[block]}"
+
+    def _label(self, block: Block) -> Symbol:
+        name = self._name(self._destination(block))
+        self._referenced.add(name)
+        return Symbol(name)
+
+    def _block(self, block: Block, following: Block | None) -> list[Bundle]:
+        bundles = list(self._bundles(block))
+        targets = [self._destination(edge.target) for edge in block.edges]
+        if block.branch:
+            last = bundles[-1].instructions
+            branch = last.pop()
+            opcode = branch.opcode
+            if targets[0] is following:
+                opcode, targets = _OPPOSITE[opcode], targets[::-1]
+            last.append(Instruction(opcode, (*branch.operands, self._label(targets[0]))))
+        elif block.trips is not None:
+            bundles = bundles or [Bundle()]
+            bundles[-1].ends_loops = (block.level,)
+        if targets and targets[-1] is not following:
+            jump = Instruction(OPCODES["jump"], (self._label(targets[-1]),))
+            if not bundles or len(targets) > 1 or not self._has_room(bundles[-1], jump.opcode):
+                bundles.append(Bundle(layer=bundles[-1].layer if bundles else 0))
+            bundles[-1].instructions.append(jump)
+        if not targets and self.frame_bytes and block.ops[-1].opcode.effect is Effect.RETURN:
+            self._pop_frame(bundles)
+        return bundles
+
+    def _has_room(self, bundle: Bundle, opcode: Opcode) -> bool:
+        opcodes = [instruction.opcode for instruction in bundle.instructions]
+        return self._machine.overused([*opcodes, opcode]) is None
+
+    def _pop_frame(self, bundles: list[Bundle]) -> None:
+        last, pop = bundles[-1], self._move_stack(self.frame_bytes)
+        for _ in range(2):
+            if self._has_room(bundles[-1], pop.opcode):
+                bundles[-1].instructions.insert(0, pop)
+                return
+            bundles.append(Bundle([bundles[-1].instructions.pop()], layer=last.layer))
+        bundles[-2].instructions.append(pop)
+
+    def _move_stack(self, distance: int) -> Instruction:
+        return Instruction(OPCODES["add"], (STACK_POINTER, STACK_POINTER, distance))
+
+    def _bundles(self, block: Block) -> Iterator[Bundle]:
+        """The machine stalls by itself, so empty cycles take no bundle."""
+        by_cycle = sorted(self._code[block], key=lambda placed: placed.cycle)
+        for _, group in itertools.groupby(by_cycle, key=lambda placed: placed.cycle):
+            together = list(group)
+            leader = together[0] if len(together) == 1 else max(together, key=_claim_to_layer)
+            instructions = [self._instruction(placed, block) for placed in together]
+            yield Bundle(instructions, layer=leader.layer)
+
+    def _instruction(self, placed: Placed, block: Block) -> Instruction:
+        op, registers = placed.op, convention.REGISTERS
+        opcode = op.opcode
+        operands: list[Operand] = [registers[each] for each in placed.writes[: len(opcode.results)]]
+        for kind, operand, read in zip(opcode.inputs, op.inputs, placed.reads, strict=False):
+            if kind is Kind.ADDRESS:
+                operands.append(self._address(operand, read, op.offset, op.step))
+            elif read is not None:
+                operands.append(registers[read])
+            elif isinstance(operand, Symbol) and in_frame(operand):
+                operands += [STACK_POINTER, self._frame[operand.name] + operand.offset]
+            else:
+                assert not isinstance(operand, Value)
+                operands.append(ZERO if kind is Kind.REGISTER else operand)
+        if opcode.effect is Effect.LOOP:
+            operands[0] = self._label(block.edges[0].target)
+        return Instruction(opcode, tuple(operands))
+
+    def _address(self, base: Input, register: int | None, offset: int, step: int) -> Address:
+        if register is not None:
+            return Address(convention.REGISTERS[register], offset, step)
+        if isinstance(base, Symbol) and in_frame(base):
+            return Address(STACK_POINTER, self._frame[base.name] + base.offset + offset)
+        assert not isinstance(base, Value)
+        return Address(ZERO, displaced(base, offset))
+
+
+def _claim_to_layer(placed: Placed) -> tuple[bool, bool, bool]:
+    """A bundle belongs to the layer of its call, or else of its multiply, or of any real work."""
+    opcode = placed.op.opcode
+    return opcode.effect is Effect.CALL, opcode.slot is Slot.MULTIPLY, bool(placed.op.layer)

@@ -1,0 +1,72 @@
+"""The one stage that LLVM itself runs: verify the IR, inline, and put loops in a regular form.
+
+The passes are few on purpose. None of them hoists, unrolls or merges vector operations, so the
+order that the producer chose to keep register pressure low reaches the scheduler unchanged.
+"""
+
+import functools
+import threading
+
+import llvmlite.binding as llvm
+
+from rowcast.intrinsics.errors import FormatError
+
+_LONGEST_MESSAGE = 400
+_DEEPEST_NESTING = 200
+_BRACKETS = {**dict.fromkeys(b"([{<", 1), **dict.fromkeys(b")]}>", -1)}
+_lock = threading.Lock()
+
+
+def optimize(text: str, name: str) -> str:
+    """Gives the verified and simplified module as LLVM prints it. `name` is for messages."""
+    with _lock:
+        context = llvm.create_context()
+        with _parse(text, name, context) as module:
+            options = llvm.create_pipeline_tuning_options(speed_level=2)
+            _passes().run(module, llvm.create_pass_builder(_target_machine(), options))
+            return str(module)
+
+
+def _parse(text: str, name: str, context: llvm.ContextRef) -> llvm.ModuleRef:
+    if "\0" in text:
+        raise FormatError(f"{name}: this is not LLVM IR text; for bitcode, run llvm-dis first")
+    _check_nesting(text, name)
+    try:
+        module = llvm.parse_assembly(text.removeprefix("\ufeff"), context)
+        module.verify()
+    except (RuntimeError, UnicodeError) as error:
+        detail = str(error).removeprefix("LLVM IR parsing error\n").replace("<string>:", "line ")
+        raise FormatError(f"{name}: invalid LLVM IR: {detail[:_LONGEST_MESSAGE].strip()}") from None
+    return module
+
+
+def _check_nesting(text: str, name: str) -> None:
+    """LLVM's parser recurses on brackets, and would overflow its stack."""
+    if len(text) < _DEEPEST_NESTING:
+        return
+    others = bytes(set(range(256)) - set(_BRACKETS))
+    depth = 0
+    for bracket in text.encode(errors="replace").translate(None, others).replace(b"<>", b""):
+        depth = max(0, depth + _BRACKETS[bracket])
+        if depth > _DEEPEST_NESTING:
+            raise FormatError(f"{name}: brackets nest more than {_DEEPEST_NESTING} deep")
+
+
+def _passes() -> llvm.ModulePassManager:
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_loop_rotate_pass()
+    passes.add_always_inliner_pass()
+    passes.add_global_dead_code_eliminate_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_lower_switch_pass()
+    passes.add_dead_code_elimination_pass()
+    return passes
+
+
+@functools.cache
+def _target_machine() -> llvm.TargetMachine:
+    """Hexagon's cost model stands in for ours: it too is a 32-bit VLIW with hardware loops."""
+    llvm.initialize_all_targets()
+    return llvm.Target.from_triple("hexagon").create_target_machine()

@@ -1,0 +1,1 @@
+"""Loop transformations on machine IR, up to software pipelining."""

@@ -1,0 +1,59 @@
+"""The loop transformations, in order."""
+
+from rowcast.backend import cfg
+from rowcast.backend.loops.induction import count_loops
+from rowcast.backend.loops.plan import Planner
+from rowcast.backend.loops.pointers import reduce_addresses
+from rowcast.backend.loops.ranges import bound_accesses
+from rowcast.backend.mir import ADD, Block, Function, Input
+from rowcast.backend.simplify import simplify
+from rowcast.backend.slots import Slots
+
+
+def find_counted_loops(function: Function) -> None:
+    """Leaves each loop with a trip count if it has one, and inner loops with plain pointers."""
+    shape = cfg.analyse_with_preheaders(function)
+    if not shape.loops:
+        return
+    bound_accesses(function, count_loops(function, shape))
+    simplify(function)
+    _reduce_addresses(function, set())
+
+
+def overlap_iterations(function: Function, slots: Slots, price: float) -> None:
+    """Unrolls or pipelines inner loops, until no unrolling leaves a new inner loop."""
+    seen: set[Block] = set()
+    while loops := [loop for loop in _inner_loops(function, seen) if len(loop.blocks) == 1]:
+        planner = Planner(function, slots, _escaping(function), price)
+        unrolled = [planner.transform(loop) for loop in loops if loop.trips]
+        seen.update(loop.header for loop in loops)
+        simplify(function)
+        if not any(unrolled):
+            break
+        _reduce_addresses(function, seen)
+
+
+def _inner_loops(function: Function, seen: set[Block]) -> list[cfg.Loop]:
+    loops = cfg.analyse_with_preheaders(function).loops
+    return [
+        each for each in loops if each.is_counted and not each.children and each.header not in seen
+    ]
+
+
+def _reduce_addresses(function: Function, seen: set[Block]) -> None:
+    loops = _inner_loops(function, seen)
+    if not loops:
+        return
+    ops = (op for block in function.blocks for op in block.ops)
+    sums = {op.results[0]: op for op in ops if op.opcode is ADD}
+    changed = [reduce_addresses(loop, sums) for loop in loops]
+    if any(changed):
+        simplify(function)
+
+
+def _escaping(function: Function) -> set[Input]:
+    found: set[Input] = set()
+    for block in function.blocks:
+        used = set(block.uses()).difference(block.parameters)
+        found |= used.difference(*(op.results for op in block.ops))
+    return found

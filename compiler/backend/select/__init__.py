@@ -1,0 +1,1 @@
+"""Instruction selection: from LLVM IR to machine IR."""
