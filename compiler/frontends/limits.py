@@ -16,6 +16,8 @@ MAX_NODES = 200_000
 """Nodes imported, counting each inlined function and unrolled iteration."""
 MAX_NESTING = 32
 """Subgraphs and function calls inside one another."""
+MAX_COUNTED_ITERATIONS = 16_384
+"""Iterations through which a loop's condition is followed to find how often it runs."""
 MAX_UNROLLED_ITERATIONS = 1024
 """Iterations of one loop that must be unrolled because its shapes change."""
 

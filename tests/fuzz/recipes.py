@@ -86,7 +86,9 @@ def cast(draft):
 def integer(draft):
     dtype = draft.choose([np.int32, np.int32, np.int64, np.uint8, np.int8])
     value = draft.pick(dtype, exact=True)
-    operator = draft.choose(["Add", "Sub", "Mul", "Div", "Mod", "Max", "Min", "BitwiseAnd", "BitwiseXor"])
+    operator = draft.choose(
+        ["Add", "Sub", "Mul", "Div", "Mod", "Max", "Min", "BitwiseAnd", "BitwiseXor"]
+    )
     other = draft.partner(value, exact=True)
     if operator in ("Div", "Mod"):
         other = draft.leaf(np.where(np.abs(other.array) < 2, 7, other.array).astype(dtype))

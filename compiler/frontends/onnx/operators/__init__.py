@@ -1,15 +1,7 @@
 """The meaning of each ONNX operator. Importing a module registers its operators."""
 
-from rowcast.frontends.onnx.operators import (
-    casts,
-    elementwise,
-    indexing,
-    makers,
-    normalisation,
-    products,
-    reductions,
-    shapes,
-    windows,
-)
+from importlib import import_module
+from pkgutil import iter_modules
 
-__all__ = []
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")

@@ -1,0 +1,222 @@
+"""RNN, GRU and LSTM, as loops.
+
+The products with the input are taken for all steps at once, before the loop. A step then needs one
+product, for all gates together. A sequence of one step needs no loop.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.frontends.composites import functions
+from rowcast.frontends.onnx.node import Node, operator
+from rowcast.intrinsics.errors import UnsupportedError
+
+Activation = Callable[[Tensor], Tensor]
+
+_LARGEST_SHARED = 16
+"""Up to this hidden size, the two directions run as one cell: latency costs more than products."""
+_GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
+_USUAL = {"RNN": ["Tanh"], "GRU": ["Sigmoid", "Tanh"], "LSTM": ["Sigmoid", "Tanh", "Tanh"]}
+
+# Each function, and the defaults of the alpha and beta that it takes.
+_ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
+    "affine": (lambda x, alpha, beta: x * alpha + beta, (1, 0)),
+    "elu": (functions.elu, (1,)),
+    "hardsigmoid": (functions.hard_sigmoid, (0.2, 0.5)),
+    "leakyrelu": (functions.leaky_relu, (0.01,)),
+    "relu": (b.relu, ()),
+    "scaledtanh": (lambda x, alpha, beta: b.tanh(x * beta) * alpha, (1, 1)),
+    "sigmoid": (b.logistic, ()),
+    "softplus": (functions.softplus, ()),
+    "softsign": (lambda x: x / (abs(x) + 1), ()),
+    "tanh": (b.tanh, ()),
+    "thresholdedrelu": (lambda x, alpha: b.where(x > alpha, x, 0), (1,)),
+}
+
+
+@dataclass(frozen=True)
+class Direction:
+    """One direction's operands. The last axis of each runs over the gates, then the hidden units."""
+
+    driven: Tensor
+    """[steps, batch, gates]: the products with the input, and the biases that can join them."""
+    recurrent: Tensor
+    inner_bias: Tensor
+    """The bias that a GRU's reset gate scales."""
+    peepholes: Tensor | None
+    initial: list[Tensor]
+    activations: Sequence[Activation]
+
+
+@operator("GRU LSTM RNN", in_fp32=True)
+def recurrence(node: Node, x: Tensor, *operands: Tensor | None) -> list[Tensor]:
+    w, r, bias, lengths, hidden, cell, peepholes = (*operands, *[None] * (7 - len(operands)))
+    assert w is not None and r is not None
+    is_batch_major = node.get("layout", 0) == 1
+    if is_batch_major:
+        x = b.swapaxes(x, 0, 1)
+        hidden, cell = (s if s is None else b.swapaxes(s, 0, 1) for s in (hidden, cell))
+    order = node.choice("direction", "forward", "reverse", "bidirectional")
+    count, size, steps = 1 + (order == "bidirectional"), r.shape[-1], x.shape[0]
+    width = _GATES[node.op_type] * size
+    if x.ndim != 3 or (w.shape, r.shape) != ((count, width, x.shape[2]), (count, width, size)):
+        b.refuse(f"the weights {w.type} and {r.type} do not fit the input {x.type}")
+    if lengths is not None and lengths.array is not None and (lengths.array == steps).all():
+        lengths = None
+
+    bias = b.zeros((count, 2 * width)) if bias is None else bias
+    states = [hidden, cell][: 1 + (node.op_type == "LSTM")]
+    initial = [b.zeros((count, x.shape[1], size)) if state is None else state for state in states]
+    activations, directions = _activations(node, count), []
+    for side in range(count):
+        outer, inner = _biases(node, *b.split(bias[side], 2))
+        direction = Direction(
+            driven=x @ w[side].T + outer,
+            recurrent=r[side].T,
+            inner_bias=inner,
+            peepholes=None if peepholes is None else peepholes[side],
+            initial=[state[side] for state in initial],
+            activations=activations[side],
+        )
+        directions.append(direction)
+
+    is_plain = lengths is None and not node.get("activation_alpha") and _is_symmetric(node)
+    if count == 2 and size <= _LARGEST_SHARED and is_plain:
+        runs = _run_together(node, *directions)
+    else:
+        backwards = [order == "reverse", True]
+        runs = [_run(node, d, backwards[side], lengths) for side, d in enumerate(directions)]
+    sequences, *finals = zip(*runs, strict=True)
+    y = b.stack(sequences, 1)
+    return [b.moveaxis(y, 2, 0) if is_batch_major else y] + [
+        b.stack(final, int(is_batch_major)) for final in finals
+    ]
+
+
+def _biases(node: Node, of_input: Tensor, of_state: Tensor) -> tuple[Tensor, Tensor]:
+    """The bias outside the loop, and the one that has to stay inside."""
+    inner = b.zeros(of_state.shape)
+    if node.get("linear_before_reset"):
+        is_candidate = b.iota(of_state.shape) >= of_state.size // 3 * 2
+        inner, of_state = b.where(is_candidate, of_state, 0), b.where(is_candidate, 0, of_state)
+    return of_input + of_state, inner
+
+
+def _is_symmetric(node: Node) -> bool:
+    names = node.get("activations") or []
+    return bool(names[: len(names) // 2] == names[len(names) // 2 :])
+
+
+def _activations(node: Node, count: int) -> list[list[Activation]]:
+    """The functions of each direction. Each takes the next alpha and beta, if it has a use for one."""
+    each = len(_USUAL[node.op_type])
+    supplies = [iter(node.get(f"activation_{name}", ())) for name in ("alpha", "beta")]
+
+    def bound(name: str) -> Activation:
+        if name.lower() not in _ACTIVATIONS:
+            raise UnsupportedError(f"{node.op_type} has no activation {name!r}")
+        function, defaults = _ACTIVATIONS[name.lower()]
+        parameters = [
+            next(supply, default) for default, supply in zip(defaults, supplies, strict=False)
+        ]
+        return lambda x: function(x, *parameters)
+
+    chosen = [bound(name) for name in node.get("activations") or _USUAL[node.op_type] * count]
+    return [chosen[side * each : (side + 1) * each] for side in range(count)]
+
+
+def _run(node: Node, direction: Direction, backwards: bool, lengths: Tensor | None) -> list[Tensor]:
+    """The hidden state of every step, and then the final states."""
+    steps, batch, _ = direction.driven.shape
+    if lengths is not None:
+        b.check((lengths >= 0) & (lengths <= steps), f"{node.label}: a length is out of range")
+        lengths = lengths.reshape(batch, 1)
+
+    def step(counter: Tensor, carried: list[Tensor]) -> list[Tensor]:
+        sequence, *states = carried
+        time = steps - 1 - counter if backwards else counter
+        driven = direction.driven if steps == 1 else b.dynamic_slice(direction.driven, time, 1)
+        new = _CELLS[node.op_type](node, direction, driven[0], *states)
+        output = new[0]
+        if lengths is not None:
+            output = b.where(time < lengths, output, 0)
+            new = [b.where(time < lengths, *pair) for pair in zip(new, states, strict=True)]
+        return [
+            output[None] if steps == 1 else b.dynamic_update_slice(sequence, output[None], time),
+            *new,
+        ]
+
+    start = [b.zeros((steps, *direction.initial[0].shape)), *direction.initial]
+    sequence, *finals = step(b.constant(0), start) if steps == 1 else b.for_loop(steps, step, start)
+    if lengths is not None:
+        finals = [b.where(lengths > 0, final, 0) for final in finals]
+    return [sequence, *finals]
+
+
+def _run_together(node: Node, forward: Direction, backward: Direction) -> list[list[Tensor]]:
+    """Both directions as one cell of twice the size, whose recurrent matrix is block-diagonal."""
+    size = forward.recurrent.shape[0]
+
+    def by_gate(first: Tensor, second: Tensor) -> Tensor:
+        halves = [half.reshape(*half.shape[:-1], -1, size) for half in (first, second)]
+        return b.concatenate(halves, -1).reshape(*first.shape[:-1], 2 * first.shape[-1])
+
+    nothing = b.zeros(forward.recurrent.shape)
+    both = replace(
+        forward,
+        driven=by_gate(forward.driven, b.flip(backward.driven, 0)),
+        recurrent=b.concatenate(
+            [by_gate(forward.recurrent, nothing), by_gate(nothing, backward.recurrent)]
+        ),
+        inner_bias=by_gate(forward.inner_bias, backward.inner_bias),
+        initial=list(map(by_gate, forward.initial, backward.initial)),
+    )
+    if forward.peepholes is not None and backward.peepholes is not None:
+        both = replace(both, peepholes=by_gate(forward.peepholes, backward.peepholes))
+    halves = [b.split(result, 2, -1) for result in _run(node, both, False, None)]
+    ahead, behind = ([pair[side] for pair in halves] for side in range(2))
+    return [ahead, [b.flip(behind[0], 0), *behind[1:]]]
+
+
+def _clipped(node: Node, x: Tensor) -> Tensor:
+    return x if node.get("clip") is None else b.clip(x, -node["clip"], node["clip"])
+
+
+def _rnn(node: Node, direction: Direction, driven: Tensor, hidden: Tensor) -> list[Tensor]:
+    return [direction.activations[0](_clipped(node, driven + hidden @ direction.recurrent))]
+
+
+def _gru(node: Node, direction: Direction, driven: Tensor, hidden: Tensor) -> list[Tensor]:
+    (gate, squash), cut = direction.activations, 2 * hidden.shape[-1]
+    if node["linear_before_reset"]:
+        fed_back = hidden @ direction.recurrent + direction.inner_bias
+    else:
+        fed_back = hidden @ direction.recurrent[:, :cut]
+    update, reset = b.split(gate(_clipped(node, driven[:, :cut] + fed_back[:, :cut])), 2, -1)
+    if node["linear_before_reset"]:
+        remembered = reset * fed_back[:, cut:]
+    else:
+        remembered = (reset * hidden) @ direction.recurrent[:, cut:]
+    candidate = squash(_clipped(node, driven[:, cut:] + remembered))
+    return [candidate + update * (hidden - candidate)]
+
+
+def _lstm(
+    node: Node, direction: Direction, driven: Tensor, hidden: Tensor, cell: Tensor
+) -> list[Tensor]:
+    gate, squash, squash_cell = direction.activations
+    admit, emit, keep, candidate = b.split(driven + hidden @ direction.recurrent, 4, -1)
+    peepholes = None if direction.peepholes is None else b.split(direction.peepholes, 3)
+    if peepholes:
+        admit, keep = admit + peepholes[0] * cell, keep + peepholes[2] * cell
+    admit = gate(_clipped(node, admit))
+    keep = 1 - admit if node["input_forget"] else gate(_clipped(node, keep))
+    cell = keep * cell + admit * squash(_clipped(node, candidate))
+    if peepholes:
+        emit += peepholes[1] * cell
+    return [gate(_clipped(node, emit)) * squash_cell(cell), cell]
+
+
+_CELLS: dict[str, Callable[..., list[Tensor]]] = {"RNN": _rnn, "GRU": _gru, "LSTM": _lstm}

@@ -1,0 +1,118 @@
+"""Resize and Upsample, one axis at a time."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import F32, Array
+from rowcast.frontends.composites import resize
+from rowcast.frontends.limits import check_table
+from rowcast.frontends.onnx.node import Node, operator
+
+
+@dataclass(frozen=True)
+class Axis:
+    """How one axis is resized. `start` and `end` bound the region of interest, from 0 to 1."""
+
+    number: int
+    before: int
+    after: int
+    scale: float
+    start: float = 0
+    end: float = 1
+
+
+def _half_pixel(x: Array, axis: Axis) -> Array:
+    return (x + 0.5) / axis.scale - 0.5
+
+
+def _half_pixel_symmetric(x: Array, axis: Axis) -> Array:
+    return _half_pixel(x, axis) + (axis.before - axis.after / axis.scale) / 2
+
+
+def _cropped(x: Array, axis: Axis) -> Array:
+    if axis.after == 1:
+        return x + (axis.start + axis.end) * (axis.before - 1) / 2
+    span = (axis.end - axis.start) * (axis.before - 1)
+    return x * span / (axis.after - 1) + axis.start * (axis.before - 1)
+
+
+# From positions in the result to positions in the input.
+_COORDINATES: dict[str, Callable[[Array, Axis], Array]] = {
+    "asymmetric": lambda x, axis: x / axis.scale,
+    "align_corners": lambda x, axis: x * (axis.before - 1) / max(axis.after - 1, 1),
+    "half_pixel": _half_pixel,
+    "half_pixel_symmetric": _half_pixel_symmetric,
+    "pytorch_half_pixel": lambda x, axis: _half_pixel(x, axis) * (axis.after > 1),
+    "tf_crop_and_resize": _cropped,
+    "tf_half_pixel_for_nn": lambda x, axis: (x + 0.5) / axis.scale,
+}
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+}
+
+
+@operator("Resize Upsample", "constant scales, sizes and region", in_fp32=True)
+def resized(node: Node, x: Tensor, *operands: Tensor | None) -> Tensor:
+    given = [None if operand is None or not operand.size else operand for operand in operands]
+    region, scales, sizes, *_ = [*[None] * (node.version < 11), *given, None, None, None]
+    mode = node.choice("mode", "nearest", "linear", "bilinear", "cubic")
+    result = x if mode == "nearest" else x.astype(F32)
+    # Shrinking axes go first, which leaves the others less to do.
+    for axis in sorted(_axes(node, x, region, scales, sizes), key=lambda axis: axis.scale):
+        if (axis.after, axis.scale, axis.start, axis.end) != (axis.before, 1, 0, 1):
+            result = _resized_axis(node, result, axis, mode)
+    return result
+
+
+def _axes(
+    node: Node, x: Tensor, region: Tensor | None, scales: Tensor | None, sizes: Tensor | None
+) -> list[Axis]:
+    numbers = b.axes_in(node.get("axes"), x.ndim)
+    before = np.array([x.shape[number] for number in numbers])
+    if sizes is None:
+        factors = np.asarray(
+            node["scales"] if scales is None else node.constant(scales, "scales"), F32
+        )
+        after = np.floor(before.astype(F32) * factors)
+    else:
+        after = np.array(node.integers(sizes, "sizes"))
+        factors = after / before
+        policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
+        if policy != "stretch":
+            factors[:] = factors.min() if policy == "not_larger" else factors.max()
+            after = np.floor(before * factors + 0.5)
+    if len(factors) != len(numbers) or not all(0 < factor < math.inf for factor in factors):
+        b.refuse(f"{x.type} cannot be resized by {factors.tolist()}")
+    bounds = [[0.0] * len(numbers), [1.0] * len(numbers)]
+    if region is not None and node["coordinate_transformation_mode"] == "tf_crop_and_resize":
+        bounds = node.constant(region, "region").reshape(2, len(numbers)).tolist()
+    return list(map(Axis, numbers, before.tolist(), map(int, after), factors.tolist(), *bounds))
+
+
+def _resized_axis(node: Node, x: Tensor, axis: Axis, mode: str) -> Tensor:
+    stretch = max(1 / axis.scale, 1) if node.get("antialias") else 1
+    check_table(math.ceil(axis.after * stretch), node.label)
+    transform = node.choice("coordinate_transformation_mode", *_COORDINATES)
+    positions = _COORDINATES[transform](np.arange(axis.after, dtype=np.float64), axis)
+    if mode == "nearest" or not axis.after:
+        is_old_shrink = node.version < 11 and axis.scale < 1
+        rounding = "ceil" if is_old_shrink else node.choice("nearest_mode", *_ROUNDINGS)
+        # A scale such as 1 / 3 is inexact, and must not move a position across a tie.
+        result = resize.pick(x, axis.number, _ROUNDINGS[rounding](positions.round(5)))
+    else:
+        kernel = resize.cubic(node["cubic_coeff_a"]) if mode == "cubic" else resize.LINEAR
+        excluded = bool(node.get("exclude_outside"))
+        result = resize.interpolate(x, axis.number, positions, kernel, stretch, excluded)
+    if transform != "tf_crop_and_resize":
+        return result
+    is_inside = (positions >= 0) & (positions.astype(F32) <= axis.before - 1)
+    is_inside = is_inside.reshape(-1, *[1] * (x.ndim - axis.number - 1))
+    return b.where(is_inside, result, node["extrapolation_value"])
