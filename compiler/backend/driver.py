@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from rowcast.backend.check.allocation import check_allocation
+from rowcast.backend.check.schedule import check_bundles, check_schedule
 from rowcast.backend.emit.allocate import allocate
 from rowcast.backend.emit.layout import Layout
 from rowcast.backend.llvm import ir
@@ -71,9 +73,14 @@ def compile_llvm(
     layouts = {}
     for function in functions:
         allocation = allocate(function, slots)
+        if check:
+            check_allocation(allocation)
+            check_schedule(allocation, machine)
         layouts[function.name] = Layout(allocation, machine)
         unit.text += layouts[function.name].text()
     unit.stack_bytes = deepest_stack(layouts, machine)
+    if check:
+        check_bundles(unit, machine)
     show("schedule.s", lambda: format_unit(Unit(unit.text, [], unit.exports, unit.stack_bytes)))
     return unit
 

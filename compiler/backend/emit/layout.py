@@ -125,7 +125,10 @@ class Layout:
             together = list(group)
             leader = together[0] if len(together) == 1 else max(together, key=_claim_to_layer)
             instructions = [self._instruction(placed, block) for placed in together]
-            yield Bundle(instructions, layer=leader.layer)
+            layers = [placed.layer for placed in together]
+            mixed = len({placed.op.layer for placed in together} - {0}) > 1
+            comment = "layers " + ", ".join(map(str, layers)) if mixed else ""
+            yield Bundle(instructions, layer=leader.layer, comment=comment)
 
     def _instruction(self, placed: Placed, block: Block) -> Instruction:
         op, registers = placed.op, convention.REGISTERS
