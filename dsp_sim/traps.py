@@ -20,7 +20,7 @@ _CAUSES = {
     "transfer {detail} writes",
     Status.TRANSFER_READS_IT: "a store at {value:#x} changes bytes that unfinished "
     "transfer {detail} reads",
-    Status.TRANSFER_OUTSIDE_MEMORY: "a transfer from {value:#x} up to {detail:#x} is outside memory",
+    Status.TRANSFER_OUTSIDE_MEMORY: "a transfer spans {value:#x} to {detail:#x}, outside memory",
     Status.TRANSFER_WITHIN_DRAM: "a transfer from {detail:#x} to {value:#x} is from DRAM to DRAM",
     Status.TRANSFER_TOO_LARGE: "a transfer moves more bytes than DRAM holds",
     Status.UNKNOWN_TICKET: "a wait names transfer {value}, but only {detail} have been queued",

@@ -1,4 +1,4 @@
-"""The errors that a user can cause. Each message names the file or layer, the cause and the way out."""
+"""The errors that a user can cause. Each names the file or layer, the cause and the way out."""
 
 
 class RowcastError(Exception):

@@ -81,14 +81,14 @@ class Dma:
 @dataclass(frozen=True)
 class Machine:
     name: str
+    slots: Slots
+    latencies: Latencies
+    dram: Dram
+    dma: Dma
     vector_bits: int = _between(512, 4096)
     sram_bytes: int = _between(4096, 1 << 28)
     branch_penalty: int = _between(0, 64)
     """The extra cycles of a taken branch, call or return."""
-    slots: Slots = field()
-    latencies: Latencies = field()
-    dram: Dram = field()
-    dma: Dma = field()
     description: str = ""
     flat_memory: bool = False
     """All memory is as fast as SRAM, and nothing needs alignment."""
@@ -163,6 +163,8 @@ def load_machine(name_or_path: str | os.PathLike[str]) -> Machine:
                 f"choose one of {', '.join(machine_names())}, or give a TOML file"
             )
     content = _read_toml(path)
+    if not content:
+        raise FormatError(f"{path}: the machine file sets nothing")
     defaults = _read_toml(_BUILT_IN / "dsp2048.toml") | {"name": path.stem, "description": ""}
     for key, value in content.items():
         both_tables = isinstance(value, dict) and isinstance(defaults.get(key), dict)

@@ -87,9 +87,3 @@ class HostObject:
         from rowcast.intrinsics.object_file import write_object
 
         return write_object(self)
-
-
-def read_object(content: bytes, name: str = "object") -> Object | HostObject:
-    from rowcast.intrinsics import object_file
-
-    return object_file.read_object(content, name)

@@ -27,6 +27,12 @@ FUNCTIONS = {
     "x[i]": "The element, or elements, at i modulo the length of x.",
     "byte_index()": "0, 1, 2, ... for each byte of a vector.",
     "memory": "What the address holds. Masked-off bytes read as 0.",
+    "round(x)": "To the nearest integer, ties to even.",
+    "call(x)": "Jumps to x, and leaves the number of the next bundle in `lr`.",
+    "start_loop(level, start, count)": "Sets a hardware loop's first bundle and its count.",
+    "queue(to, from, bytes, rows, to_step, from_step, planes, to_step, from_step)": (
+        "Queues a transfer, and gives its ticket. The steps are signed, in bytes."
+    ),
 }
 
 _Row = tuple[str, str, str]

@@ -123,6 +123,8 @@ class _Handler:
 
     def write(self, address: ir.Value, kind: Kind, value: Value) -> None:
         lanes, vector_bits = self.lanes, 8 * self.vector_bytes
+        if value.element.kind == "f":
+            value = lanes.with_default_nan(value)
         if kind is Kind.REGISTER:
             bits = value if value.element == TRUTH else lanes.view(value, Element("u", value.bits))
             self.store(address, lanes.convert(bits, U32))

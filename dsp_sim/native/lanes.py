@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from llvmlite import ir
 
 INDEX = ir.IntType(32)
+_DEFAULT_NANS = {16: 0x7E00, 32: 0x7FC0_0000}
 
 
 @dataclass(frozen=True)
@@ -157,6 +158,12 @@ class Lanes:
         raised = self.binary("add", bits, self.constant(0x800, bits))
         rounded = self.binary("and_", raised, self.constant(~0xFFF, bits))
         return self.select(self.compare("!=", x, x), x, self.view(rounded, F32))
+
+    def with_default_nan(self, x: Value) -> Value:
+        """The bits of x, with one pattern for every NaN, so that no result depends on the host."""
+        bits = self.view(x, Element("u", x.element.bits))
+        default = self.constant(_DEFAULT_NANS[x.element.bits], bits)
+        return self.select(self.compare("!=", x, x), default, bits)
 
     def _divide(self, name: str, x: Value, y: Value) -> Value:
         # In 64 bits the most negative number over -1 does not fault on the host.

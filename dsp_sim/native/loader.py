@@ -42,18 +42,24 @@ def _load(vector_bytes: int) -> tuple[Callable[[int], int], binding.ExecutionEng
     target = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(
         cpu=processor, features=features, opt=2, jit=True
     )
-    name = f"core-{8 * vector_bytes}-{_fingerprint(f'{target.triple} {processor} {features}')}.bin"
+    code = core_code(vector_bytes, target, f"{target.triple} {processor} {features}")
+    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target)
+    engine.add_object_file(binding.ObjectFileRef.from_data(code))
+    engine.finalize_object()
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
+    return prototype(engine.get_function_address("dsp.run")), engine
+
+
+def core_code(vector_bytes: int, target: binding.TargetMachine, host: str) -> bytes:
+    """The core's object file, from the cache if it holds a sound one for this host."""
+    name = f"core-{8 * vector_bytes}-{_fingerprint(host)}.bin"
     code = _read_cached(name)
     if code is None:
         from rowcast.dsp_sim.native.build import build_core
 
         code = build_core(vector_bytes, target)
         _write_cached(name, code)
-    engine = binding.create_mcjit_compiler(binding.parse_assembly(""), target)
-    engine.add_object_file(binding.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
-    return prototype(engine.get_function_address("dsp.run")), engine
+    return code
 
 
 def _load_half_conversions() -> None:

@@ -74,14 +74,14 @@ class Expander:
             raise FormatError(f"{word} belongs to no open block")
         elif word in self.macros:
             self._use(self.macros[word], split_arguments(rest), statement)
-        elif word in (".set", ".include", ".error", ".assert"):
+        elif word in (".set", ".equ", ".include", ".error", ".assert"):
             self._directive(word, split_arguments(rest), statement)
         else:
             self.emit(statement)
 
     def _directive(self, word: str, arguments: list[str], statement: Statement) -> None:
         match word, arguments:
-            case ".set", [name, value]:
+            case ".set" | ".equ", [name, value]:
                 self.scope[_checked_name(name)] = evaluate(value, self.scope)
             case ".include", [name]:
                 self._include(Path(statement.file).parent / string(name))

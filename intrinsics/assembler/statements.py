@@ -32,7 +32,8 @@ class Statement:
         return word, "".join(rest)
 
     def error(self, message: object) -> AssemblyError:
-        uses, use = [], self.used_at
+        uses: list[str] = []
+        use = self.used_at
         while use and len(uses) < _SHOWN_USES:
             uses.append(f" (in {use.split()[0]} at {use.file}:{use.line})")
             use = use.used_at
