@@ -1,6 +1,6 @@
 """A random graph while it grows.
 
-Each node is run through onnxruntime as it is added, which gives its shape and keeps the graph valid.
+Each node is run through onnxruntime as it is added, which gives its shape and proves it valid.
 A value is *exact* when any right implementation gives the same bits for it. Only exact values feed
 steps such as comparisons and casts, where a last-bit difference would change the answer.
 """

@@ -1,6 +1,7 @@
 """Makes a valid random graph from a seed."""
 
 import contextlib
+import math
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from tests.fuzz.sample import Rejected
 BUDGETS = {40: 0.2, 300: 0.3, 3_000: 0.33, 20_000: 0.14, 160_000: 0.03}
 
 
-def generate(seed, largest=max(BUDGETS), on_grid=False):
+def generate(seed, largest=math.inf, on_grid=False):
     rng = np.random.default_rng(seed)
     budget = min(int(rng.choice(list(BUDGETS), p=list(BUDGETS.values()))), largest)
     draft = Draft(rng, budget, on_grid or rng.random() < 0.3)

@@ -1,7 +1,7 @@
 """Products of quantised tensors, in integers.
 
-DequantizeLinear gives a float tensor that remembers its bytes. Where two of those meet in a product,
-the bytes are multiplied and the scales are applied to the int32 sums.
+DequantizeLinear gives a float tensor that remembers its bytes. Where two of those meet in a
+product, the bytes are multiplied and the scales are applied to the int32 sums.
 """
 
 from collections.abc import Sequence
@@ -25,13 +25,16 @@ class Dequantised(Tensor):
         super().__init__(values.type, values.value, values.array)
         self.codes, self.scale, self.zero = codes, scale, zero
 
-    def transposed(self, axes: Sequence[int] | None) -> "Dequantised":
-        return Dequantised(*(b.transpose(x, axes) for x in (self.codes, self.scale, self.zero)))
-
     def is_uniform_along(self, axes: Sequence[int]) -> bool:
         """Whether these are bytes whose scale can be taken out of a sum along `axes`."""
         extents = [term.shape[axis] for term in (self.scale, self.zero) for axis in axes]
         return self.codes.dtype.itemsize == 1 and set(extents) <= {1}
+
+
+def transpose_keeping_codes(x: Tensor, axes: Sequence[int] | None) -> Tensor:
+    if isinstance(x, Dequantised):
+        return Dequantised(*(b.transpose(term, axes) for term in (x.codes, x.scale, x.zero)))
+    return b.transpose(x, axes)
 
 
 def integer_matmul(left: Tensor, left_zero: Tensor, right: Tensor, right_zero: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from rowcast.frontends.onnx.inputs import declared_inputs
 from rowcast.frontends.onnx.narrowing import require_fit
 from rowcast.frontends.onnx.reader import TensorReader, read_model
 from rowcast.frontends.onnx.schedule import tensor_names
-from rowcast.frontends.onnx.schemas import NEWEST_OPSET, OLDEST_OPSET, opsets_of
+from rowcast.frontends.onnx.schemas import NEWEST_OPSET, opsets_of
 from rowcast.frontends.onnx.values import Refused, Value, from_array, is_native, model_dtype, typed
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import Input, check_names, check_state, resolve_inputs
@@ -54,9 +54,9 @@ def _check_opset(model: onnx.ModelProto) -> None:
     opset = opsets_of(model).get("")
     if opset is None and any(not node.domain for node in model.graph.node):
         raise ModelError("not a valid ONNX model: it names no version of the default operator set")
-    if opset is not None and not OLDEST_OPSET <= opset <= NEWEST_OPSET:
+    if opset is not None and opset > NEWEST_OPSET:
         raise UnsupportedError(
-            f"the model uses opset {opset}, and {OLDEST_OPSET} to {NEWEST_OPSET} are supported; "
+            f"the model uses opset {opset}, and the newest supported is {NEWEST_OPSET}; "
             "export it again, or convert it with onnx.version_converter"
         )
 

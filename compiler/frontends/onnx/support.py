@@ -6,7 +6,7 @@ import onnx
 
 from rowcast.frontends.onnx import operators  # noqa: F401 (fills OPERATORS)
 from rowcast.frontends.onnx.node import DATA_DEPENDENT, OPERATORS
-from rowcast.frontends.onnx.schemas import find_schema, plain_domain
+from rowcast.frontends.onnx.schemas import OLDEST_OPSET, find_schema, plain_domain
 
 _WHY_NOT = {
     DATA_DEPENDENT: "NonMaxSuppression",
@@ -31,11 +31,17 @@ def qualified_name(node: onnx.NodeProto) -> str:
 def reason_to_refuse(node: onnx.NodeProto, opsets: Mapping[str, int]) -> str | None:
     """Why no node of this operator can be compiled, or None if one can."""
     name, domain = qualified_name(node), plain_domain(node.domain)
+    schema = find_schema(domain, node.op_type, opsets.get(domain, 1))
+    oldest = find_schema(domain, node.op_type, OLDEST_OPSET)
+    if not domain and schema and oldest and schema.version < oldest.version:
+        return (
+            f"{name} has a meaning from before opset {OLDEST_OPSET}; "
+            "convert the model with onnx.version_converter"
+        )
     if name in OPERATORS:
         return None
     if name in REFUSED:
         return f"{name} {REFUSED[name]}"
-    schema = find_schema(domain, node.op_type, opsets.get(domain, 1))
     if schema is None:
         return f"{name} is not a standard ONNX operator; export the model without it"
     return None if schema.has_definition else f"the operator {name} is not supported"

@@ -11,7 +11,7 @@ from rowcast.intrinsics.errors import UnsupportedError
 
 @operator("Softmax LogSoftmax", in_fp32=True)
 def softmax(node: Node, x: Tensor) -> Tensor:
-    function = functions.softmax if node.op_type == "Softmax" else functions.log_softmax
+    function = functions.log_softmax if node.op_type == "LogSoftmax" else functions.softmax
     return function(*softmax_view(node, x)).reshape(x.shape)
 
 

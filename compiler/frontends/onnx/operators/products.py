@@ -8,7 +8,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F16, F32, DType
 from rowcast.frontends.composites.indexing import take_along_axis
 from rowcast.frontends.composites.ranking import argmax
-from rowcast.frontends.onnx.dequantised import Dequantised, integer_matmul
+from rowcast.frontends.onnx.dequantised import Dequantised, integer_matmul, transpose_keeping_codes
 from rowcast.frontends.onnx.node import Node, operator
 
 
@@ -24,16 +24,18 @@ def matmul(_node: Node, left: Tensor, right: Tensor) -> Tensor:
 
 @operator("Gemm")
 def gemm(node: Node, left: Tensor, right: Tensor, addend: Tensor | None = None) -> Tensor:
-    if left.ndim != 2 or right.ndim != 2:
+    if right.ndim != 2 or (left.ndim != 2 and node.version < 29):
         b.refuse(f"Gemm multiplies matrices, not {left.type} and {right.type}")
-    left, right = (
-        (x.transposed(None) if isinstance(x, Dequantised) else x.T) if node[flag] else x
-        for x, flag in [(left, "transA"), (right, "transB")]
-    )
+    left = _transposed(left) if node["transA"] and left.ndim > 1 else left
+    right = _transposed(right) if node["transB"] else right
     result = _scaled(_product(left, right), node["alpha"])
     if addend is None or node["beta"] == 0:
         return result
     return result + b.broadcast_to(_scaled(addend.astype(result.dtype), node["beta"]), result.shape)
+
+
+def _transposed(x: Tensor) -> Tensor:
+    return transpose_keeping_codes(x, [*range(x.ndim - 2), -1, -2])
 
 
 def _scaled(x: Tensor, factor: float) -> Tensor:

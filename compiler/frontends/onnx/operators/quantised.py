@@ -67,7 +67,7 @@ def _along_axis(node: Node, term: Tensor, x: Tensor) -> Tensor:
 @operator("DynamicQuantizeLinear")
 def quantise_dynamically(_node: Node, x: Tensor) -> list[Tensor]:
     low, high = b.minimum(x.min(), 0), b.maximum(x.max(), 0)
-    scale = b.where(high == low, 1, high - low) / 255
+    scale = b.where(high == low, 1, (high - low) / 255)
     zero = to_codes(-low / scale, None, U8)
     return [to_codes(x / scale, zero, U8), scale, zero]
 

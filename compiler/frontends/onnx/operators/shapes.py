@@ -6,7 +6,7 @@ from typing import cast
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.composites import padding
-from rowcast.frontends.onnx.dequantised import Dequantised
+from rowcast.frontends.onnx.dequantised import transpose_keeping_codes
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.offsets import constant_difference
 from rowcast.frontends.onnx.values import Value
@@ -43,9 +43,7 @@ def unsqueeze(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor:
 
 @operator("Transpose")
 def transpose(node: Node, x: Tensor) -> Tensor:
-    if isinstance(x, Dequantised):
-        return x.transposed(node.get("perm"))
-    return b.transpose(x, node.get("perm"))
+    return transpose_keeping_codes(x, node.get("perm"))
 
 
 @operator("Expand", "constant shape")

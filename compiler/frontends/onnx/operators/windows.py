@@ -164,10 +164,18 @@ def _taps(window: Window, counts: Sequence[int]) -> Iterator[tuple[slice, ...]]:
     )
 
 
-@operator("AveragePool", in_fp32=True)
+@operator(
+    "AveragePool", "not `dilations`, `ceil_mode` and `count_include_pad` at once", in_fp32=True
+)
 def average_pool(node: Node, x: Tensor) -> Tensor:
     stated, window = _pooling_window(node, x)
-    counted = stated if node["count_include_pad"] else None
+    counted = stated if node.get("count_include_pad") else None
+    overhangs = zip(window.high, stated.high, window.dilations, strict=True)
+    if counted and any(high > padding and step > 1 for high, padding, step in overhangs):
+        raise UnsupportedError(
+            "AveragePool with dilations, ceil_mode and count_include_pad has no agreed divisor "
+            "for its last window; export the model with explicit pads and without ceil_mode"
+        )
     return channels_first(windows.average_pool(channels_last(x), window, counted))
 
 
