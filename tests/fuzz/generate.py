@@ -14,6 +14,12 @@ from tests.fuzz.sample import Rejected
 BUDGETS = {40: 0.2, 300: 0.3, 3_000: 0.33, 20_000: 0.14, 160_000: 0.03}
 
 
+def generate_for(seed, configuration):
+    """Scalar code is slow to simulate, and lower precisions need inputs that they hold exactly."""
+    largest = 3_000 if configuration.opt_level == 0 else math.inf
+    return generate(seed, largest, on_grid=configuration.precision != "fp32")
+
+
 def generate(seed, largest=math.inf, on_grid=False):
     rng = np.random.default_rng(seed)
     budget = min(int(rng.choice(list(BUDGETS), p=list(BUDGETS.values()))), largest)
@@ -34,5 +40,4 @@ def generate(seed, largest=math.inf, on_grid=False):
         for value in group
         if value.name not in read or group is made[-1] or draft.chance(0.12)
     ]
-    draft.sample.outputs = outputs
-    return draft.sample.pruned()
+    return draft.sample.with_outputs(outputs)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
 import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
@@ -49,16 +48,16 @@ class Sample:
         except Exception as error:
             raise Rejected(str(error)) from None
 
-    def pruned(self):
-        """The same graph without what its outputs do not need."""
-        needed, nodes = set(self.outputs), []
+    def with_outputs(self, outputs):
+        """The part of the graph that these outputs need."""
+        needed, nodes = set(outputs), []
         for node in reversed(self.nodes):
             if needed & set(node.output):
                 nodes.insert(0, node)
                 needed |= names_read(node)
         inputs = {name: value for name, value in self.inputs.items() if name in needed}
         weights = {name: value for name, value in self.weights.items() if name in needed}
-        return Sample(nodes, inputs, weights, self.outputs)
+        return Sample(nodes, inputs, weights, outputs)
 
     def describe(self):
         lines = [f"input {name}: {v.dtype}{list(v.shape)}" for name, v in self.inputs.items()]
@@ -67,17 +66,6 @@ class Sample:
             lines.append(f"weight {name}: {value.dtype}{list(value.shape)}{shown}")
         lines += [helper.printable_node(node) for node in self.nodes]
         return "\n".join([*lines, "return " + ", ".join(self.outputs)])
-
-    def save(self, stem):
-        onnx.save(self.model(), f"{stem}.onnx")
-        np.savez_compressed(f"{stem}.npz", **self.inputs)
-
-    @classmethod
-    def load(cls, stem):
-        graph = onnx.load(f"{stem}.onnx").graph
-        weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
-        outputs = [output.name for output in graph.output]
-        return cls(list(graph.node), dict(np.load(f"{stem}.npz")), weights, outputs)
 
 
 def port(name, value):

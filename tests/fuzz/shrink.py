@@ -1,7 +1,5 @@
 """Cuts a failing graph down while it still fails in the same way."""
 
-import dataclasses
-
 import numpy as np
 
 from tests.fuzz.sample import Rejected, Sample
@@ -28,11 +26,11 @@ def _variants(sample):
     for node in sample.nodes:
         for name in node.output:
             if [name] != sample.outputs:
-                yield dataclasses.replace(sample, outputs=[name]).pruned()
+                yield sample.with_outputs([name])
     if len(sample.outputs) > 2:
         for name in sample.outputs:
             others = [other for other in sample.outputs if other != name]
-            yield dataclasses.replace(sample, outputs=others).pruned()
+            yield sample.with_outputs(others)
     for node in reversed(sample.nodes):
         if not set(node.output) & set(sample.outputs):
             yield _with_inputs_for(sample, node, values)
@@ -43,7 +41,7 @@ def _with_inputs_for(sample, node, values):
     """Feeds a node's results from outside."""
     nodes = [other for other in sample.nodes if other is not node]
     inputs = sample.inputs | {name: values[name] for name in node.output}
-    return Sample(nodes, inputs, sample.weights, sample.outputs).pruned()
+    return Sample(nodes, inputs, sample.weights).with_outputs(sample.outputs)
 
 
 def _narrower(sample):

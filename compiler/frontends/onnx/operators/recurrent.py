@@ -38,7 +38,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
 
 @dataclass(frozen=True)
 class Direction:
-    """One direction's operands. The last axis of each runs over the gates, then the hidden units."""
+    """One direction's operands. Each last axis runs over the gates, then the hidden units."""
 
     driven: Tensor
     """[steps, batch, gates]: the products with the input, and the biases that can join them."""
@@ -110,7 +110,7 @@ def _is_symmetric(node: Node) -> bool:
 
 
 def _activations(node: Node, count: int) -> list[list[Activation]]:
-    """The functions of each direction. Each takes the next alpha and beta, if it has a use for one."""
+    """The functions of each direction. Each takes the next alpha and beta if it uses one."""
     each = len(_USUAL[node.op_type])
     supplies = [iter(node.get(f"activation_{name}", ())) for name in ("alpha", "beta")]
 

@@ -56,7 +56,8 @@ def split(node: Node, x: Tensor, sizes: Tensor | None = None) -> list[Value]:
         starts = range(0, x.shape[axis], each)
         if len(starts) > MAX_UNROLLED_ITERATIONS:
             raise LimitError(
-                f"{node.label} makes {len(starts):,} tensors; the limit is {MAX_UNROLLED_ITERATIONS:,}"
+                f"{node.label} makes {len(starts):,} tensors; "
+                f"the limit is {MAX_UNROLLED_ITERATIONS:,}"
             )
         parts = [b.slice_axis(x, axis, start, start + each) for start in starts]
     if sizes is None and not node["keepdims"]:

@@ -1,0 +1,92 @@
+"""The compiler options that a random graph is tried with, and the random machines among them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+TARGETS = {
+    "dsp2048": 0.36,
+    "random": 0.36,
+    "dsp1024": 0.06,
+    "ideal": 0.07,
+    "cpu": 0.1,
+    "opencl": 0.05,
+}
+LEVELS = {0: 0.12, 1: 0.18, 2: 0.7}
+PRECISIONS = {"fp32": 0.72, "fp16": 0.16, "int8": 0.12}
+
+
+@dataclass(frozen=True)
+class Configuration:
+    target: str = "dsp2048"
+    opt_level: int = 2
+    precision: str = "fp32"
+    machine: str = ""
+    """The text of a machine file, where the target is "random"."""
+
+    def keywords(self, folder, inputs):
+        """For `rowcast.compile`."""
+        target = self.target
+        if self.machine:
+            target = folder / "random.toml"
+            target.write_text(self.machine)
+        calibration = [inputs] if self.precision == "int8" else None
+        return {
+            "target": str(target),
+            "opt_level": self.opt_level,
+            "precision": self.precision,
+            "calibration": calibration,
+        }
+
+    def plainer(self):
+        """Each way to put one option back to its default."""
+        changes = [{"precision": "fp32"}, {"target": "dsp2048", "machine": ""}, {"opt_level": 2}]
+        return [other for change in changes if (other := replace(self, **change)) != self]
+
+    def __str__(self):
+        return f"{self.target} -O{self.opt_level} {self.precision}"
+
+
+def draw_configuration(seed, targets=TARGETS, levels=LEVELS, precisions=PRECISIONS):
+    """Chooses among the given values, with the usual odds."""
+    rng = np.random.default_rng([seed, 1])
+
+    def draw(odds, allowed):
+        weights = np.array([odds[value] for value in allowed])
+        return list(allowed)[rng.choice(len(weights), p=weights / weights.sum())]
+
+    target, level, precision = (
+        draw(TARGETS, targets),
+        draw(LEVELS, levels),
+        draw(PRECISIONS, precisions),
+    )
+    return Configuration(
+        target, level, precision, random_machine(rng) if target == "random" else ""
+    )
+
+
+def random_machine(rng):
+    """A machine with so little SRAM that even small tensors are tiled and spilled."""
+    bits = rng.choice([256, 512, 1024, 2048, 2048])
+    return f"""version = 1
+name = "random"
+vector_bits = {bits}
+sram_bytes = {1024 * rng.choice([16, 24, 32, 48, 64])}
+branch_penalty = {rng.integers(1, 6)}
+
+[slots]
+scalar = {rng.integers(1, 4)}
+memory = {rng.integers(1, 3)}
+multiply = {rng.integers(1, 3)}
+alu = {rng.integers(1, 3)}
+
+[latencies]
+float = {rng.integers(2, 8)}
+load = {rng.integers(1, 8)}
+permute = {rng.integers(1, 5)}
+
+[dma]
+latency = {rng.choice([1, 30, 100, 400])}
+bytes_per_cycle = {rng.choice([4, 32, 128])}
+queue = {rng.choice([1, 2, 4, 16])}
+"""

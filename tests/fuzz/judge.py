@@ -1,0 +1,73 @@
+"""Compiles and runs one graph, and holds the result to onnxruntime's."""
+
+import tempfile
+import traceback
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+import rowcast
+
+# A share of the largest magnitude among the floats that a result is computed from.
+TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "int8": 0.2}
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str
+    """The same for two faults that look alike: a mismatch, or the place that raised."""
+    detail: str
+
+
+def run_compiled(path, inputs, keywords):
+    """The outputs of two calls of the program, which has been through its object file."""
+    rowcast.compile(path, **keywords).save(path.with_suffix(".o"))
+    program = rowcast.load(path.with_suffix(".o"))
+    return [program.run(inputs).outputs for _ in range(2)]
+
+
+def judge(sample, configuration, run=run_compiled):
+    """The fault that the graph shows, or None. Every graph is valid, so a refusal is a fault."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        onnx.save(sample.model(), path)
+        try:
+            first, second = run(
+                path, sample.inputs, configuration.keywords(path.parent, sample.inputs)
+            )
+        except Exception as error:
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            kind = f"{type(error).__name__} in {Path(place.filename).name}:{place.name}"
+            return Fault(kind, "".join(traceback.format_exception(error, limit=-6)))
+
+    values = sample.reference()
+    for name in sample.outputs:
+        allowed = TOLERANCES[configuration.precision] * _scale(sample, name, values)
+        if problem := _difference(first[name], values[name], allowed):
+            return Fault("mismatch", f"{name} {problem}")
+        if first[name].tobytes() != second[name].tobytes():
+            return Fault("unrepeatable", f"{name} differs between two calls")
+    return None
+
+
+def _scale(sample, output, values):
+    part = sample.with_outputs([output])
+    names = [*part.inputs, *part.weights, *(name for node in part.nodes for name in node.output)]
+    floats = [values[name] for name in names if values[name].dtype.kind == "f"]
+    return max([1, *(np.abs(value).max(initial=0) for value in floats)])
+
+
+def _difference(got, want, allowed):
+    if (got.dtype, got.shape) != (want.dtype, want.shape):
+        return f"is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}"
+    errors = np.abs(got.astype(np.float64) - want)
+    wrong = np.argwhere(~(errors <= (allowed if want.dtype.kind == "f" else 0)))
+    if not len(wrong):
+        return None
+    first, last = (tuple(index.tolist()) for index in (wrong[0], wrong[-1]))
+    return (
+        f"{list(want.shape)} is wrong in {len(wrong)} places from {first} to {last}, "
+        f"by up to {errors.max():.3g}; the first is {got[first]}, not {want[first]}"
+    )
