@@ -35,7 +35,7 @@ def updated(
 def _sgd(
     recipe: Recipe, state: Mapping[str, b.Tensor], gradients: Mapping[str, b.Tensor]
 ) -> dict[str, b.Tensor]:
-    after = {}
+    after: dict[str, b.Tensor] = {}
     for name, gradient in gradients.items():
         with b.layer(f"{name}:update"):
             velocity = state[f"{name}:velocity"] * recipe.momentum - gradient * recipe.rate

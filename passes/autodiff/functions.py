@@ -61,7 +61,7 @@ def check_functions(functions: Mapping[str, Op]) -> None:
         if len(function.regions[0].blocks) != (GRADIENT_OF not in function.attributes):
             raise FormatError(f"@{name} must have either one block, or {GRADIENT_OF}")
         for role in {GRADIENT_OF, RULE}.intersection(function.attributes):
-            other = getattr(function.attributes[role], "value", None)
+            other = str(getattr(function.attributes[role], "value", ""))
             if other not in functions or not _agree(function, role, functions[other]):
                 raise FormatError(f"the {role} of @{name} names no function of a fitting type")
             uses[name].append(other)

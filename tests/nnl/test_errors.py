@@ -113,8 +113,10 @@ DOUBLING = "".join(
         around("Cycle = 1000000", "Bias(1000)", "x y = streamblock()"),
         linked("(i; 0; n; 1) share (j; 0; 1e5; 1) share (k; 0; j; 1)"),
         "#" * (1 << 20) + "\n",
+        formula("Out = In " * 1001),
+        PORTS + "a b c = Dense(4, 4e7) d = Dense(4e7, 4) x -> a -> d -> y x -> b -> d x -> c -> d",
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_limits(text):
     with pytest.raises(LimitError):

@@ -208,7 +208,7 @@ class _Analysis:
         """The gradients that `backward:` gives to in-ports, and to the weighted sum."""
         incoming = {
             _delta(name): Term("delta", (), term.shape, term.side, name)
-            for name, term in reversed(outputs.items())
+            for name, term in reversed(list(outputs.items()))
         }
         targets = self._inputs | {n: Slot(t.shape) for n, t in outputs.items() if is_kept(n)}
         slots = {_delta(name): slot for name, slot in (targets | self._outputs).items()}

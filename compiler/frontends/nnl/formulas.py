@@ -91,18 +91,23 @@ class Interpreter:
     def _run_branch(self, statements: Sequence[Statement], condition: Term) -> dict[str, Term]:
         """The variables that the branch changes."""
         start = dict(self.variables)
-        if _is_elementwise(statements):
+        parts = list(syntax.walk(tuple(statements)))
+        if all(map(_is_elementwise, parts)):
             # Where the branch is not taken, its NaNs must not reach a gradient.
-            for name, term in start.items():
-                is_covered = terms.broadcasts_to(condition.shape, term.shape)
-                is_alike = not self._in_kernel or condition.side in (None, term.side)
-                if is_covered and is_alike and term.constant is None and not term.is_truth:
-                    start[name] = Term("guard", (condition, term), term.shape, term.side)
+            read = {part.name for part in parts if isinstance(part, syntax.Name)}
+            start |= {name: self._guarded(start[name], condition) for name in read & set(start)}
         branch = replace(self, variables=dict(start))
         branch.run(statements)
         return {
             name: term for name, term in branch.variables.items() if term is not start.get(name)
         }
+
+    def _guarded(self, term: Term, condition: Term) -> Term:
+        is_covered = terms.broadcasts_to(condition.shape, term.shape)
+        is_alike = not self._in_kernel or condition.side in (None, term.side)
+        if is_covered and is_alike and term.constant is None and not term.is_truth:
+            return Term("guard", (condition, term), term.shape, term.side)
+        return term
 
     def _kernel(self, statement: syntax.Kernel) -> None:
         if self.links is None:
@@ -187,21 +192,8 @@ def _is_draw(call: syntax.Call) -> bool:
     return operators.function_name(call) in operators.DISTRIBUTIONS and len(call.arguments) == 2
 
 
-def _is_elementwise(parts: Sequence[Statement | Expression]) -> bool:
-    """Whether each element of every result depends on that element of the operands alone."""
-    return all(map(_part_is_elementwise, parts))
-
-
-def _part_is_elementwise(part: Statement | Expression) -> bool:
-    match part:
-        case syntax.Assign():
-            return _part_is_elementwise(part.value)
-        case syntax.If():
-            return _is_elementwise([part.condition, *part.then, *part.otherwise])
-        case syntax.Unary():
-            return _part_is_elementwise(part.operand)
-        case syntax.Binary():
-            return _is_elementwise([part.left, part.right])
-        case syntax.Call():
-            return not operators.is_reduction(part) and _is_elementwise(part.arguments)
-    return isinstance(part, syntax.Name | syntax.Number)
+def _is_elementwise(part: syntax.Syntax) -> bool:
+    """Whether each element of its result depends on that element of the operands alone."""
+    if isinstance(part, syntax.Call):
+        return not operators.is_reduction(part)
+    return not isinstance(part, syntax.Row | syntax.Kernel)

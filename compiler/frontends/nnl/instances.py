@@ -1,6 +1,7 @@
 """Topology generation: instantiates blocks, opens the nested ones and joins their ports."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -14,6 +15,11 @@ from rowcast.frontends.nnl.source import NnlError, NnlLimitError, unknown_name
 
 MAX_INSTANCES = 20_000
 MAX_CYCLE = 1_000_000
+MAX_ASSIGNMENTS = 1_000
+"""In one block."""
+MAX_PIECES = 500_000
+"""Names, numbers and operators, counting those of a block once for each of its instances."""
+_POINTS_IN_A_PIECE = 256
 _WIRES = {kind.value: kind for kind in (Kind.PORT, Kind.STREAM, Kind.PASS)}
 
 
@@ -44,11 +50,14 @@ def _by_name(blocks: Iterable[syntax.Block]) -> dict[str, syntax.Block]:
         if block.name in named or block.name in _WIRES:
             raise NnlError(block.at, f"there is already a block named {block.name!r}")
         names = ["t", *block.parameters, *(port.name for port in block.ports)]
-        if repeated := [name for index, name in enumerate(names) if name in names[:index]]:
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise NnlError(block.at, f"{block.name} gives the name {repeated[0]!r} two meanings")
         if block.is_nested and (block.connection or block.once or block.forward or block.backward):
             hint = "move the connection and the formulas into a block of their own"
             raise NnlError(block.at, f"{block.name} has a topology, so {hint}")
+        statements = block.once + block.forward + block.backward
+        if len(syntax.assignments(statements)) > MAX_ASSIGNMENTS:
+            raise NnlLimitError(block.at, f"a block may have {MAX_ASSIGNMENTS:,} assignments")
         named[block.name] = block
     return named
 
@@ -64,6 +73,7 @@ class _Generator:
         self._visible = library | own
         self._basic: dict[tuple[int, tuple[float, ...]], BasicBlock] = {}
         self._instances = 0
+        self._pieces = 0
 
     def open(
         self, block: syntax.Block, constants: Mapping[str, float], path: tuple[str, ...]
@@ -113,6 +123,7 @@ class _Generator:
         if len(path) > MAX_NESTING:
             message = f"blocks nest more than {MAX_NESTING} deep; does {block.name} hold itself?"
             raise NnlLimitError(call.at, message)
+        self._spend(sum(1 for _ in syntax.walk(block)), instance)
         values = tuple(affine.number(argument, constants) for argument in call.arguments)
         arguments = self.globals | dict(zip(block.parameters, values, strict=True))
         try:
@@ -125,11 +136,20 @@ class _Generator:
                 error.add_context(instance.at, f"in the instance {instance.name!r}")
             raise
         basic = self._basic[id(block), values]
+        if basic.links and basic.links.mask is not None:
+            self._spend(basic.links.mask.size // _POINTS_IN_A_PIECE, instance)
         node = Node(".".join(path), Kind.BLOCK, instance.at, basic)
         self.nodes.append(node)
         inputs = {name: Terminal(node, name) for name in basic.inputs}
         weights = {"Weight": inputs.pop("Weight")} if "Weight" in inputs else {}
         return _Interface(inputs, {name: Terminal(node, name) for name in basic.outputs}, weights)
+
+    def _spend(self, pieces: int, instance: syntax.Instance) -> None:
+        """Bounds the time and memory that a short file can ask for by nesting."""
+        self._pieces += pieces
+        if self._pieces > MAX_PIECES:
+            size = f"{MAX_PIECES:,} names, numbers and operators"
+            raise NnlLimitError(instance.at, f"written out, the network has more than {size}")
 
     def _wire(
         self, instance: syntax.Instance, name: str, constants: Mapping[str, float]
@@ -148,9 +168,9 @@ class _Generator:
         members: Mapping[str, _Interface],
         constants: Mapping[str, float],
     ) -> None:
-        for end in chain.endpoints:
-            if end.instance not in members:
-                raise unknown_name(end.at, "instance", end.instance, members)
+        for named in chain.endpoints:
+            if named.instance not in members:
+                raise unknown_name(named.at, "instance", named.instance, members)
         first, last = chain.endpoints[0], chain.endpoints[-1]
         for source, arrow, target in zip(
             chain.endpoints, chain.arrows, chain.endpoints[1:], strict=False
@@ -161,8 +181,6 @@ class _Generator:
                 if fixed or (step and arrival):
                     raise NnlError(target.at, "a single step can be named only before an arrow")
                 offset -= arrival
-            if len(self.edges) >= 10 * MAX_INSTANCES:
-                raise NnlLimitError(target.at, f"a network may have {10 * MAX_INSTANCES:,} edges")
             start = _source(source, members[source.instance], in_middle=source is not first)
             end = _target(target, members[target.instance], arrow, in_middle=target is not last)
             self.edges.append(Edge(start, end, target.at, arrow == "^", offset, step))
@@ -212,7 +230,7 @@ def _nested_interface(ports: Mapping[str, Node], inside: Network) -> _Interface:
         if inside.incoming[node]:
             interface.outputs[name] = Terminal(node, "Out")
         else:
-            group = interface.weights if inside.feeds_synapse(node) else interface.inputs
+            group = interface.weights if node in inside.weight_sources else interface.inputs
             group[name] = Terminal(node, "In")
     return interface
 

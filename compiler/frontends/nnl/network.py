@@ -124,5 +124,14 @@ class Network:
                     stack.append(edge.target.node)
         return edges
 
-    def feeds_synapse(self, node: Node) -> bool:
-        return any(edge.is_synapse for edge in self.wired_edges(node))
+    @cached_property
+    def weight_sources(self) -> set[Node]:
+        """The nodes whose value reaches a `^`, directly or through wires."""
+        stack = [edge.source.node for edge in self.edges if edge.is_synapse]
+        found = set(stack)
+        while stack:
+            node = stack.pop()
+            sources = {edge.source.node for edge in self.incoming[node] if not node.block} - found
+            found |= sources
+            stack += sources
+        return found

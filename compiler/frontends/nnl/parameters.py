@@ -91,7 +91,7 @@ def _drawn(network: Network, node: Node, random: np.random.Generator) -> Array:
     # LeCun's range keeps the variance of a weighted sum at that of its inputs.
     is_linked = links and user and user.port == "Weight"
     bound = math.sqrt(3 / links.fan(Side.OUT)) if links and is_linked else _PLAIN_RANGE
-    return np.asarray(random.uniform(-bound, bound, shape), np.float32)
+    return np.asarray((random.random(shape, np.float32) - 0.5) * (2 * bound), np.float32)
 
 
 def _listed(names: list[str]) -> str:

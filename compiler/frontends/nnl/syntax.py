@@ -151,13 +151,18 @@ class Program(Syntax):
     network: Block
 
 
-def assignments(statements: tuple[Statement, ...]) -> Iterator[Assign]:
+def walk(root: object) -> Iterator[Syntax]:
+    """Every piece of syntax in `root`, which is a piece or a tuple of them."""
+    stack = [root]
+    while stack:
+        part = stack.pop()
+        if isinstance(part, Syntax):
+            yield part
+            stack += reversed(vars(part).values())
+        elif isinstance(part, tuple):
+            stack += reversed(part)
+
+
+def assignments(statements: tuple[Statement, ...]) -> list[Assign]:
     """Every assignment among `statements`, however deep."""
-    for statement in statements:
-        match statement:
-            case Assign():
-                yield statement
-            case If():
-                yield from assignments(statement.then + statement.otherwise)
-            case Kernel():
-                yield from assignments(statement.body)
+    return [part for part in walk(statements) if isinstance(part, Assign)]

@@ -25,7 +25,9 @@ def analyse(network: Network, request: ImportRequest, start: Position) -> Networ
     _analyse_blocks(network)
     network = _with_hidden_edges(network)
     outputs = _outputs(network, request, start)
-    return _with_sources(_cut(network, outputs, request), request)
+    network = _with_sources(_cut(network, outputs, request), request)
+    _check_totals(network)
+    return network
 
 
 def _is_open(node: Node) -> bool:
@@ -166,12 +168,22 @@ def _with_sources(network: Network, request: ImportRequest) -> Network:
         is_port = node.kind in (Kind.PORT, Kind.STREAM)
         if node.name in (request.inputs or ()):
             inputs.append(node)
-        elif unfed and is_port and network.feeds_synapse(node):
+        elif unfed and is_port and node in network.weight_sources:
             parameters.append(node)
         elif unfed and is_port and node.is_outermost:
             inputs.append(node)
         elif unfed:
             raise NnlError(node.at, f"nothing is joined to {Terminal(node, unfed[0])}")
-        for shape in node.out_ports.values() if node not in parameters[-1:] else ():
-            check_size((network.cycle or 1, *shape), node.at, f"{node.name}, over all steps,")
     return replace(network, inputs=inputs, parameters=parameters)
+
+
+def _check_totals(network: Network) -> None:
+    """Refuses a network that is too large before any of its weights is drawn."""
+    weights, parameters = 0, set(network.parameters)
+    for node in network.nodes:
+        if node in parameters:
+            weights += math.prod(network.host_shape(node))
+            check_size((weights,), node.at, "the list of all weights")
+        elif node not in network.weight_sources:
+            for shape in node.out_ports.values():
+                check_size((network.cycle or 1, *shape), node.at, f"{node.name}, over all steps,")
