@@ -53,7 +53,7 @@ def _import(model: Path, options: Options, stages: Stages) -> ir.Module:
     if stages.is_watched and detect_format(model)[0] is Format.NNL:
         from rowcast.frontends.nnl import render_tables
 
-        stages.record_text("tables", ".txt", render_tables(model, _request(options)))
+        stages.record_text("tables", ".txt", render_tables(model, request_of(options)))
     stages.record("import", module)
     return module
 
@@ -74,10 +74,10 @@ def _generate(module: ir.Module, options: Options, stages: Stages) -> Program:
 
 def import_graph(model: Path, options: Options) -> ir.Module:
     """The model in the `dsp` dialect, before any pass."""
-    return import_model(model, _request(options))
+    return import_model(model, request_of(options))
 
 
-def _request(options: Options) -> ImportRequest:
+def request_of(options: Options) -> ImportRequest:
     constants = options.constants
     if options.weights is not None:
         from rowcast.training.weights import load_weights

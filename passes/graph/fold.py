@@ -62,7 +62,11 @@ def _is_plain_broadcast(op: Op) -> bool:
 
 @pattern("dsp.check")
 def check_that_holds(op: Op) -> Replacement | None:
-    return [] if splat_of(op.operands[0]) else None
+    """A check goes if it always holds, or if an earlier check has tested the same flag."""
+    flag = op.operands[0]
+    others = (user for user in read.users(flag) if user.name == op.name and user != op)
+    is_repeat = any(other.block == op.block and other.is_before_in_block(op) for other in others)
+    return [] if is_repeat or splat_of(flag) else None
 
 
 @pattern("scf.if")

@@ -4,6 +4,8 @@ Batch normalisation arrives as constant sums and multiplications. These rules tu
 them after a product into new weights and one bias.
 """
 
+import math
+
 import numpy as np
 
 from rowcast.dialects import build, read
@@ -15,6 +17,7 @@ from rowcast.dialects.types import F32, Array
 from rowcast.passes.graph import simplify
 from rowcast.passes.graph.match import (
     PRODUCTS,
+    inverse,
     operands_of,
     rebuilt,
     sole_producer,
@@ -115,7 +118,28 @@ def pad_into_convolution(op: Op) -> Replacement | None:
     return rebuilt(op, rest, op.operands[1], **{edge: found[edge] + edges[edge] for edge in edges})
 
 
-PATTERNS = (scale_into_weights, merge_biases, pad_into_convolution)
+@pattern("dsp.dot_general")
+def transpose_into_weights(op: Op) -> Replacement | None:
+    """flatten(transpose(x)) @ w = flatten(x) @ w', where w' has its rows in x's order."""
+    flat = read.producer(op.operands[0], "dsp.reshape")
+    view = flat and read.producer(flat.operands[0], "dsp.transpose")
+    (x, weights), found = operands_of(op), read.parameters(op)
+    if not view or found["lhs_contracting"] != (x.ndim - 1,) or found["rhs_batching"]:
+        return None
+    if sole_producer(op.operands[1], "dsp.constant") is None:
+        return None
+    source, permutation = Tensor.of(view.operands[0]), read.attribute(view, "permutation")
+    first = next(axis for axis in range(source.ndim + 1) if permutation[axis : axis + 1] != (axis,))
+    if x.shape[-1] % math.prod(source.shape[first:]):
+        return None
+    moved = read.shape_of(view.result)[first:]
+    order = [0, *(axis + 1 for axis in inverse(permutation[first:]))]
+    rows = np.arange(x.shape[-1], dtype=np.int32).reshape(-1, *moved).transpose(order).reshape(-1)
+    reordered = build.take(weights, rows, found["rhs_contracting"][0])
+    return rebuilt(op, source.reshape(x.shape), reordered)
+
+
+PATTERNS = (scale_into_weights, merge_biases, pad_into_convolution, transpose_into_weights)
 FOLD_WEIGHTS = pattern_pass(
     "fold-weights",
     "Fold batch norms, scales and padding into the products beside them.",

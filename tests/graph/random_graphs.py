@@ -62,9 +62,7 @@ class RandomGraph:
 
     def op_broadcast(self, x):
         axis = self.axis(x)
-        return build.broadcast_to(
-            build.expand_dims(x, axis), (*x.shape[:axis], 2, *x.shape[axis:])
-        )
+        return build.broadcast_to(build.expand_dims(x, axis), (*x.shape[:axis], 2, *x.shape[axis:]))
 
     def op_slice(self, x):
         axis = self.axis(x)
@@ -114,6 +112,10 @@ class RandomGraph:
             return build.dot_general(weights, x, ([0], [axis]))
         product = build.dot_general(x, weights, ([axis], [0]))
         return self.op_constant(self.op_constant(product))
+
+    def op_flatten(self, x):
+        flat = x.reshape(self.pick([1, x.shape[0]]), -1)
+        return build.tanh(flat @ self.normal((flat.shape[1], 6)) / 8)
 
     def op_batched_dot(self, x):
         return build.tanh(x @ build.swapaxes(self.like(x), -1, -2)) if x.ndim > 1 else x

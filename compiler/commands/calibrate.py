@@ -1,0 +1,40 @@
+"""Measure the ranges that int8 needs on sample inputs, and write them as a table.
+
+The table is JSON that can be edited, and `--calibration` takes it in place of the samples.
+"""
+
+import argparse
+from pathlib import Path
+
+from rowcast.commands.model_flags import add_model_arguments, read_options
+from rowcast.commands.output import check_output, write_or_print
+from rowcast.options import OptionError
+from rowcast.passes.graph import CLEAN_UP
+from rowcast.passes.precision.calibrate import calibrate
+from rowcast.passes.precision.table import format_table
+from rowcast.pipeline import import_graph
+from rowcast.precision import plan_of
+from rowcast.stages import watching
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o", "--output", type=Path, metavar="FILE", help="write here instead of printing"
+    )
+    add_model_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    options = read_options(args)
+    check_output(args.output, args.model, args.calibration)
+    if options.calibration is None:
+        raise OptionError("pass sample inputs with --calibration: an .npz, or a folder of them")
+    module = import_graph(args.model, options)
+    plan = plan_of(module, options)
+    if not plan.samples:
+        raise OptionError(f"{options.calibration} is a table already; pass sample inputs")
+    with watching(options) as stages:
+        stages.run(module, CLEAN_UP)
+    table = calibrate(module, plan.samples, plan.method, plan.progress)
+    write_or_print(args.output, format_table(table))
+    return 0

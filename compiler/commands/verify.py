@@ -1,0 +1,122 @@
+"""Run the compiled model and its own framework on the same inputs, and compare their outputs.
+
+The exit status is 1 if an output misses the tolerance.
+"""
+
+import argparse
+import json
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rowcast.commands.input_flags import add_input_arguments, read_frames
+from rowcast.commands.model_flags import add_model_arguments, read_options
+from rowcast.options import OptionError, Options
+from rowcast.reports.table import format_table, printable
+from rowcast.verification.checks import Verifier
+from rowcast.verification.metrics import Difference
+
+TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2, "int8": 1e-1}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--layers", action="store_true", help="name the first layer that goes wrong")
+    add("--passes", action="store_true", help="name the first graph pass that changes the result")
+    defaults = ", ".join(f"{tolerance:g} in {name}" for name, tolerance in TOLERANCES.items())
+    add(
+        "--tolerance",
+        type=float,
+        metavar="T",
+        help="the largest error allowed, as a share of the tensor's largest magnitude; "
+        f"by default {defaults}, or the bound of --max-error",
+    )
+    add("--json", action="store_true", help="print JSON")
+    add_input_arguments(parser)
+    add_model_arguments(parser)
+
+
+@dataclass(frozen=True)
+class Section:
+    """One table of the report."""
+
+    subject: str
+    """What a row is: an output, a layer or a pass."""
+    reference: str
+    rows: list[Difference]
+    tolerance: float
+
+    @property
+    def first_wrong(self) -> str | None:
+        return next((row.name for row in self.rows if not row.is_within(self.tolerance)), None)
+
+    def to_text(self) -> str:
+        header = (self.subject, "largest error", "relative", "SNR dB", "cosine", "")
+        cells = [
+            (
+                row.name,
+                f"{row.largest:.2e}",
+                f"{row.relative:.2e}",
+                f"{row.snr:.1f}" if math.isfinite(row.snr) else "",
+                f"{row.cosine:.6f}",
+                "" if row.is_within(self.tolerance) else "WRONG",
+            )
+            for row in self.rows
+        ]
+        against = f"{self.tolerance:g} of {self.reference}"
+        verdict = f"every {self.subject} is within {against}"
+        if self.first_wrong is not None:
+            verdict = (
+                f"the first {self.subject} not within {against}: {printable(self.first_wrong)}"
+            )
+        return f"{format_table(header, cells)}\n{verdict}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """JSON has no infinity, so null stands for it."""
+        rows = [
+            {
+                k: None if isinstance(v, float) and math.isinf(v) else v
+                for k, v in asdict(row).items()
+            }
+            | {"ok": row.is_within(self.tolerance)}
+            for row in self.rows
+        ]
+        return {"reference": self.reference, "first_wrong": self.first_wrong, "rows": rows}
+
+
+def run(args: argparse.Namespace) -> int:
+    options = read_options(args)
+    tolerance = _default_tolerance(options) if args.tolerance is None else args.tolerance
+    if not 0 <= tolerance < math.inf:
+        raise OptionError(f"--tolerance must be a number from 0 up, not {tolerance}")
+    verifier = Verifier(args.model, options)
+    frames = read_frames(args, verifier.inputs)
+    sections = {}
+    if args.passes:
+        rows = verifier.passes(frames, tolerance)
+        sections["passes"] = Section("pass", "the graph as imported", rows, tolerance)
+    if args.layers:
+        sections["layers"] = Section("layer", *verifier.layers(frames), tolerance)
+    sections["outputs"] = Section("output", *verifier.outputs(frames), tolerance)
+    is_right = sections["outputs"].first_wrong is None
+    if args.json:
+        tables = {key: section.to_dict() for key, section in sections.items()}
+        print(json.dumps({"ok": is_right, "tolerance": tolerance, **tables}, indent=2))
+    else:
+        print("\n\n".join(section.to_text() for section in sections.values()))
+        if not is_right:
+            print(_advice(sections), end="")
+    return 0 if is_right else 1
+
+
+def _default_tolerance(options: Options) -> float:
+    precisions = [options.precision, *options.layer_precision.values()]
+    return options.max_error or max(TOLERANCES[precision] for precision in precisions)
+
+
+def _advice(sections: dict[str, Section]) -> str:
+    if "layers" not in sections:
+        return "pass --layers to find the layer\n"
+    if sections["layers"].first_wrong is None:
+        return "no layer shows it: the fault is in the import, or in layers that are fused\n"
+    return ""

@@ -1,0 +1,1 @@
+"""Compares what rowcast computes with what the model's own framework does."""

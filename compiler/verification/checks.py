@@ -1,0 +1,142 @@
+"""The three comparisons of `rowcast verify`: outputs, layers and passes."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+from mlir import ir
+
+from rowcast.dialects.evaluate import Evaluator
+from rowcast.dialects.ports import read_ports
+from rowcast.dialects.types import Array
+from rowcast.frontends import Format, detect_format
+from rowcast.options import Options
+from rowcast.passes.graph import CLEAN_UP
+from rowcast.passes.manager import PassRunner
+from rowcast.passes.precision import as_patterns, settle
+from rowcast.passes.precision.search import copy_of
+from rowcast.pipeline import compile_module, import_graph, request_of
+from rowcast.port_values import stored_inputs
+from rowcast.precision import input_ports, plan_of, tensor_passes
+from rowcast.stages import settings_of
+from rowcast.terminal import progress
+from rowcast.verification.layers import constant_outputs, tap_layers
+from rowcast.verification.metrics import Difference, Frames, compare, worst
+
+Runner = Callable[[dict[str, Array]], Mapping[str, Array]]
+
+_TENSORFLOW = (Format.SAVED_MODEL, Format.KERAS, Format.H5, Format.GRAPH_DEF)
+_EVALUATOR = "the imported graph, evaluated by NumPy"
+
+
+class Verifier:
+    """One model under one set of options. Each check takes the inputs of a run of calls."""
+
+    def __init__(self, model: Path, options: Options) -> None:
+        self.format, self.path = detect_format(model)
+        self.module = import_graph(model, options)
+        self.inputs = input_ports(self.module)
+        self.options = options if options.max_error is None else self._with_mix_fixed(options)
+        self._quiet = replace(
+            self.options,
+            dump_ir=None,
+            print_ir_after=(),
+            print_ir_after_change=False,
+            time_passes=False,
+            note=lambda _: None,
+        )
+
+    def _with_mix_fixed(self, options: Options) -> Options:
+        """The search depends on the outputs, and checking layers adds some; so it runs once."""
+        module = copy_of(self.module)
+        PassRunner(settings_of(options)).run(module, CLEAN_UP)
+        choices, _ = settle(module, plan_of(module, options), options.note)
+        patterns = as_patterns(module, choices)
+        calibration = options.calibration if patterns else None
+        fixed = replace(options, precision="fp32", layer_precision=patterns, max_error=None)
+        return replace(fixed, calibration=calibration)
+
+    def outputs(self, frames: Frames) -> tuple[str, list[Difference]]:
+        """The compiled program's outputs against the framework's, and that framework's name."""
+        got = self._compiled(copy_of(self.module), self.options, frames)
+        name, reference = self._reference()
+        return name, compare(got, self._run(reference, frames))
+
+    def layers(self, frames: Frames) -> tuple[str, list[Difference]]:
+        """Each layer's results from a compiled program, in order."""
+        if self.format is Format.ONNX:
+            name, (layers, module, want) = "onnxruntime", self._onnx_layers(frames)
+        else:
+            name, module = _EVALUATOR, copy_of(self.module)
+            layers = tap_layers(module)
+            want = self._run(Evaluator(module).run, frames)
+        differences = compare(self._compiled(module, self._quiet, frames), want, list(layers))
+        return name, [replace(each, name=layers[each.name]) for each in differences]
+
+    def passes(self, frames: Frames, tolerance: float) -> list[Difference]:
+        """After each graph pass, the worst output against that of the graph as imported."""
+        module, found = copy_of(self.module), []
+        want = self._run(Evaluator(module).run, frames)
+
+        def observe(name: str, changed: ir.Module) -> None:
+            differences = compare(self._run(Evaluator(changed).run, frames), want)
+            found.append(replace(worst(differences, tolerance), name=name))
+
+        settings = settings_of(self._quiet)
+        runner = PassRunner(settings, observer=observe)
+        runner.run(module, tensor_passes(module, self._quiet, settings))
+        return found
+
+    def _run(self, runner: Runner, frames: Frames) -> Frames:
+        """Every runner gets the same checked inputs, in the model's own shapes and types."""
+        results = []
+        for frame in progress(frames, "running", "frame"):
+            stored = zip(self.inputs, stored_inputs(self.inputs, frame), strict=True)
+            results.append(runner({port.name: array.astype(port.dtype) for port, array in stored}))
+        return results
+
+    def _compiled(self, module: ir.Module, options: Options, frames: Frames) -> Frames:
+        program = compile_module(module, options)
+        return self._run(lambda inputs: program.run(inputs).outputs, frames)
+
+    def _state(self) -> dict[str, Array]:
+        ports = read_ports(self.module).state
+        return {port.name: np.asarray(port.initial).astype(port.host_dtype) for port in ports}
+
+    def _reference(self) -> tuple[str, Runner]:
+        request = request_of(self._quiet)
+        if self.format is Format.ONNX:
+            from rowcast.verification.onnx_runtime import OnnxRuntime
+
+            return "onnxruntime", OnnxRuntime(self.path, request, self._state())
+        if self.format in (*_TENSORFLOW, Format.TFLITE):
+            is_lite = self.format is Format.TFLITE
+            front_end = import_module(f"rowcast.frontends.{'tflite' if is_lite else 'tensorflow'}")
+            name = "LiteRT's reference kernels" if is_lite else "TensorFlow"
+            return name, front_end.reference_runner(self.path, request)
+        return _EVALUATOR, Evaluator(self.module).run
+
+    def _onnx_layers(self, frames: Frames) -> tuple[dict[str, str], ir.Module, Frames]:
+        """onnxruntime can show every tensor, so a fault of the front end is located too."""
+        from rowcast.verification.onnx_runtime import OnnxRuntime
+
+        request = request_of(self._quiet)
+        plain = OnnxRuntime(self.path, request, self._state())
+        layers = plain.layers()
+        want = self._run(OnnxRuntime(self.path, request, self._state(), list(layers)), frames)
+        updates = request.state.values()
+        shown = {
+            n: layer for n, layer in layers.items() if _is_data(want[0][n]) and n not in updates
+        }
+        outputs = list(dict.fromkeys([*plain.outputs, *updates, *shown]))
+        module = import_graph(self.path, replace(self._quiet, outputs=outputs))
+        weights = constant_outputs(module)
+        return {name: layer for name, layer in shown.items() if name not in weights}, module, want
+
+
+def _is_data(result: object) -> bool:
+    """Shapes, sequences and the like exist only while importing."""
+    kinds = (np.float16, np.float32, np.float64, np.int8, np.uint8)
+    return isinstance(result, np.ndarray) and result.size > 0 and result.dtype in kinds
