@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rowcast.backend.mir import Block, Edge, Function
+from rowcast.intrinsics.opcode import Effect
 
 UNKNOWN_TRIPS = 8
 """How often a loop is assumed to run when its count is not a constant."""
@@ -64,6 +65,10 @@ class Shape:
     loops: list[Loop]
     """Inner loops come before the loops around them."""
     innermost: dict[Block, Loop]
+
+
+def traps(block: Block) -> bool:
+    return not block.edges and block.ops[-1].opcode.effect is Effect.TRAP
 
 
 def predecessors_of(blocks: list[Block]) -> dict[Block, list[Block]]:
@@ -161,7 +166,7 @@ def analyse_with_preheaders(function: Function) -> Shape:
             for edge in entry.edges:
                 if edge.target is loop.header and len(entry.edges) > 1:
                     split_edge(function, edge)
-        for edge in loop.latch.edges:
+        for edge in (*loop.latch.edges, *loop.header.edges):
             if edge.target not in loop.blocks and len(shape.predecessors.get(edge.target, ())) > 1:
                 split_edge(function, edge)
     return shape if len(function.blocks) == count else analyse(function)

@@ -157,6 +157,15 @@ class Block:
         if self.trips is not None:
             yield self.trips
 
+    def rename(self, names: dict[Input, Input]) -> None:
+        """Replaces what the block reads."""
+        for op in self.instructions():
+            op.inputs = [names.get(operand, operand) for operand in op.inputs]
+        for edge in self.edges:
+            edge.arguments = [names.get(argument, argument) for argument in edge.arguments]
+        if self.trips is not None:
+            self.trips = names.get(self.trips, self.trips)
+
     def end_like(self, other: "Block") -> None:
         self.edges, self.branch, self.trips = other.edges, other.branch, other.trips
 

@@ -47,13 +47,30 @@ _REMOVABLE = (Effect.NONE, Effect.LOAD)
 
 
 def simplify(function: Function) -> None:
-    function.blocks = cfg.reverse_postorder(function.blocks[0])
-    folder = _Folder(function)
-    _remove_trivial_parameters(function, folder.replaced)
-    _merge_blocks(function)
-    for block in function.blocks:
-        folder.fold(block)
+    _decide_branches(function)
+    while True:
+        function.blocks = cfg.reverse_postorder(function.blocks[0])
+        folder = _Folder(function)
+        _remove_trivial_parameters(function, folder.replaced)
+        _merge_blocks(function)
+        for block in function.blocks:
+            folder.fold(block)
+        if not _decide_branches(function):
+            break
     remove_dead_code(function)
+
+
+def _decide_branches(function: Function) -> bool:
+    decided = False
+    for block in function.blocks:
+        if block.branch and all(isinstance(operand, int) for operand in block.branch.inputs):
+            relation, operands = block.branch.opcode.name[1:], block.branch.inputs
+            if relation[0] == "g":
+                relation, operands = "l" + relation[1:], operands[::-1]
+            edge = block.edges[0 if _ON_CONSTANTS[f"cmp.{relation}"](*operands) else 1]
+            block.jump_to(edge.target, edge.arguments)
+            decided = True
+    return decided
 
 
 def _remove_trivial_parameters(function: Function, replaced: dict[Value, Input]) -> None:
@@ -84,7 +101,7 @@ def _merge_blocks(function: Function) -> None:
     for block in function.blocks:
         while block not in merged and len(block.edges) == 1:
             following = block.edges[0].target
-            if len(predecessors[following]) > 1:
+            if len(predecessors[following]) > 1 or following is block:
                 break
             block.ops += following.ops
             if following.scopes:

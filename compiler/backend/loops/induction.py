@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rowcast.backend.cfg import Loop, Shape
+from rowcast.backend.cfg import Loop, Shape, traps
 from rowcast.backend.mir import ADD, Block, Function, Input, Op, Value, displaced, wrap
 from rowcast.intrinsics.assembly import Symbol
-from rowcast.intrinsics.opcode import Effect
 
 _OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "le": "gt", "gt": "le"}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
@@ -38,10 +37,6 @@ def count_loops(function: Function, shape: Shape) -> dict[Value, Induction]:
     for loop in shape.loops:
         analysis.step_last(loop)
     return analysis.inductions
-
-
-def _traps(block: Block) -> bool:
-    return not block.edges and block.ops[-1].opcode.effect is Effect.TRAP
 
 
 class _Analysis:
@@ -77,7 +72,7 @@ class _Analysis:
     def _finished(self, value: Value, user: Block) -> Induction | None:
         induction = self.inductions.get(value)
         if induction and induction.loop in self._complete and user not in induction.loop.blocks:
-            return None if _traps(user) else induction
+            return None if traps(user) else induction
         return None
 
     def find_inductions(self, loop: Loop) -> None:
@@ -115,7 +110,7 @@ class _Analysis:
         latch.edges.sort(key=lambda edge: edge.target is not loop.header)
         latch.branch, latch.trips = None, trips
         leaving = [edge for block in loop.blocks if block is not latch for edge in block.edges]
-        if all(edge.target in loop.blocks or _traps(edge.target) for edge in leaving):
+        if all(edge.target in loop.blocks or traps(edge.target) for edge in leaving):
             self._complete.add(loop)
 
     def rewrite_final_values(self, block: Block) -> None:

@@ -5,6 +5,7 @@ from rowcast.backend.loops.induction import count_loops
 from rowcast.backend.loops.plan import Planner
 from rowcast.backend.loops.pointers import reduce_addresses
 from rowcast.backend.loops.ranges import bound_accesses
+from rowcast.backend.loops.rotate import rotate_loops
 from rowcast.backend.mir import ADD, Block, Function, Input
 from rowcast.backend.simplify import simplify
 from rowcast.backend.slots import Slots
@@ -15,6 +16,9 @@ def find_counted_loops(function: Function) -> None:
     shape = cfg.analyse_with_preheaders(function)
     if not shape.loops:
         return
+    if rotate_loops(function, shape):
+        simplify(function)
+        shape = cfg.analyse_with_preheaders(function)
     bound_accesses(function, count_loops(function, shape))
     simplify(function)
     _reduce_addresses(function, set())
