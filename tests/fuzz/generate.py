@@ -22,6 +22,15 @@ def generate_for(seed, configuration):
 
 def generate(seed, largest=math.inf, on_grid=False):
     rng = np.random.default_rng(seed)
+    while True:
+        # onnxruntime's shape inference turns down a few graphs whose every node it has run.
+        with contextlib.suppress(Rejected):
+            sample = _grow(rng, largest, on_grid)
+            sample.reference()
+            return sample
+
+
+def _grow(rng, largest, on_grid):
     budget = min(int(rng.choice(list(BUDGETS), p=list(BUDGETS.values()))), largest)
     draft = Draft(rng, budget, on_grid or rng.random() < 0.3)
     odds = np.array(list(RECIPES.values())) / sum(RECIPES.values())

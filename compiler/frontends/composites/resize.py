@@ -68,7 +68,7 @@ def interpolate(
     if len(taps) == period * size and _repeats(taps, weights, period):
         return _by_phases(x, axis, taps[:period], weights[:period])
     trailing = (1,) * (x.ndim - axis - 1)
-    terms = [
+    terms: list[Tensor] = [
         pick(x, axis, column) * share.reshape(-1, *trailing)
         for column, share in zip(taps.T, weights.T, strict=True)
     ]
@@ -87,7 +87,7 @@ def _by_phases(x: Tensor, axis: int, taps: Array, weights: Array) -> Tensor:
     size, first, last = x.shape[axis], min(int(taps.min()), 0), max(int(taps.max()), 0)
     along = [int(other == axis) for other in range(x.ndim)]
     padded = pad_with_mode(x, [-first * n for n in along], [last * n for n in along], "edge")
-    terms = []
+    terms: list[Tensor] = []
     for shift in np.unique(taps).tolist():
         share = (weights * (taps == shift)).sum(axis=1).reshape(-1, *[1] * (x.ndim - axis - 1))
         shifted = b.slice_axis(padded, axis, shift - first, shift - first + size)

@@ -41,7 +41,9 @@ def with_model_types(
     results: Sequence[Value], inputs: Sequence[Value], schema: Schema | None
 ) -> list[Value]:
     """Gives each result the type that the standard gives it."""
-    dtypes = [schema and schema.result_dtype(position, inputs) for position in range(len(results))]
+    if schema is None:
+        return list(results)
+    dtypes = [schema.result_dtype(position, inputs) for position in range(len(results))]
     return [
         typed(result, dtype) if isinstance(result, Tensor) and dtype is not None else result
         for result, dtype in zip(results, dtypes, strict=True)

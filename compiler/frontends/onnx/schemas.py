@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any, cast
 
 import numpy as np
 import onnx
@@ -24,9 +25,9 @@ class Schema:
     """One version of an operator, read once from the `onnx` package."""
 
     def __init__(self, source: defs.OpSchema) -> None:
-        self._source = source
+        self._source: Any = source  # The package's type stubs leave out the definitions.
         self.version: int = source.since_version
-        self._kinds = {name: int(item.type) for name, item in source.attributes.items()}
+        self._kinds = {name: item.type.value for name, item in source.attributes.items()}
         self.defaults: Attributes = {
             name: item.default_value
             for name, item in source.attributes.items()
@@ -70,7 +71,7 @@ class Schema:
     def definition(self, node: onnx.NodeProto, inputs: Sequence[Value]) -> onnx.FunctionProto:
         """The function that defines the operator, for this node's attributes and input types."""
         if self._source.has_function:
-            return self._source.function_body
+            return cast(onnx.FunctionProto, self._source.function_body)
         types = [_type_proto(value).SerializeToString() for value in inputs]
         try:
             body = self._source.get_context_dependent_function(node.SerializeToString(), types)

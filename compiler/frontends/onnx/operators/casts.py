@@ -34,7 +34,7 @@ def _converted(node: Node, x: Tensor, dtype: DType) -> Tensor:
         if x.array is None:
             raise UnsupportedError(f"only constants can be cast to {dtype}")
         saturates = "float" in dtype.name and node.get("saturate", 1)
-        largest = float(ml_dtypes.finfo(dtype).max) if saturates else None
+        largest = float(ml_dtypes.finfo(dtype).max) if saturates else None  # type: ignore[no-untyped-call]
         return from_array(
             (np.clip(x.array, -largest, largest) if largest else x.array).astype(dtype)
         )

@@ -82,7 +82,7 @@ def gemm(
     left, right = left.T if node.get("transA") else left, right.T if node.get("transB") else right
     sums = integer_matmul(left, left_zero, right, right_zero)
     sums = (sums if bias is None else sums + bias).astype(F32)
-    factor = left_scale * right_scale * node.get("alpha", 1.0)
+    factor = left_scale * right_scale * float(node.get("alpha", 1.0))
     if scale is None:
         return sums * factor
     return quantised.to_codes(

@@ -50,7 +50,7 @@ def number_range(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Ten
     count = max(-(-span // step) if isinstance(step, int) else math.ceil(span / step), 0)
     check_table(count, node.label)
     if start.array is None:
-        return start.reshape(()) + np.arange(count) * step
+        return b.add(start.reshape(()), np.arange(count) * step)
     return b.constant(start.array.item() + np.arange(count) * step)
 
 

@@ -57,7 +57,7 @@ def layer_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None)
 @operator("RMSNormalization", in_fp32=True)
 def rms_norm(node: Node, x: Tensor, scale: Tensor) -> Tensor:
     mean_square = (x * x).mean(_trailing_axes(node, x), keepdims=True)
-    result = x * b.rsqrt(mean_square + node["epsilon"]) * scale
+    result = x * b.rsqrt(mean_square + float(node["epsilon"])) * scale
     return result.astype(node.tensor(1).dtype)
 
 

@@ -23,8 +23,8 @@ def to_codes(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     """Rounds a number of quantisation steps to the nearest code of `dtype`."""
     if "int" not in dtype.name:
         raise UnsupportedError(f"quantising to {dtype} is not supported")
-    limits, codes = ml_dtypes.iinfo(dtype), b.rint(steps)
-    codes = codes if zero is None else codes + zero.astype(F32)
+    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    codes = b.rint(steps) if zero is None else b.rint(steps) + zero.astype(F32)
     return typed(b.clip(codes, float(limits.min), float(limits.max)), dtype)
 
 

@@ -51,9 +51,17 @@ class Direction:
 
 
 @operator("GRU LSTM RNN", in_fp32=True)
-def recurrence(node: Node, x: Tensor, *operands: Tensor | None) -> list[Tensor]:
-    w, r, bias, lengths, hidden, cell, peepholes = (*operands, *[None] * (7 - len(operands)))
-    assert w is not None and r is not None
+def recurrence(
+    node: Node,
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    hidden: Tensor | None = None,
+    cell: Tensor | None = None,
+    peepholes: Tensor | None = None,
+) -> list[Tensor]:
     is_batch_major = node.get("layout", 0) == 1
     if is_batch_major:
         x = b.swapaxes(x, 0, 1)

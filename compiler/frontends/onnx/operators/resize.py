@@ -61,19 +61,24 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 
 @operator("Resize Upsample", "constant scales, sizes and region", in_fp32=True)
 def resized(node: Node, x: Tensor, *operands: Tensor | None) -> Tensor:
-    given = [None if operand is None or not operand.size else operand for operand in operands]
-    region, scales, sizes, *_ = [*[None] * (node.version < 11), *given, None, None, None]
+    names = ["region", "scales", "sizes"] if node.version >= 11 else ["scales"]
+    pairs = zip(names, operands, strict=False)
+    given = {name: operand for name, operand in pairs if operand is not None and operand.size}
     mode = node.choice("mode", "nearest", "linear", "bilinear", "cubic")
     result = x if mode == "nearest" else x.astype(F32)
     # Shrinking axes go first, which leaves the others less to do.
-    for axis in sorted(_axes(node, x, region, scales, sizes), key=lambda axis: axis.scale):
+    for axis in sorted(_axes(node, x, **given), key=lambda axis: axis.scale):
         if (axis.after, axis.scale, axis.start, axis.end) != (axis.before, 1, 0, 1):
             result = _resized_axis(node, result, axis, mode)
     return result
 
 
 def _axes(
-    node: Node, x: Tensor, region: Tensor | None, scales: Tensor | None, sizes: Tensor | None
+    node: Node,
+    x: Tensor,
+    region: Tensor | None = None,
+    scales: Tensor | None = None,
+    sizes: Tensor | None = None,
 ) -> list[Axis]:
     numbers = b.axes_in(node.get("axes"), x.ndim)
     before = np.array([x.shape[number] for number in numbers])
