@@ -1,6 +1,8 @@
 """From the `dsp` dialect to an object for the DSP: lowering, the back end and the linker."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
+from functools import partial
+from pathlib import PurePath
 from typing import Any
 
 from mlir import ir
@@ -44,7 +46,8 @@ def _compile(module: ir.Module, options: Options, stages: Stages) -> Object:
     stages.record_text("translate", ".ll", lowered.text)
 
     with stages.timed("backend"):
-        unit = compile_llvm(lowered.text, settings.machine)
+        dump = partial(_record_backend, stages) if stages.is_watched else None
+        unit = compile_llvm(lowered.text, settings.machine, dump=dump)
     unit.data += lowered.data
     unit.signature = _signature(model_ports, lowered, work)
     _record_assembly(unit, stages)
@@ -72,13 +75,20 @@ def _signature(model: ports.Ports, lowered: Lowered, work: dict[str, Any]) -> Si
         placed(model.state, "state"),
         layers=tuple(lowered.layers),
         traps=lowered.traps,
-        metadata=work,
+        metadata=work | {"buffers": [astuple(use) for use in lowered.arena]},
     )
+
+
+def _record_backend(stages: Stages, file_name: str, text: str) -> None:
+    """The assembly waits until it has its data and its layers' names."""
+    file = PurePath(file_name)
+    if file.suffix != ".s":
+        stages.record_text(file.stem, file.suffix, text)
 
 
 def _record_assembly(unit: Unit, stages: Stages) -> None:
     if stages.is_watched:
-        stages.record_text("backend", ".s", format_unit(unit, _DUMPED_DATA_BYTES))
+        stages.record_text("schedule", ".s", format_unit(unit, _DUMPED_DATA_BYTES))
     stages.listings[".s"] = lambda: format_unit(unit)
 
 

@@ -71,7 +71,7 @@ def differing_outputs(ours: Tensors, theirs: Tensors, tolerance: float) -> list[
 
 
 def _baseline(options: Options) -> Options:
-    """The library at its best, whatever has been switched off in the compiler. It is built quietly."""
+    """The library at its best and quietly, whatever is switched off or watched in the compiler."""
     steering = ("opt_level", "fusion", "cross_scheduling", "prefetch")
     watching = ("dump_ir", "print_ir_after", "print_ir_after_change", "time_passes")
     defaults = {name: getattr(Options, name) for name in (*steering, *watching)}

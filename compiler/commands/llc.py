@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     check_output(args.output, args.file)
     machine = load_machine(args.target)
-    unit = compile_llvm(read_text(args.file), machine)
+    unit = compile_llvm(read_text(args.file), machine, name=str(args.file))
     if args.emit == "asm":
         write_or_print(args.output, format_unit(unit))
     else:

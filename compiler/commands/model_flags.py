@@ -3,7 +3,6 @@
 import argparse
 import json
 import re
-from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -17,10 +16,10 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model", type=Path, metavar="MODEL", help="an ONNX, TensorFlow, TFLite or NNL model"
     )
-    _add_import_flags(parser.add_argument_group("the model").add_argument)
+    _add_import_arguments(parser)
     add_target_arguments(parser)
-    _add_precision_flags(parser.add_argument_group("precision").add_argument)
-    _add_cpu_flags(parser.add_argument_group("--target cpu").add_argument)
+    add_precision_arguments(parser)
+    _add_cpu_arguments(parser)
     add_watch_arguments(parser)
 
 
@@ -48,7 +47,8 @@ class NamedValues(argparse.Action):
             parser.error(f"{flag} takes {self.metavar}, not {text!r}")
 
 
-def _add_import_flags(add: Callable[..., object]) -> None:
+def _add_import_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the model").add_argument
     add(
         "--shape",
         dest="shapes",
@@ -104,7 +104,8 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
         add(f"--no-{option}", dest=option.replace("-", "_"), action="store_false", help=meaning)
 
 
-def _add_precision_flags(add: Callable[..., object]) -> None:
+def add_precision_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("precision").add_argument
     add("--precision", choices=PRECISIONS, help="of products and convolutions; fp32 by default")
     add(
         "--layer-precision",
@@ -128,7 +129,8 @@ def _add_precision_flags(add: Callable[..., object]) -> None:
     add("--fp16-accumulate", action="store_true", help="sum fp16 products in fp16")
 
 
-def _add_cpu_flags(add: Callable[..., object]) -> None:
+def _add_cpu_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("--target cpu").add_argument
     add("--threads", type=int, metavar="N", help="threads for large products; 1 by default")
     add("--triple", help="cross-compile for this LLVM target triple")
     add("--cpu", metavar="NAME", help="the processor to compile for, as LLVM names it")

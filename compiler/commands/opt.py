@@ -3,16 +3,28 @@
 import argparse
 import re
 import sys
-from importlib import import_module
+from dataclasses import replace
 from pathlib import Path
 
-from rowcast.commands.model_flags import add_target_arguments, add_watch_arguments, read_options
+from mlir import ir
+
+from rowcast.commands.model_flags import (
+    add_precision_arguments,
+    add_target_arguments,
+    add_watch_arguments,
+    read_options,
+)
 from rowcast.intrinsics.errors import RowcastError
 from rowcast.intrinsics.files import read_text, write_file
-from rowcast.options import OptionError
+from rowcast.options import OptionError, Options
+from rowcast.passes.autodiff import DIFFERENTIATE
 from rowcast.passes.dumps import module_text, parse_dump
+from rowcast.passes.graph import graph_passes
+from rowcast.passes.lowering import dsp_passes
 from rowcast.passes.manager import Pass, PassRunner
+from rowcast.passes.precision import Plan, precision_pass
 from rowcast.passes.settings import Settings
+from rowcast.precision import plan_of
 from rowcast.reports.table import format_table
 from rowcast.stages import watching
 
@@ -35,12 +47,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-locations", action="store_true", help="leave out the layers' names")
     add("--split-input-file", action="store_true", help="treat the parts between `// -----` apart")
     add_target_arguments(parser)
+    add_precision_arguments(parser)
     add_watch_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    with watching(read_options(args)) as runner:
-        known = named_passes(runner.settings)
+    options = read_options(args)
+    with watching(options) as runner:
+        known = named_passes(options, runner.settings)
         if args.list:
             print(format_table(("pass", "what it does"), [(n, known[n].summary) for n in known]))
             return 0
@@ -60,23 +74,15 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def named_passes(settings: Settings) -> dict[str, Pass]:
-    from rowcast.passes.cleanup import CSE, DCE
+def named_passes(options: Options, settings: Settings) -> dict[str, Pass]:
+    """Every pass, in the order of a compilation, whatever the level of optimisation."""
 
-    passes = [CSE, DCE]
-    # Until every stage has landed.
-    for module, name in [
-        ("graph", "graph_passes"),
-        ("autodiff", "DIFFERENTIATE"),
-        ("math", "EXPAND_MATH"),
-        ("lowering", "dsp_passes"),
-    ]:
-        try:
-            found = getattr(import_module(f"rowcast.passes.{module}"), name)
-        except (ImportError, AttributeError):
-            continue
-        passes += [found] if isinstance(found, Pass) else found(settings)
-    return {step.name: step for step in passes}
+    def choose_precisions(module: ir.Module, settings: Settings) -> None:
+        precision_pass(plan_of(module, options)).run(module, settings)
+
+    precision = replace(precision_pass(Plan()), run=choose_precisions)
+    tensor_passes = graph_passes(replace(settings, opt_level=2), precision)
+    return {step.name: step for step in [DIFFERENTIATE, *tensor_passes, *dsp_passes()]}
 
 
 def _run_on_parts(

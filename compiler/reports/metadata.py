@@ -6,6 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 from rowcast.intrinsics.errors import FormatError
 from rowcast.intrinsics.signature import Signature
 
+ARENA = "sram.arena"
+"""The symbol whose bytes the temporary buffers share."""
+
 _Record = TypeVar("_Record", "Product", "Buffer")
 
 
@@ -19,14 +22,13 @@ class Product(NamedTuple):
 
 
 class Buffer(NamedTuple):
-    """A piece of SRAM that is in use from one layer to another."""
+    """A piece of the `ARENA` that is in use from one layer to another."""
 
-    name: str
-    symbol: str
     offset: int
     size: int
     first_layer: int
     last_layer: int
+    is_tile: bool
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from rowcast.dsp_sim.profile import Span, Transfer
 from rowcast.intrinsics.machine import DRAM_BASE, SRAM_BASE
 from rowcast.reports.layers import Report
-from rowcast.reports.metadata import read_metadata
+from rowcast.reports.metadata import ARENA, read_metadata
 
 
 class Occupancy(NamedTuple):
@@ -31,20 +31,21 @@ def route_of(transfer: Transfer) -> str:
 
 def sram_map(report: Report) -> list[Occupancy]:
     program, cycles = report.program, report.total.cycles
-    buffers = read_metadata(report.signature).buffers
-    arenas = {buffer.symbol for buffer in buffers}
+    buffers = read_metadata(report.signature).buffers if ARENA in program.symbols else []
     taken = [
         Occupancy(name, symbol.value - SRAM_BASE, symbol.size, 0, cycles, None)
         for name, symbol in program.symbols.items()
-        if symbol.section.startswith(".sram") and name not in arenas
+        if symbol.section.startswith(".sram") and not (name == ARENA and buffers)
     ]
     extents = _extents(report.profile.spans)
     for buffer in buffers:
         used = [extents[n] for n in (buffer.first_layer, buffer.last_layer) if n in extents]
-        if used and buffer.symbol in program.symbols:
-            offset = program.symbols[buffer.symbol].value - SRAM_BASE + buffer.offset
+        if used:
+            layer = used[0].layer
+            name = report.signature.layer_name(layer) + (": tile" if buffer.is_tile else "")
+            offset = program.symbols[ARENA].value - SRAM_BASE + buffer.offset
             start, end = min(span.start for span in used), max(span.end for span in used)
-            taken.append(Occupancy(buffer.name, offset, buffer.size, start, end, used[0].layer))
+            taken.append(Occupancy(name, offset, buffer.size, start, end, layer))
     return taken
 
 
