@@ -1,0 +1,128 @@
+"""Bad input gives one error and exit status 2, and leaves the output as it was."""
+
+import errno
+import shlex
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.support.cli import run_rowcast
+from tests.support.onnx_models import make_model, node, normal
+
+KEPT = b"an earlier result"
+
+
+@pytest.fixture(autouse=True)
+def _files(_in_an_empty_folder, dense_model, dense_object):
+    x = normal(8, 32)
+    model, program = dense_model.read_bytes(), dense_object.read_bytes()
+    strange = [node("Frobnicate", "x", "p", name="first"), node("Det", "p", "y", name="second")]
+    strange[0].domain = "com.example"
+    unsupported = make_model(strange[1:], {"p": x}).graph
+    unsupported.node.insert(0, strange[0])
+    unsupported.input[0].name = "x"
+    for name, content in {
+        "out": KEPT,
+        "good.onnx": model,
+        "good.o": program,
+        "empty": b"",
+        "half.onnx": model[: len(model) // 2],
+        "half.o": program[: len(program) // 2],
+        "picture.png": b"\x89PNG\r\n\x1a\n" + bytes(range(256)),
+        "pointer.onnx": b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n",
+        "unsupported.onnx": onnx.helper.make_model(unsupported).SerializeToString(),
+        "bad.s": b"main:\n  frobnicate r1\n",
+        "bad.ll": b"define void @main( {\n",
+        "bad.mlir": b"func.func @main( {\n",
+        "bad.toml": b"vector_bits = 1000\n",
+    }.items():
+        Path(name).write_bytes(content)
+    np.savez("name.npz", z=x)
+    np.save("x.npy", x)
+    np.save("shape.npy", x[:, :5])
+    np.save("text.npy", x.astype(str))
+    np.save("pickle.npy", np.array([{}]))
+    np.save("frameless.npy", x[None][:0])
+    Path("half.npy").write_bytes(Path("x.npy").read_bytes()[:200])
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("compile absent.onnx -o out", "absent.onnx"),
+        ("compile empty -o out", "empty"),
+        ("compile half.onnx -o out", "half.onnx"),
+        ("compile picture.png -o out", "picture.png"),
+        ("compile pointer.onnx -o out", "LFS"),
+        ("compile good.o -o out", "good.o"),
+        ("compile unsupported.onnx -o out", "Frobnicate"),
+        ("compile good.onnx -o out --shape z=1x2", "'z'"),
+        ("compile good.onnx -o out --shape x=1xtwo", "NAME=1x49x10"),
+        ("compile good.onnx -o out --dim n=1 --dim n=2", "twice"),
+        ("compile good.onnx -o out --const x", "NAME=VALUE"),
+        ("compile good.onnx -o out --output-at nowhere", "nowhere"),
+        ("compile good.onnx -o out --target bad.toml", "vector_bits"),
+        ("compile good.onnx -o out --precision int8", "--calibration"),
+        ("compile good.onnx -o out --header model.h", "--target cpu"),
+        ("compile good.onnx -o out --dump-ir out", "out"),
+        ("compile good.onnx -o out --fast", "--fast"),
+        ("compile good.onnx -o good.onnx", "an input as well"),
+        ("compile good.onnx -o absent/out", "no folder absent"),
+        ("compile good.onnx -o .", "is a folder"),
+        ("run absent.o --random --outputs out", "absent.o"),
+        ("run empty --random --outputs out", "empty"),
+        ("run half.o --random --outputs out", "half.o"),
+        ("run good.onnx --random --outputs out", "rowcast compile"),
+        ("run good.o --outputs out", "x: float32[8, 32]"),
+        ("run good.o --inputs name.npz --outputs out", "'z'"),
+        ("run good.o --input z=x.npy --outputs out", "'x'"),
+        ("run good.o --input shape.npy --outputs out", "8, 5"),
+        ("run good.o --input text.npy --outputs out", "'x'"),
+        ("run good.o --input pickle.npy --outputs out", "pickle.npy"),
+        ("run good.o --input half.npy --outputs out", "half.npy"),
+        ("run good.o --input picture.png --outputs out", "not a tensor file"),
+        ("run good.o --input empty --outputs out", "not a tensor file"),
+        ("run good.o --input frameless.npy --outputs out", "at least one frame"),
+        ("run good.o --random --seed -1 --outputs out", "--seed"),
+        ("run good.o --random --max-cycles 10 --outputs out", "10 cycles"),
+        ("profile good.onnx --target cpu --html out", "only the DSP"),
+        ("profile good.o -O1 --html out", "compiled already"),
+        ("compare good.onnx --library", "leave it out"),
+        ("opt bad.mlir -o out", "bad.mlir"),
+        ("opt bad.mlir -p nothing -o out", "no pass 'nothing'"),
+        ("llc bad.ll -o out", "bad.ll"),
+        ("as bad.s -o out", "frobnicate"),
+        ("objdump half.o -o out", "half.o"),
+        ("example nothing -o out", "speech"),
+        ("decompile", "compile"),
+    ],
+)
+def test_one_clear_error(command, cause):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, stdout, stderr = run_rowcast(*shlex.split(command))
+    assert (status, stdout) == (2, "")
+    assert stderr.startswith("error: ")
+    assert "\nerror:" not in stderr
+    assert cause in stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("trouble", "status", "message"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), 2, "No space left"),
+        (KeyboardInterrupt(), 130, "interrupted"),
+    ],
+)
+def test_a_write_that_is_cut_short_loses_nothing(monkeypatch, trouble, status, message):
+    def fail(_descriptor):
+        raise trouble
+
+    before = set(Path().iterdir())
+    monkeypatch.setattr("os.fsync", fail)
+    outcome = run_rowcast("compile", "good.onnx", "-o", "out")
+    assert outcome.status == status
+    assert message in outcome.stderr
+    assert (Path("out").read_bytes(), set(Path().iterdir())) == (KEPT, before)

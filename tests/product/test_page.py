@@ -1,0 +1,98 @@
+"""The HTML profile, used in headless Chromium."""
+
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import run_rowcast
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--window-size=1300,1000",
+    *["--no-sandbox"] * (os.geteuid() == 0),
+]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("page")
+
+
+@pytest.fixture(scope="module")
+def report(folder, awkward_model):
+    outcome = run_rowcast("profile", awkward_model, "--json", "--html", folder / "page.html")
+    assert outcome.status == 0, outcome.stderr
+    return json.loads(outcome.stdout)
+
+
+@pytest.fixture(scope="module")
+def seen(folder, report):
+    """What visit.js saw as it clicked through the page."""
+    if not CHROMIUM:
+        pytest.skip("Chromium is not installed")
+    visit = Path(__file__).with_name("visit.js").read_text()
+    page = (folder / "page.html").read_text()
+    (folder / "visited.html").write_text(page.replace("<body>", f"<body><script>{visit}</script>"))
+    command = [CHROMIUM, *FLAGS, f"--user-data-dir={folder / 'profile'}", "--dump-dom"]
+    address = (folder / "visited.html").as_uri()
+    done = subprocess.run([*command, address], capture_output=True, text=True, timeout=120)
+    found = re.search(r'<output id="seen">(.*?)</output>', done.stdout, re.DOTALL)
+    assert found, done.stderr
+    seen = json.loads(html.unescape(found[1]))
+    assert seen["errors"] == []
+    return seen
+
+
+def test_the_page_needs_nothing_else(folder, report):
+    assert not re.search(
+        r"\b(src|href)=|url\(|@import|https?://", (folder / "page.html").read_text()
+    )
+
+
+def test_names_stay_text(seen, report):
+    assert seen["title"] == "model.onnx: rowcast profile"
+    assert seen["names"] == [layer["name"] for layer in report["layers"]]
+
+
+def test_layers_sort(seen, report):
+    cycles = sorted(layer["cycles"] for layer in report["layers"])
+    assert (seen["descending"], seen["ascending"]) == (cycles[::-1], cycles)
+
+
+def test_the_plots_are_drawn(seen):
+    assert seen["circles"] == 3
+    assert min(seen["painted"]) > 0.02
+
+
+def test_a_chosen_layer_is_marked_everywhere(seen):
+    assert seen["chosen"]["rows"] == seen["chosen"]["circles"] == 1
+    assert seen["chosen"]["bundles"] > 0
+
+
+def test_the_timeline_zooms(seen, report):
+    start, end = seen["zoomed"]
+    assert 0 < start < end < report["cycles"]
+    assert seen["unzoomed"] == [0, report["cycles"]]
+
+
+def test_the_passes_end_in_the_bundles(seen, report):
+    assert seen["stages"][0] == "00-import"
+    assert seen["changedLines"] > 0
+    assert seen["bundleCycles"] == report["cycles"]
+
+
+def test_differences_ignore_the_numbers_of_values(seen):
+    assert seen["difference"] == ["  a", "- b", "  %2 = c", "+ d", "  a"]

@@ -1,0 +1,100 @@
+"""`rowcast profile` and `rowcast compare`."""
+
+import csv
+import json
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rowcast
+from rowcast.commands.compare import differing_outputs
+from rowcast.models.catalogue import save_example
+from rowcast.reports.layers import make_report
+from rowcast.reports.timeline import sram_map
+from tests.support.cli import run_rowcast
+from tests.support.onnx_models import normal
+
+
+@pytest.fixture(scope="module")
+def awkward_object(awkward_model):
+    path = awkward_model.with_suffix(".o")
+    rowcast.compile(awkward_model).save(path)
+    return path
+
+
+def printed(*arguments):
+    status, stdout, stderr = run_rowcast(*arguments)
+    assert status == 0, stderr
+    return stdout
+
+
+def test_the_layers_sum_to_the_run(awkward_object, awkward_names):
+    report = json.loads(printed("profile", awkward_object, "--json"))
+    assert report["cycles"] == rowcast.load(awkward_object).run({"x0": normal(4, 32)}).cycles
+    for key in ("cycles", "macs", "dma_bytes"):
+        assert sum(layer[key] for layer in report["layers"]) == report["total"][key]
+    macs = {layer["name"]: layer["macs"] for layer in report["layers"]}
+    assert [macs[name] for name in awkward_names] == [4 * 32 * 128, 4 * 128 * 64, 4 * 64 * 16]
+    assert report["roofline_cycles"] == sum(macs.values()) / 64
+
+
+def test_macs_of_convolutions(tmp_path):
+    report = json.loads(printed("profile", save_example("speech", tmp_path), "--json"))
+    macs = {layer["name"]: layer["macs"] for layer in report["layers"]}
+    values = 25 * 8 * 64
+    assert [macs[name] for name in ("stem", "depthwise1", "pointwise1")] == [
+        values * 5 * 3,
+        values * 3 * 3,
+        values * 64,
+    ]
+
+
+def test_names_stay_text(awkward_object, awkward_names):
+    table = printed("profile", awkward_object)
+    assert "bell\\x07\\x1b[2J" in table
+    assert "\x1b" not in table
+    rows = list(csv.DictReader(printed("profile", awkward_object, "--csv").splitlines()))
+    assert {awkward_names[0], "'=1+1"} <= {row["layer"] for row in rows}
+
+
+def test_the_trace_covers_the_run(awkward_object):
+    report = json.loads(printed("profile", awkward_object, "--json", "--trace", "trace.json"))
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    core, dma = ([e for e in events if e["ph"] == "X" and e["tid"] == tid] for tid in (1, 2))
+    assert sum(event["dur"] for event in core) == report["cycles"]
+    assert sum(event["args"]["bytes"] for event in dma) == report["total"]["dma_bytes"]
+    assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in pairwise(dma))
+
+
+def test_the_sram_map_holds_every_transfer(awkward_object):
+    program = rowcast.load(awkward_object)
+    report = make_report(program.object, program.run({"x0": normal(4, 32)}).profile)
+    pieces = sram_map(report)
+    assert any(piece.layer is not None for piece in pieces)
+    for transfer in report.profile.transfers:
+        offset = min(transfer.source, transfer.destination) - 0x1000_0000
+        assert any(piece.offset <= offset < piece.offset + piece.size for piece in pieces)
+
+
+def test_compare_shows_the_cycles_of_both_builds(awkward_model):
+    comparison = json.loads(printed("compare", awkward_model, "--json"))
+    assert comparison["outputs_agree"]
+    for key, library in (("library_cycles", True), ("compiled_cycles", False)):
+        cycles = rowcast.compile(awkward_model, library=library).run({"x0": normal(4, 32)}).cycles
+        assert sum(row[key] for row in comparison["layers"]) == comparison["total"][key] == cycles
+
+
+def test_compare_fails_when_the_outputs_disagree(dense_model, monkeypatch):
+    monkeypatch.setattr("rowcast.commands.compare.differing_outputs", lambda *_: ["y"])
+    status, stdout, stderr = run_rowcast("compare", dense_model, "--csv")
+    assert status == 1
+    assert stdout.splitlines()[-1].startswith("total,")
+    assert "disagree on y" in stderr
+
+
+def test_what_counts_as_disagreement():
+    theirs = {"near": np.array([100.0, np.nan]), "far": np.array([1.0]), "label": np.array([7])}
+    ours = {"near": np.array([100.5, np.nan]), "far": np.array([1.02]), "label": np.array([8])}
+    assert differing_outputs(ours, theirs, 0.01) == ["far", "label"]
