@@ -8,13 +8,14 @@ from rowcast.dsp_sim.profile import SLOTS, STALLS, Counts, Profile
 from rowcast.intrinsics.machine import Machine
 from rowcast.intrinsics.objects import Object
 from rowcast.intrinsics.signature import Signature
+from rowcast.reports.extents import layer_extents
 from rowcast.reports.metadata import read_metadata
 from rowcast.reports.roofline import roofline_cycles
 
 STALL_GROUPS = {
     "DMA": ("dma_wait", "dma_queue"),
     "latency": ("operand", "load", "divider"),
-    "branches": ("branch",),
+    "branch": ("branch",),
     "DRAM": ("dram",),
 }
 SLOT_NAMES = {
@@ -104,7 +105,7 @@ class Report:
     program: Object
     profile: Profile
     layers: list[Layer]
-    """In the order in which they first ran. Their cycles sum to the total."""
+    """In the order in which they ran. Their cycles sum to the total."""
     total: Layer
     roofline: float
     """The fewest cycles in which the machine could run the model."""
@@ -133,7 +134,7 @@ def make_report(program: Object, profile: Profile) -> Report:
     machine, signature = program.machine, program.signature or Signature()
     metadata = read_metadata(signature)
     layers: dict[str, Layer] = {}
-    for number in dict.fromkeys([*(span.layer for span in profile.spans), *profile.layers]):
+    for number in dict.fromkeys([*layer_extents(profile.spans), *profile.layers]):
         counts = profile.layers[number]
         layers.setdefault(counts.name, Layer(counts.name, machine)).count(counts)
     total = Layer("total", machine)

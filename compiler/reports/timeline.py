@@ -1,10 +1,12 @@
 """A run over time: the core's layers, the transfers, and the buffers in SRAM."""
 
 import json
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 from rowcast.dsp_sim.profile import Span, Transfer
 from rowcast.intrinsics.machine import DRAM_BASE, SRAM_BASE
+from rowcast.reports.extents import layer_extents
 from rowcast.reports.layers import Report
 from rowcast.reports.metadata import ARENA, read_metadata
 
@@ -37,24 +39,23 @@ def sram_map(report: Report) -> list[Occupancy]:
         for name, symbol in program.symbols.items()
         if symbol.section.startswith(".sram") and not (name == ARENA and buffers)
     ]
-    extents = _extents(report.profile.spans)
+    extents, transfers = layer_extents(report.profile.spans), defaultdict(list)
+    for transfer in report.profile.transfers:
+        transfers[transfer.layer].append(transfer)
     for buffer in buffers:
         used = [extents[n] for n in (buffer.first_layer, buffer.last_layer) if n in extents]
-        if used:
-            layer = used[0].layer
-            name = report.signature.layer_name(layer) + (": tile" if buffer.is_tile else "")
-            offset = program.symbols[ARENA].value - SRAM_BASE + buffer.offset
-            start, end = min(span.start for span in used), max(span.end for span in used)
-            taken.append(Occupancy(name, offset, buffer.size, start, end, layer))
+        if not used:
+            continue
+        layer, address = used[0].layer, program.symbols[ARENA].value + buffer.offset
+        addresses = range(address, address + buffer.size)
+        stretches: list[Span | Transfer] = [
+            t for t in transfers[layer] if t.destination in addresses
+        ]
+        stretches += used
+        start, end = min(each.start for each in stretches), max(each.end for each in stretches)
+        name = report.signature.layer_name(layer) + (": tile" if buffer.is_tile else "")
+        taken.append(Occupancy(name, address - SRAM_BASE, buffer.size, start, end, layer))
     return taken
-
-
-def _extents(spans: list[Span]) -> dict[int, Span]:
-    """For each layer, from its first cycle to its last."""
-    extents: dict[int, Span] = {}
-    for span in spans:
-        extents[span.layer] = extents.get(span.layer, span)._replace(end=span.end)
-    return extents
 
 
 def chrome_trace(report: Report) -> str:

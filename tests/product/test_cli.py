@@ -142,3 +142,10 @@ def test_running_imports_no_compiler_and_is_quiet(dense_object):
     done = subprocess.run(command, capture_output=True, text=True, timeout=200)
     assert done.stdout.endswith(" cycles\nset()\n")
     assert done.stderr == ""
+
+
+def test_ops():
+    assert "LSTM" in succeed("ops", "onnx").split()
+    listed = json.loads(succeed("ops", "--json"))
+    assert "convolution" in listed["tensorflow"]
+    assert "CONV_2D" in listed["tflite"]

@@ -26,7 +26,7 @@ function drawRoofline() {
   );
   parts.push(
     svg("polyline", { class: "roof", points: roof.join(" ") }),
-    label(`peak: ${peak}`, x(peak / bandwidth), y(peak) - 6, "start"),
+    label(`peak: ${peak}`, x(peak / bandwidth) - 8, y(peak) - 2, "end"),
     label("MACs a byte of DMA", (left + right) / 2, bottom + 32, "middle"),
     label("MACs a cycle", -(top + bottom) / 2, 10, "middle", { transform: "rotate(-90)" }),
   );
