@@ -1,21 +1,22 @@
 """MLIR contexts that know rowcast's dialects."""
 
-import importlib
-import importlib.util
-
 from mlir import ir
+from mlir._mlir_libs import _mlir
 from mlir.dialects import irdl
 
-DIALECTS = ("dsp", "dspk", "dspv")
+from rowcast.dialects import dsp, dspk, dspv
+
+# The bindings look for a module named after an op's dialect each time they wrap an op, and
+# remember only a success. Without this, the failed imports take most of a pass's time.
+_mlir.globals.append_dialect_search_prefix("rowcast.dialects")
 
 
 def new_context() -> ir.Context:
     """A fresh context. It keeps every constant made in it, so each compilation takes its own."""
     context = ir.Context()
     context.enable_multithreading(False)
-    names = [f"rowcast.dialects.{name}" for name in DIALECTS]
-    texts = [importlib.import_module(n).irdl_text() for n in names if importlib.util.find_spec(n)]
-    irdl.load_dialects(ir.Module.parse("".join(texts), context))
+    text = "".join(dialect.irdl_text() for dialect in (dsp, dspk, dspv))
+    irdl.load_dialects(ir.Module.parse(text, context))
     for upstream in ("func", "scf", "arith", "memref"):
         context.dialects[upstream]
     return context
