@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
     from rowcast.frontends.tensorflow.source import Source
 
-__all__ = ["import_model", "reference_runner"]
+__all__ = ["import_model", "reference_runner", "supported_operators"]
 
 Tensors = Mapping[str, NDArray[Any]]
 
@@ -52,6 +52,13 @@ def reference_runner(path: Path, request: ImportRequest) -> Callable[[Tensors], 
         return outputs
 
     return run
+
+
+def supported_operators() -> list[str]:
+    """The HLO instructions that are translated. XLA lowers TensorFlow's operators to these."""
+    from rowcast.frontends.tensorflow.hlo.translator import COMPLEX_RULES, RULES
+
+    return sorted(RULES | COMPLEX_RULES)
 
 
 def _load(path: Path, request: ImportRequest) -> tuple["Source", list[Input]]:

@@ -90,7 +90,9 @@ def _tensor_names(outputs: Sequence[Any]) -> dict[int, tuple[Any, str]]:
     """Each tensor and its name, by identity: its layer's, then `layer:1` and so on for others."""
     names: dict[int, tuple[Any, str]] = {}
     counts: dict[str, int] = {}
-    for tensor in sorted(_upstream(outputs), key=lambda tensor: tuple(tensor._keras_history)[1:]):
+    tensors, given = _upstream(outputs), len({id(output) for output in outputs})
+    inner = sorted(tensors[given:], key=lambda tensor: tuple(tensor._keras_history)[1:])
+    for tensor in tensors[:given] + inner:
         layer = tensor._keras_history[0].name
         count = counts[layer] = counts.get(layer, -1) + 1
         names[id(tensor)] = tensor, f"{layer}:{count}" if count else layer

@@ -9,7 +9,8 @@ import tensorflow as tf
 from tensorflow.python.framework import kernels
 
 from rowcast.frontends.refusals import Refusals
-from rowcast.frontends.tensorflow.hlo.movement import DYNAMIC_SHAPE, RANDOM
+from rowcast.frontends.tensorflow.hlo.movement import DYNAMIC_SHAPE
+from rowcast.frontends.tensorflow.hlo.translator import RANDOM
 
 _REASONS = {
     r"(Eager)?PyFunc(Stateless)?": "it calls Python code, which never runs here",
@@ -37,7 +38,8 @@ def _has_xla_kernel(op: str) -> bool:
 def _register_xla_kernels() -> None:
     """TensorFlow does so at its first compilation."""
     with tf.init_scope():
-        tf.function(tf.negative, jit_compile=True).experimental_get_compiler_ir(tf.zeros(1))()
+        trivial = tf.function(lambda x: -x, jit_compile=True, autograph=False)
+        trivial.experimental_get_compiler_ir(tf.zeros(1))()
 
 
 def refusal_for(node: Any) -> str | None:

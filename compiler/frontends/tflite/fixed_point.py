@@ -1,4 +1,4 @@
-"""LiteRT's integer arithmetic: real factors as a 31-bit multiplier and a shift, and its rounding."""
+"""LiteRT's integer arithmetic: real factors as a multiplier and a shift, and their rounding."""
 
 from dataclasses import dataclass
 
@@ -101,6 +101,21 @@ def requantise(node: Node, total: Tensor, factor: Factor) -> Tensor:
     keeps_negatives = activation_range(node, node.clamp)[0] < zero_point
     scaled = rounding_shift(factor.high_half(total), factor.right, zero_point, keeps_negatives)
     return store(node, scaled)
+
+
+def requantise_exactly(node: Node, total: Tensor, factor: Factor) -> Tensor:
+    """`requantise` with one rounding, ties away from zero, as LiteRT's dense layer has it."""
+    zero_point = node.result.zero_point
+    keeps_negatives = activation_range(node, node.clamp)[0] < zero_point
+    size = abs(total) if keeps_negatives else total
+    size = size << factor.left if factor.left.any() else size
+    # Bit 30 of the product is what the high half was rounded up by.
+    rounding = ((size * factor.multiplier) >> 30) & np.sign(factor.right)
+    truncated = b.multiply_high(size, factor.multiplier) - rounding
+    if not keeps_negatives:
+        return store(node, rounding_shift(truncated, factor.right, zero_point, signed=False))
+    scaled = rounding_shift(truncated, factor.right, signed=False)
+    return store(node, b.where(total < 0, zero_point - scaled, scaled + zero_point))
 
 
 def _along(values: Array, axis: int, rank: int) -> Array:

@@ -22,7 +22,7 @@ _MOST_OPERANDS = 1 << 16
 
 @dataclass(frozen=True)
 class Quantisation:
-    """real = scale·(stored - zero_point). With several scales, there is one for each `axis` index."""
+    """real = scale·(stored - zero_point). Several scales run along `axis`."""
 
     scales: Array
     zero_points: Array

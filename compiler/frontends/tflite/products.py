@@ -9,7 +9,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I8, I32, U8, DType
 from rowcast.frontends.composites.padding import same_padding
 from rowcast.frontends.composites.windows import Window, transposed_convolution
-from rowcast.frontends.tflite.fixed_point import Factor, centred, requantise
+from rowcast.frontends.tflite.fixed_point import Factor, centred, requantise, requantise_exactly
 from rowcast.frontends.tflite.node import Node, exact, real
 from rowcast.intrinsics.errors import UnsupportedError
 
@@ -71,7 +71,7 @@ def _dense(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tens
 
 def _factor(node: Node, data: int = 0) -> Factor:
     scales = node.quantisation(1).scales
-    if scales.size == 1 and (node.name in ("FULLY_CONNECTED", "BATCH_MATMUL") or node.dtype == U8):
+    if scales.size == 1 and (node.name == "BATCH_MATMUL" or node.dtype == U8):
         # These kernels of LiteRT round the product of the scales to fp32.
         product = (scales * np.float32(node.quantisation(data).scale)).astype(np.float64)
     else:
@@ -121,7 +121,8 @@ def _integer_convolution(node: Node, x: Tensor, w: Tensor, bias: Tensor | None =
 @exact("FULLY_CONNECTED")
 def _integer_dense(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     total = _accumulate(node, lambda x, w: b.matmul(x, w, I32), _rows(node, x, w), w.T)
-    return requantise(node, total + _folded_bias(node, w.T, bias), _factor(node))
+    finish = requantise_exactly if node.dtype == I8 else requantise
+    return finish(node, total + _folded_bias(node, w.T, bias), _factor(node))
 
 
 def _transposed(node: Node, shape: Tensor, w: Tensor, dtype: DType | None = None) -> Product:

@@ -1,6 +1,5 @@
 """HLO's elementwise instructions, on real numbers."""
 
-
 import numpy as np
 
 from rowcast.dialects import build as b

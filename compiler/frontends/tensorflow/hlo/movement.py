@@ -6,7 +6,6 @@ from rowcast.frontends.tensorflow.hlo.translator import Instruction, complex_rul
 from rowcast.frontends.tensorflow.hlo.values import Value, from_literal
 from rowcast.intrinsics.errors import UnsupportedError
 
-RANDOM = "random numbers are not supported; export the model for inference (training=False)"
 DYNAMIC_SHAPE = "the shape of the result depends on the data; cut the graph before this layer"
 
 

@@ -14,6 +14,8 @@ Rule = Callable[..., Any]
 """Takes the `Instruction` and then its operands, and gives its `Value`."""
 _Rule = TypeVar("_Rule", bound=Rule)
 
+RANDOM = "random numbers are not supported; export the model for inference (training=False)"
+
 RULES: dict[str, Rule] = {}
 COMPLEX_RULES: dict[str, Rule] = {}
 """Used where an operand or the result is complex."""
@@ -67,11 +69,13 @@ class Translator:
     def _apply(self, proto: Any, operands: list[Value]) -> Value:
         own_name = proto.metadata.op_name.split(";")[-1]
         path = self.scope if self.is_mapped else f"{self.scope}/{own_name}"
-        name = self.layer_name(path) or proto.name
+        name = self.layer_name(path) or proto.opcode
         op = Instruction(proto, replace(self, scope=path))
         is_complex = proto.shape.element_type in COMPLEX or Complex in map(type, operands)
         found = (COMPLEX_RULES if is_complex else RULES).get(proto.opcode)
         try:
+            if proto.opcode.startswith("rng"):
+                raise UnsupportedError(RANDOM)
             if found is None:
                 raise op.unsupported(" on complex numbers" if proto.opcode in RULES else "")
             with b.layer(name):

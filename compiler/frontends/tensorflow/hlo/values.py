@@ -1,6 +1,6 @@
 """HLO's values: tensors, complex tensors as pairs of real ones, and tuples of any of these."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -92,8 +92,8 @@ def leaves(value: Value) -> list[b.Tensor]:
     return [leaf for part in value for leaf in leaves(part)]
 
 
-def assemble(shape: Any, parts: Iterator[Any], pair: Callable[[Any, Any], Any] = Complex) -> Any:
+def assemble(shape: Any, parts: Iterator[b.Tensor]) -> Value:
     """The inverse of `leaves`, for a value of the given HLO shape."""
     if shape.element_type == TUPLE:
-        return tuple(assemble(element, parts, pair) for element in shape.tuple_shapes)
-    return pair(next(parts), next(parts)) if shape.element_type in COMPLEX else next(parts)
+        return tuple(assemble(element, parts) for element in shape.tuple_shapes)
+    return Complex(next(parts), next(parts)) if shape.element_type in COMPLEX else next(parts)
