@@ -30,7 +30,8 @@ def lower_main(module: ir.Module, settings: Settings) -> None:
         raise FormatError("lower-main needs vector code and addresses; run the passes before it")
     clear(module, plan)
     top = Cursor.at_end_of(module)
-    writer = _Writer(settings.machine, _define_symbols(top, plan, settings.machine))
+    places = _define_symbols(top, plan, settings.machine)
+    writer = _Writer(settings.machine, places)
     body, _ = top.enter(top.function("main", 0))
     writer.block(body, plan.steps, "func.return")
 
@@ -39,7 +40,7 @@ def lower_main(module: ir.Module, settings: Settings) -> None:
     for key, texts in ((LAYERS, layers), (TRAPS, writer.traps)):
         strings = [ir.StringAttr.get(text, context) for text in texts]
         module.operation.attributes[key] = ir.ArrayAttr.get(strings, context)
-    module.operation.attributes[ARENA_MAP] = top.attribute(_arena_map(plan, layers))
+    module.operation.attributes[ARENA_MAP] = top.attribute(_arena_map(plan, places, layers))
 
 
 LOWER_MAIN = Pass(
@@ -94,13 +95,13 @@ def _define(
     top.op("llvm.mlir.global", attributes=attributes | content, regions=1)
 
 
-def _arena_map(plan: Plan, layers: list[str]) -> np.ndarray:
+def _arena_map(plan: Plan, places: dict[Buffer, _Place], layers: list[str]) -> np.ndarray:
     """For each buffer of the SRAM arena: address, bytes, first and last layer, and 1 if a tile."""
     timeline = Timeline(plan)
     numbers = {layer: number for number, layer in enumerate(layers)}
     rows = {
         (
-            buffer.address,
+            places[buffer].offset,
             buffer.nbytes,
             *(numbers[timeline.steps[moment].layer] for moment in (life.first, life.last)),
             buffer.role is Role.STAGING,

@@ -1,4 +1,4 @@
-"""`plan-dma`: gives staging buffers their addresses, keeps what constants it can, and prefetches."""
+"""`plan-dma`: gives staging buffers addresses, keeps what constants it can, and prefetches."""
 
 from dataclasses import replace
 
@@ -15,55 +15,23 @@ from rowcast.passes.settings import Settings
 
 
 def plan_dma(module: ir.Module, settings: Settings) -> None:
-    machine = settings.machine
+    overlapped = settings.opt_level == 2
     with editing(module) as plan:
-        if machine.flat_memory:
+        if settings.machine.flat_memory:
             for buffer in plan.buffers():
                 buffer.space = buffer.space or Space.DRAM
             return
         tables = _stage_tables(plan)
-        timeline, limit = Timeline(plan), shared_sram(plan, settings)
-        arena = Arena(timeline, machine, Space.SRAM)
-        overlaps = [Overlap(block, timeline, arena, settings.prefetch) for block in plan.blocks()]
-        owner = {load: overlap for overlap in overlaps for load in overlap.loads}
-        settled: dict[Buffer, Buffer] = {}
-
-        def settle(load: Transfer, constant: Buffer) -> None:
-            settled[load.target.buffer] = constant
-            owner[load].dropped.add(load)
-            arena.remove(load.target.buffer)
-
-        _place_staging(arena, [each for each in arena.lives if each not in tables], limit)
-        for staged, load in tables.items():
-            # With no room even for this, the kernel reads its table from DRAM: slow, but right.
-            if not arena.place(staged, limit):
-                settle(load, load.source.buffer)
-        if settings.opt_level == 2:
-            for overlap in overlaps:
-                overlap.double_buffer(limit)
-
-        clocks = {overlap: overlap.clock() for overlap in overlaps}
-        candidates = residency.candidates_of(
-            [
-                load
-                for load in owner
-                if load.target.buffer.role is Role.STAGING and load.target.buffer not in settled
-            ],
-            timeline.repeats.__getitem__,
-            lambda load: clocks[owner[load]][owner[load].loads[load]],
-            machine,
-        )
-        for candidate in residency.choose_resident(candidates, limit - arena.high_water, machine):
-            constant = residency.loaded_constant(candidate.loads[0], Space.SRAM)
-            limit -= occupied_bytes(constant, machine)
-            for load in candidate.loads:
-                settle(load, constant)
-
-        for overlap in overlaps:
-            if settings.opt_level == 2:
-                overlap.look_ahead(limit)
-            overlap.finish()
-        residency.redirect(timeline.steps, settled)
+        planner = _Planner(plan, settings, tables)
+        if not planner.place_tiles(overlapped):
+            planner = _Planner(plan, settings, tables)
+            if not planner.place_tiles(double_buffered=False):
+                raise LimitError("the tiles of a layer do not fit in SRAM; use a machine with more")
+        planner.place_tables()
+        if overlapped:
+            planner.overlap_neighbours()
+        planner.keep_constants()
+        planner.finish(look_ahead=overlapped)
 
 
 PLAN_DMA = Pass(
@@ -91,7 +59,67 @@ def _stage_tables(plan: Plan) -> dict[Buffer, Transfer]:
     return loads
 
 
-def _place_staging(arena: Arena, buffers: list[Buffer], limit: int) -> None:
-    for buffer in buffers:
-        if buffer.in_arena and buffer.address is None and not arena.place(buffer, limit):
-            raise LimitError(f"a tile of {buffer.nbytes:,} bytes does not fit in SRAM")
+class _Planner:
+    def __init__(self, plan: Plan, settings: Settings, tables: dict[Buffer, Transfer]) -> None:
+        self.settings, self.tables = settings, tables
+        self.timeline, self.limit = Timeline(plan), shared_sram(plan, settings)
+        self.arena = Arena(self.timeline, settings.machine, Space.SRAM)
+        self.overlaps = [Overlap(block, self.timeline, self.arena) for block in plan.blocks()]
+        self.owners = {load: overlap for overlap in self.overlaps for load in overlap.loads}
+        self.settled: dict[Buffer, Buffer] = {}
+        """The constants that stand in for staging buffers."""
+
+    def place_tiles(self, double_buffered: bool) -> bool:
+        """Largest first, so that the tiles of each operand take turns in the same two places."""
+        if double_buffered:
+            for overlap in self.overlaps:
+                overlap.double_buffer(self.limit, across_layers=False)
+        tiles = [
+            buffer
+            for buffer in self.arena.lives
+            if buffer.in_arena and buffer.address is None and buffer not in self.tables
+        ]
+        for buffer in sorted(tiles, key=lambda buffer: -buffer.nbytes):
+            if not self.arena.place(buffer, self.limit):
+                for placed in tiles:
+                    placed.address = None
+                return False
+        return True
+
+    def place_tables(self) -> None:
+        for staged, load in self.tables.items():
+            # With no room even for this, the kernel reads its table from DRAM: slow, but right.
+            if not self.arena.place(staged, self.limit):
+                self._settle(load, load.source.buffer)
+
+    def overlap_neighbours(self) -> None:
+        for overlap in self.overlaps:
+            overlap.double_buffer(self.limit, self.settings.prefetch)
+
+    def keep_constants(self) -> None:
+        machine = self.settings.machine
+        clocks = {overlap: overlap.clock() for overlap in self.overlaps}
+        needed_at = {
+            load: clocks[overlap][overlap.loads[load]]
+            for load, overlap in self.owners.items()
+            if load.target.buffer.role is Role.STAGING and load not in overlap.dropped
+        }
+        candidates = residency.candidates_of(needed_at, self.timeline, machine)
+        room = self.limit - self.arena.high_water
+        for candidate in residency.choose_resident(candidates, room, machine):
+            constant = residency.loaded_constant(candidate.loads[0])
+            self.limit -= occupied_bytes(constant, machine)
+            for load in candidate.loads:
+                self._settle(load, constant)
+
+    def finish(self, look_ahead: bool) -> None:
+        for overlap in self.overlaps:
+            if look_ahead:
+                overlap.look_ahead(self.limit, self.settings.prefetch)
+            overlap.finish()
+        residency.redirect(self.timeline.steps, self.settled)
+
+    def _settle(self, load: Transfer, constant: Buffer) -> None:
+        self.settled[load.target.buffer] = constant
+        self.owners[load].dropped.add(load)
+        self.arena.remove(load.target.buffer)

@@ -9,6 +9,7 @@ from bisect import bisect_right
 from itertools import accumulate
 
 from rowcast.passes.kernels.plan import (
+    Buffer,
     Fetch,
     Role,
     Run,
@@ -35,11 +36,8 @@ def is_load(step: Step) -> bool:
 class Overlap:
     """Moves the loads of one block. Positions count the block's steps in their first order."""
 
-    def __init__(
-        self, block: list[Step], timeline: Timeline, arena: Arena, across_layers: bool
-    ) -> None:
+    def __init__(self, block: list[Step], timeline: Timeline, arena: Arena) -> None:
         self.block, self.timeline, self.arena = block, timeline, arena
-        self.across_layers = across_layers
         self.loads = {
             step: at
             for at, step in enumerate(block)
@@ -50,20 +48,23 @@ class Overlap:
         self.dropped: set[Transfer] = set()
         self._kernels = [at for at, step in enumerate(block) if not isinstance(step, Transfer)]
 
-    def double_buffer(self, limit: int) -> None:
+    def double_buffer(self, limit: int, across_layers: bool) -> None:
         """Let each transfer run beside one kernel."""
         for at, step in enumerate(self.block):
-            following = bisect_right(self._kernels, at)
-            if isinstance(step, Transfer) and step in self.loads:
-                self._hoist(step, self._kernels[following - 1] if following else at, limit)
-            elif isinstance(step, Transfer) and following < len(self._kernels):
-                buffer, beside = step.source.buffer, self.block[self._kernels[following]]
-                if buffer.in_arena:
-                    life = self.arena.lives[buffer]
-                    longer = Life(life.first, max(life.last, self.timeline.moment[beside]))
-                    self.arena.extend(buffer, longer, limit, buffer.role is Role.STAGING)
+            if not isinstance(step, Transfer) or step in self.dropped:
+                continue
+            neighbour = bisect_right(self._kernels, at) - (step in self.loads)
+            if not 0 <= neighbour < len(self._kernels):
+                continue
+            beside = self.block[self._kernels[neighbour]]
+            if not isinstance(beside, Run) or not (across_layers or beside.layer == step.layer):
+                continue
+            if step in self.loads:
+                self._hoist(step, self._kernels[neighbour], limit, across_layers)
+            else:
+                self._lengthen(step.source.buffer, beside, limit)
 
-    def look_ahead(self, limit: int) -> None:
+    def look_ahead(self, limit: int, across_layers: bool) -> None:
         """Queue each load early enough to be done in time, with all that is queued before it."""
         machine = self.arena.machine
         clock = self.clock()
@@ -81,7 +82,7 @@ class Overlap:
             if (next_kernel := bisect_right(self._kernels, self.loads[load])) != kernel:
                 earliest, kernel = sooner, next_kernel
             backlog = self.loads[loads[number - ahead]] if number >= ahead else 0
-            self._hoist(load, max(wanted[load], earliest, backlog), limit)
+            self._hoist(load, max(wanted[load], earliest, backlog), limit, across_layers)
             if load.target.buffer.role is Role.STAGING:
                 sooner = max(sooner, self.queued[load])
 
@@ -102,31 +103,35 @@ class Overlap:
         kept = (step for step in self.block if step not in self.dropped)
         self.block[:] = sorted(kept, key=places.__getitem__)
 
-    def _hoist(self, load: Transfer, goal: int, limit: int) -> None:
-        buffer = load.target.buffer
+    def _hoist(self, load: Transfer, goal: int, limit: int, across_layers: bool) -> None:
         for at in range(self.queued[load] - 1, goal - 1, -1):
             step = self.block[at]
-            if self._depends(load, step):
+            if _depends(load, step) or not (across_layers or step.layer == load.layer):
                 return
             if isinstance(step, Transfer) and at > goal:
                 continue
-            if buffer.in_arena:
-                life = self.arena.lives[buffer]
-                longer = Life(min(life.first, self.timeline.moment[step]), life.last)
-                if not self.arena.extend(buffer, longer, limit, buffer.role is Role.STAGING):
-                    return
+            if not self._lengthen(load.target.buffer, step, limit):
+                return
             self.queued[load] = at
 
-    def _depends(self, load: Transfer, step: Step) -> bool:
-        if not self.across_layers and step.layer != load.layer:
+    def _lengthen(self, buffer: Buffer, through: Step, limit: int) -> bool:
+        """Only a staging buffer may move, as the tiler has counted on where the others lie."""
+        life, moment = self.arena.lives[buffer], self.timeline.moment[through]
+        longer = Life(min(life.first, moment), max(life.last, moment))
+        if buffer.address is None:
+            self.arena.lives[buffer] = longer
             return True
-        scalars = [scalar for view in views_of(load) for scalar, _ in view.terms]
-        for each in walk([step]):
-            if isinstance(each, Fetch) and each.scalar in scalars:
-                return True
-            if written_by(each) is load.source.buffer:
-                return True
-            beside = is_load(each) and load.target.buffer.role is Role.STAGING
-            if not beside and any(view.buffer is load.target.buffer for view in views_of(each)):
-                return True
-        return False
+        return self.arena.extend(buffer, longer, limit, may_move=buffer.role is Role.STAGING)
+
+
+def _depends(load: Transfer, step: Step) -> bool:
+    scalars = [scalar for view in views_of(load) for scalar, _ in view.terms]
+    for each in walk([step]):
+        if isinstance(each, Fetch) and each.scalar in scalars:
+            return True
+        if written_by(each) is load.source.buffer:
+            return True
+        beside = is_load(each) and load.target.buffer.role is Role.STAGING
+        if not beside and any(view.buffer is load.target.buffer for view in views_of(each)):
+            return True
+    return False

@@ -4,7 +4,7 @@ The tiles that are left must be spread evenly over the computing, or the DMA wou
 some kernels and hold up others.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,6 +21,7 @@ from rowcast.passes.kernels.plan import (
     set_views,
     views_of,
 )
+from rowcast.passes.memory.arena import Timeline
 from rowcast.passes.memory.footprint import dma_cycles
 
 # Up to this many vectors, a constant costs more to queue than to keep.
@@ -40,12 +41,12 @@ class Candidate:
 
 
 def candidates_of(
-    loads: Sequence[Transfer],
-    repeats: Callable[[Transfer], int],
-    needed_at: Callable[[Transfer], int],
-    machine: Machine,
+    loads: dict[Transfer, int], timeline: Timeline, machine: Machine
 ) -> list[Candidate]:
-    """The loads that fill a whole staging buffer from a constant, grouped by what they bring."""
+    """The loads that fill a whole staging buffer from a constant, grouped by what they bring.
+
+    `loads` holds the estimated cycles of computing before each is needed.
+    """
     fillers: dict[Buffer, list[Transfer]] = {}
     for load in loads:
         fillers.setdefault(load.target.buffer, []).append(load)
@@ -55,9 +56,9 @@ def candidates_of(
             continue
         size = round_up(buffer.nbytes, machine.vector_bytes)
         key = load.source, load.target.offset, load.run, load.strides, buffer.count
-        candidate = found.setdefault(key, Candidate([], 0, needed_at(load), size))
+        candidate = found.setdefault(key, Candidate([], 0, loads[load], size))
         candidate.loads.append(load)
-        candidate.repeats += repeats(load)
+        candidate.repeats += timeline.repeats[load]
     return list(found.values())
 
 
@@ -110,7 +111,7 @@ def _too_late(
     return late
 
 
-def loaded_constant(load: Transfer, space: Space) -> Buffer:
+def loaded_constant(load: Transfer) -> Buffer:
     """What a load leaves in its staging buffer, as a constant."""
     source, staged = load.source.buffer, load.target.buffer
     assert source.data is not None
@@ -122,7 +123,7 @@ def loaded_constant(load: Transfer, space: Space) -> Buffer:
 
     written = run_through(data, load.target, [each.target for each in load.strides])
     written[...] = run_through(source.data, load.source, [each.source for each in load.strides])
-    return replace(constant_buffer(data), space=space)
+    return replace(constant_buffer(data), space=Space.SRAM)
 
 
 def redirect(steps: Sequence[Step], buffers: dict[Buffer, Buffer]) -> None:

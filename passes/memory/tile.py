@@ -21,9 +21,6 @@ from rowcast.passes.memory.tile_sizes import Staging, Tiling, choose_tiling, dep
 from rowcast.passes.settings import Settings
 from rowcast.passes.vector.region import bytes_along
 
-# How many tiles stand in a row without a loop. Nothing overlaps across the trips of a loop, which
-# matters most where the DMA is the bound.
-_UNROLLED, _UNROLLED_IF_DMA_BOUND = 24, 64
 # The share of the free SRAM that tiles may take; the rest is for index tables and loose ends.
 _FILL = 0.92
 
@@ -151,10 +148,10 @@ class _Tiler:
         inner = 1
         for each in self.tiling.order[depth + 1 :]:
             inner *= ceil_div(self.nest.extents[each], self.tiling.extents[each])
-        in_a_row = _UNROLLED_IF_DMA_BOUND if self.tiling.dma_bound else _UNROLLED
+        in_a_row = self.tiling.in_a_row
         # The pieces that are all alike: not a short last one, nor the two ends of a reduction.
         first, stop = (1, count - 1) if reduced else (0, extent // size)
-        group = max(1, in_a_row // 2 // inner)
+        group = max(1, in_a_row // inner)
         trips = (stop - first) // group if count * inner > in_a_row else 0
         if trips < 2:
             return [step for number in range(count) for step in piece(number)]

@@ -10,6 +10,8 @@ from rowcast.passes.memory.footprint import footprint
 from rowcast.passes.settings import Settings
 from rowcast.passes.vector.cost import CostModel
 
+# The most tiles that stand one after another with no loop around them.
+_IN_A_ROW, _IN_A_ROW_IF_DMA_BOUND = 32, 64
 _BEAM = 3
 # What a tile costs beyond its kernel: the call and its transfers, and the code that they take.
 _TILE_CYCLES = 70
@@ -26,7 +28,7 @@ class Tiling:
     """The loops that are cut into several tiles, outermost first. Reduced loops come last."""
     nbytes: int
     cycles: float
-    dma_bound: bool
+    in_a_row: int
 
 
 @dataclass(frozen=True)
@@ -125,14 +127,17 @@ class _Search:
         compute = kernel * prod(shares) + _TILE_CYCLES * prod(counts)
         if not self.overlaps:
             cycles = compute + dma + machine.dma.latency * len(prints) * prod(counts)
-            return Tiling(extents, order, nbytes, cycles, dma > compute)
+            return Tiling(extents, order, nbytes, cycles, _IN_A_ROW)
 
         exposed = sum(
             each.cycles(machine) * (_EXPOSED_CONSTANT if at in self.staging.constants else 1)
             for at, each in prints.items()
         )
+        # Nothing overlaps across the trips of a tile loop that stays rolled.
+        in_a_row = _IN_A_ROW_IF_DMA_BOUND if dma > compute / 2 else _IN_A_ROW
+        exposed *= max(1.0, prod(counts) / in_a_row)
         # With two buffers, a tile's transfer is queued only when the tile before last is done.
         ping_pong = (dma + compute + machine.dma.latency * prod(counts)) / 2
         cycles = max(compute + exposed, dma + kernel, ping_pong) + _TILE_CYCLES * prod(counts) / 2
         cycles += nbytes / machine.dma.bytes_per_cycle * _DISPLACEMENT
-        return Tiling(extents, order, nbytes, cycles, dma > compute / 2)
+        return Tiling(extents, order, nbytes, cycles, in_a_row)

@@ -3,8 +3,6 @@
 The engine works in order, so transfers never wait for one another, and one wait covers all before it.
 """
 
-from collections import deque
-
 from mlir import ir
 
 from rowcast.intrinsics.machine import Machine
@@ -26,20 +24,30 @@ INSERT_WAITS = Pass("insert-waits", "Wait for each transfer as late as is safe."
 
 def _with_waits(block: list[Step], settings: Settings) -> list[Step]:
     steps: list[Step] = []
-    # A transfer with a full queue behind it is over.
-    pending: deque[Transfer] = deque(maxlen=settings.machine.dma.queue + 1)
+    pending: list[Transfer] = []
+    queue = settings.machine.dma.queue
+
+    def wait_for(count: int, layer: str) -> None:
+        if count:
+            steps.append(Wait(pending[count - 1], layer))
+            del pending[:count]
+
     for step in block:
         if isinstance(step, Transfer):
+            # A transfer with a full queue behind it is over, so this wait is free.
+            wait_for(queue if len(pending) > 2 * queue else 0, step.layer)
             pending.append(step)
+        elif settings.opt_level < 2:
+            wait_for(len(pending), step.layer)
         else:
-            blocking = settings.opt_level < 2
-            needed = [each for each in pending if blocking or _clash(each, step, settings.machine)]
-            if needed:
-                steps.append(Wait(needed[-1], step.layer))
-                while pending.popleft() is not needed[-1]:
-                    pass
+            clashes = (
+                at for at, each in enumerate(pending, 1) if _clash(each, step, settings.machine)
+            )
+            wait_for(max(clashes, default=0), step.layer)
         steps.append(step)
-    return [*steps, Wait(pending[-1], pending[-1].layer)] if pending else steps
+    if pending:
+        wait_for(len(pending), pending[-1].layer)
+    return steps
 
 
 def _clash(transfer: Transfer, step: Step, machine: Machine) -> bool:
