@@ -2,6 +2,8 @@
 
 import errno
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -126,3 +128,13 @@ def test_a_write_that_is_cut_short_loses_nothing(monkeypatch, trouble, status, m
     assert outcome.status == status
     assert message in outcome.stderr
     assert (Path("out").read_bytes(), set(Path().iterdir())) == (KEPT, before)
+
+
+def test_a_terabyte_tensor_is_refused_within_two_gigabytes():
+    fill = node("ConstantOfShape", "shape", "huge")
+    nodes, weights = [fill, node("Add", "huge x", "y")], {"shape": [1 << 19, 1 << 19]}
+    onnx.save(make_model(nodes, {"x": normal(1)}, weights), "huge.onnx")
+    script = f"ulimit -d {2 << 20}; exec {shlex.quote(sys.executable)} -m rowcast compile huge.onnx"
+    done = subprocess.run(["bash", "-c", script], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2
+    assert "limit" in done.stderr

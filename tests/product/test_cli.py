@@ -1,8 +1,10 @@
 """The commands on ordinary input."""
 
 import json
+import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -149,3 +151,17 @@ def test_ops():
     listed = json.loads(succeed("ops", "--json"))
     assert "convolution" in listed["tensorflow"]
     assert "CONV_2D" in listed["tflite"]
+
+
+def test_an_object_does_not_depend_on_the_hash_seed(tmp_path):
+    model = save_example("denoiser", tmp_path)
+    for seed in ("1", "2"):
+        command = [sys.executable, "-m", "rowcast", "compile", model, "-o", seed]
+        subprocess.run(command, env=os.environ | {"PYTHONHASHSEED": seed}, check=True, timeout=200)
+    assert Path("1").read_bytes() == Path("2").read_bytes()
+
+
+def test_threads_compile_at_once(dense_model, dense_object):
+    with ThreadPoolExecutor(3) as pool:
+        programs = list(pool.map(rowcast.compile, [dense_model] * 3))
+    assert {program.to_bytes() for program in programs} == {dense_object.read_bytes()}

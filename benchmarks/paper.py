@@ -1,0 +1,97 @@
+"""The paper's results: the large product, the recommenders with an ablation, and the ladder."""
+
+import re
+from typing import Any
+
+from benchmarks.chart import bar_chart
+from benchmarks.record import ROOT, record
+from benchmarks.workloads import Workload, generated
+from rowcast.intrinsics.machine import load_machine
+from rowcast.models import dense, recommenders, speech
+from rowcast.options import Options
+from rowcast.pipeline import emit
+from rowcast.reports.table import markdown_table
+
+PAGE = "docs/paper.md"
+SIDE = 1024
+
+ABLATION: dict[str, dict[str, Any]] = {
+    "everything": {},
+    "`--no-fusion`": {"fusion": False},
+    "`--no-cross-scheduling`": {"cross_scheduling": False},
+    "`--no-prefetch`": {"prefetch": False},
+    "none of the three": {"fusion": False, "cross_scheduling": False, "prefetch": False},
+}
+
+LADDER: dict[tuple[str, str], dict[str, Any]] = {
+    ("scalar loops", "-O0"): {"opt_level": 0},
+    ("the paper's algorithm", "-O1 --no-fusion"): {"opt_level": 1, "fusion": False},
+    ("fused bias", "-O1"): {"opt_level": 1},
+    ("tiling and register blocks", "--no-prefetch --no-cross-scheduling"): {
+        "prefetch": False,
+        "cross_scheduling": False,
+    },
+    ("everything", "-O2"): {},
+    ("fp16", "--precision fp16"): {"precision": "fp16"},
+}
+
+
+def against_library(workloads: list[Workload]) -> None:
+    cycles = {w.name: (w.cycles(library=True), w.cycles()) for w in workloads}
+    rows = [(name, hand, ours, f"{1 - ours / hand:.1%}") for name, (hand, ours) in cycles.items()]
+    table = markdown_table(("model", "library cycles", "compiled cycles", "saving"), rows)
+    least = SIDE**3 / load_machine("dsp2048").peak_macs()
+    hand, ours = cycles[workloads[0].name]
+    peaks = f"On the product the library reaches {least / hand:.1%} of the peak"
+    record(PAGE, "library", f"{table}\n\n{peaks}, and the compiler {least / ours:.1%}.")
+    (ROOT / "docs/paper.svg").write_text(bar_chart(cycles, ("handwritten library", "compiler")))
+
+
+def ablation(workloads: list[Workload]) -> None:
+    cycles = [[w.cycles(**options) for w in workloads] for options in ABLATION.values()]
+    rows = [
+        (name, *(f"{n:,} ({n / best - 1:+.1%})" for n, best in zip(row, cycles[0], strict=True)))
+        for name, row in zip(ABLATION, cycles, strict=True)
+    ]
+    record(PAGE, "ablation", markdown_table(("cycles with", *(w.name for w in workloads)), rows))
+
+
+def overlaps(line: str) -> bool:
+    """Whether a bundle of a listing stores for one layer and multiplies for a later one."""
+    mixed = re.search(r"\{ (.*) \}  # layers ([\d, ]+)", line)
+    if not mixed:
+        return False
+    parts = list(zip(mixed[1].split("; "), map(int, mixed[2].split(",")), strict=False))
+    stores = [layer for text, layer in parts if text.startswith("vstore")]
+    products = [layer for text, layer in parts if text.startswith("vfmac")]
+    return bool(stores and products) and stores[0] < products[0]
+
+
+def overlap_listing(workloads: list[Workload]) -> None:
+    for workload in workloads:
+        lines = emit(workload.path, Options(), ".s").splitlines()
+        if found := [number for number, line in enumerate(lines) if overlaps(line)]:
+            listing = "\n".join(line.strip() for line in lines[found[0] - 2 : found[0] + 4])
+            intro = f"`{workload.name}` has {len(found)} such bundles. This is the first:"
+            record(PAGE, "overlap", f"{intro}\n\n```\n{listing}\n```")
+            return
+    record(PAGE, "overlap", "In the recommenders, no bundle does that.")
+
+
+def ladder(workloads: list[Workload]) -> None:
+    rows = [
+        (step, f"`{flags}`", *(workload.cycles(**options) for workload in workloads))
+        for (step, flags), options in LADDER.items()
+    ]
+    record(PAGE, "ladder", markdown_table(("step", "flags", *(w.name for w in workloads)), rows))
+
+
+def main() -> None:
+    product = generated(f"product-{SIDE}", dense.product(SIDE, SIDE, SIDE))
+    ncf = generated("recommender-ncf", recommenders.ncf())
+    dlrm = generated("recommender-dlrm", recommenders.dlrm())
+    spotter = generated("speech", speech.keyword_spotter())
+    ladder([generated("product-256", dense.product(256, 256, 256)), ncf, spotter])
+    ablation([ncf, dlrm])
+    overlap_listing([ncf, dlrm])
+    against_library([product, ncf, dlrm, spotter])

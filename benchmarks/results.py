@@ -1,0 +1,38 @@
+"""The table of results: third-party models against the roofline and the handwritten library."""
+
+from statistics import geometric_mean
+
+from benchmarks.record import SHARED, record
+from benchmarks.workloads import Case, read_case
+from rowcast.intrinsics.machine import load_machine
+from rowcast.reports.roofline import roofline_cycles
+from rowcast.reports.table import markdown_table
+
+HEADER = ("model", "MACs", "cycles", "of the roofline", "library cycles", "saving", "fp16 cycles")
+
+
+def roofline(case: Case) -> float:
+    tensors = [*case.workload.inputs.values(), *case.workload.expected.values()]
+    port_bytes = sum(tensor.nbytes for tensor in tensors)
+    machine = load_machine("dsp2048")
+    return roofline_cycles(machine, case.macs / machine.peak_macs(), port_bytes, case.weight_bytes)
+
+
+def main() -> None:
+    files = [*SHARED.glob("models/first/*/case.json"), *SHARED.glob("models/more/*/case.json")]
+    if not files:
+        print("skipped: the third-party models in ../shared are absent")
+        return
+    rows, shares, ratios = [], [], []
+    for case in (read_case(file.parent) for file in sorted(files)):
+        workload = case.workload
+        cycles, library = workload.cycles(), workload.cycles(library=True)
+        shares.append(roofline(case) / cycles)
+        ratios.append(cycles / library)
+        share, saving = f"{shares[-1]:.1%}", f"{1 - ratios[-1]:.1%}"
+        half = workload.cycles(precision="fp16")
+        rows.append((workload.name, case.macs, cycles, share, library, saving, half))
+        print(*rows[-1], flush=True)
+    means = f"{geometric_mean(shares):.1%}", None, f"{1 - geometric_mean(ratios):.1%}"
+    table = markdown_table(HEADER, [*rows, ("geometric mean", None, None, *means, None)])
+    record("docs/results.md", "models", table)

@@ -1,0 +1,67 @@
+"""Releases install cleanly, and keep opening the files of earlier ones."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rowcast
+from tests.support.onnx_models import assert_close, oracle
+
+RELEASES = sorted(Path(__file__).with_name("release").glob("[0-9]*"))
+PYTHONS = ("3.11", "3.12", "3.13")
+
+
+@pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
+def test_the_files_of_a_release_still_open(folder):
+    model, inputs = folder / "model.onnx", dict(np.load(folder / "inputs.npz"))
+    expected = oracle(model, inputs)
+    result = rowcast.load(folder / "model.o").run(inputs)
+    assert_close(result.outputs, expected)
+    assert result.cycles == int((folder / "cycles.txt").read_text())
+
+    program = rowcast.compile(
+        model, target=folder / "machine.toml", precision="int8", calibration=folder / "ranges.toml"
+    )
+    assert_close(program.run(inputs).outputs, expected, tolerance=5e-2)
+
+
+def succeed(*command):
+    done = subprocess.run(command, capture_output=True, text=True, timeout=1200)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def use_installed(python, requirement):
+    """Install into an empty environment outside the checkout, and use each kind of data file."""
+    succeed(python, "-m", "venv", "env")
+    succeed("env/bin/pip", "install", "--quiet", "--no-compile", requirement)
+    tool = "env/bin/rowcast"
+    succeed(tool, "example", "speech")
+    succeed(tool, "compile", "speech.onnx", "--target", "dsp1024")
+    assert "cycles" in succeed(tool, "run", "speech.o", "--random")
+    assert "saving" in succeed(tool, "compare", "speech.onnx")
+    assert "roofline" in succeed(tool, "profile", "speech.onnx", "--html", "page.html")
+    succeed(tool, "example", "mlp")
+    succeed(tool, "compile", "mlp.nnl", "--target", "cpu")
+    assert "float32" in succeed(tool, "run", "mlp.o", "--random")
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("version", PYTHONS)
+def test_the_wheel(root, version):
+    python = shutil.which(f"python{version}")
+    if not python or subprocess.run([python, "-V"], capture_output=True).returncode:
+        pytest.skip(f"python{version} is not on the path")
+    succeed("git", "clone", "--quiet", root, "source")
+    succeed(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "./source")
+    shutil.rmtree("source")
+    use_installed(python, next(Path().glob("rowcast-*.whl")))
+
+
+@pytest.mark.sweep
+def test_installing_from_git(root):
+    use_installed(sys.executable, f"git+{root.as_uri()}")
