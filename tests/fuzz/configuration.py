@@ -67,7 +67,7 @@ def draw_configuration(seed, targets=TARGETS, levels=LEVELS, precisions=PRECISIO
 
 def random_machine(rng):
     """A machine with so little SRAM that even small tensors are tiled and spilled."""
-    bits = rng.choice([256, 512, 1024, 2048, 2048])
+    bits = rng.choice([512, 1024, 2048, 2048, 4096])
     return f"""version = 1
 name = "random"
 vector_bits = {bits}

@@ -64,7 +64,7 @@ def rms_norm(node: Node, x: Tensor, scale: Tensor) -> Tensor:
 @operator("MeanVarianceNormalization", in_fp32=True)
 def mean_variance_norm(node: Node, x: Tensor) -> Tensor:
     mean, variance = _moments(x, b.axes_in(node["axes"] or None, x.ndim))
-    return (x - mean) / (b.sqrt(variance) + node.get("epsilon", 1e-9))
+    return (x - mean) / (b.sqrt(variance) + float(node.get("epsilon", 1e-9)))
 
 
 @operator("LpNormalization", in_fp32=True)
@@ -80,7 +80,7 @@ def local_response_norm(node: Node, x: Tensor) -> Tensor:
     size, others = node["size"], [0] * (x.ndim - 2)
     squares = b.pad(x * x, [0, (size - 1) // 2, *others], [0, size // 2, *others])
     sums = b.reduce_window(squares, "add", [1, size, *[1] * len(others)])
-    return x * (sums * (node["alpha"] / size) + node["bias"]) ** -node["beta"]
+    return x * b.power(sums * (node["alpha"] / size) + node["bias"], -node["beta"])
 
 
 def _moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
