@@ -7,7 +7,7 @@ from mlir import ir
 
 from rowcast.dialects.attributes import dense_array, from_attribute
 from rowcast.dialects.dsp import OPS
-from rowcast.dialects.types import Array, DType, Shape, TensorType, element_dtype, from_mlir
+from rowcast.dialects.types import Array, DType, Shape, TensorType, from_mlir
 
 Op: TypeAlias = ir.Operation
 Value: TypeAlias = ir.Value
@@ -22,7 +22,7 @@ def shape_of(value: Value) -> Shape:
 
 
 def dtype_of(value: Value) -> DType:
-    return element_dtype(value.type.element_type)
+    return from_mlir(value.type).dtype
 
 
 def attribute(op: Op, name: str) -> Any:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from typing import Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from mlir import ir
@@ -70,6 +71,10 @@ class TensorType:
         return f"tensor<{''.join(f'{extent}x' for extent in self.shape)}{element}>"
 
 
+_READ_TYPES: WeakKeyDictionary[ir.Context, dict[int, TensorType]] = WeakKeyDictionary()
+"""By the hash of a type's address, since the type itself would keep its context alive."""
+
+
 def narrowed(dtype: DTypeLike) -> DType:
     """The dialect's element type for a host's: 64-bit types become 32-bit ones."""
     native = np.dtype(dtype).newbyteorder("=")
@@ -94,6 +99,11 @@ def element_dtype(element: ir.Type) -> DType:
 
 def from_mlir(mlir_type: ir.Type) -> TensorType:
     """Read a tensor or memref type. A scalar counts as rank 0."""
-    if isinstance(mlir_type, ir.RankedTensorType | ir.MemRefType):
-        return TensorType(tuple(mlir_type.shape), element_dtype(mlir_type.element_type))
-    return TensorType((), element_dtype(mlir_type))
+    known = _READ_TYPES.setdefault(mlir_type.context, {})
+    key = hash(mlir_type)
+    if key not in known:
+        if isinstance(mlir_type, ir.RankedTensorType | ir.MemRefType):
+            known[key] = TensorType(tuple(mlir_type.shape), element_dtype(mlir_type.element_type))
+        else:
+            known[key] = TensorType((), element_dtype(mlir_type))
+    return known[key]

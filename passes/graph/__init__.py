@@ -7,6 +7,7 @@ from rowcast.passes.graph.loops import LOOPS
 from rowcast.passes.graph.recurrence import HOIST_PRODUCTS
 from rowcast.passes.graph.siblings import MERGE_SIBLINGS
 from rowcast.passes.graph.simplify import SIMPLIFY
+from rowcast.passes.graph.twins import MERGE_LOOPS
 from rowcast.passes.graph.weights import FOLD_WEIGHTS
 from rowcast.passes.manager import Pass
 from rowcast.passes.settings import Settings
@@ -17,5 +18,5 @@ CLEAN_UP = (DCE, CSE, FOLD, SIMPLIFY, LOOPS, HOIST_PRODUCTS, LAYOUT, FOLD_WEIGHT
 
 def graph_passes(settings: Settings, *precision: Pass) -> list[Pass]:
     """The passes between a front end and a target, with any that choose precisions."""
-    tuning = [MERGE_SIBLINGS] if settings.opt_level >= 2 else []
+    tuning = [MERGE_LOOPS, MERGE_SIBLINGS] if settings.opt_level >= 2 else []
     return [*CLEAN_UP, *precision, *tuning]

@@ -89,6 +89,24 @@ def known_selection(op: Op) -> Replacement | None:
     return None if negation is None else build.where(negation.operands[0], b, a)
 
 
+@pattern("dsp.select")
+def leaky_rectifier(op: Op) -> Replacement | None:
+    """select(x < 0, a * x, x) = max(x, a * x), for slopes up to 1 but 0."""
+    mask, below, x = op.operands
+    test = sole_producer(mask, "dsp.compare")
+    direction = test and read.attribute(test, "direction")
+    if direction in ("GT", "GE"):
+        below, x = x, below
+    scaling = read.producer(below, "dsp.multiply")
+    factors = scaling and split_constant(scaling)
+    if not test or not factors or direction in ("EQ", "NE") or read.dtype_of(x).kind != "f":
+        return None
+    source, slopes = factors[0], factors[1].array
+    if not source == x == test.operands[0] or splat_of(test.operands[1]) != 0 or slopes is None:
+        return None
+    return build.maximum(x, below) if _is_normal(slopes) and compact(slopes).max() <= 1 else None
+
+
 @pattern("dsp.convert", "dsp.bitcast_convert")
 def needless_conversion(op: Op) -> Replacement | None:
     """A conversion to the same type goes, and so does one that loses nothing before another."""
@@ -272,6 +290,7 @@ PATTERNS = (
     equal_operands,
     involution,
     known_selection,
+    leaky_rectifier,
     needless_conversion,
     compute_before_broadcasting,
     subtract_constant,

@@ -80,5 +80,7 @@ def constant_branch(op: Op) -> Replacement | None:
     return inline(taken[0], []) if len(taken) else []
 
 
-PATTERNS = (empty_tensor, constant_operands, check_that_holds, constant_branch)
-FOLD = pattern_pass("fold", "Compute ops on constants, and remove empty tensors.", PATTERNS)
+PATTERNS = (constant_operands, check_that_holds, constant_branch)
+FOLD = pattern_pass(
+    "fold", "Compute ops on constants, and remove empty tensors.", (empty_tensor, *PATTERNS)
+)

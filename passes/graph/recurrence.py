@@ -10,10 +10,10 @@ from mlir import ir
 
 from rowcast.dialects import build, read
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.dsp import ELEMENTWISE
 from rowcast.dialects.dsp.products import free_axes
 from rowcast.dialects.read import Op, Value
 from rowcast.passes.graph import simplify
+from rowcast.passes.graph.batching import BATCHABLE, batched
 from rowcast.passes.graph.loops import hoist_invariants
 from rowcast.passes.graph.match import rebuilt, sole_producer
 from rowcast.passes.graph.regions import is_outside
@@ -24,9 +24,6 @@ from rowcast.passes.settings import Settings
 
 MAX_HOISTED_BYTES = 1 << 26
 _DEEPEST = 8
-_STACKABLE = ELEMENTWISE | {
-    f"dsp.{name}" for name in ("reshape", "transpose", "slice", "concatenate", "broadcast_in_dim")
-}
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,7 @@ class Steps:
 
 
 def _steps_of(value: Value, loop: Op, depth: int = _DEEPEST) -> Steps | None:
-    op = read.producer(value, "dsp.dynamic_slice", *_STACKABLE)
+    op = read.producer(value, "dsp.dynamic_slice", *BATCHABLE)
     if op is None or depth == 0 or is_outside(value, loop):
         return None
     if op.name == "dsp.dynamic_slice":
@@ -57,18 +54,9 @@ def _stacked(value: Value, loop: Op, count: int) -> Tensor:
     op = read.producer(value)
     if op is None or is_outside(value, loop):
         return build.broadcast_to(value, shape)
-    found = read.parameters(op)
     if op.name == "dsp.dynamic_slice":
-        return build.moveaxis(op.operands[0], found["dimension"], 0).reshape(shape)
-    first = {"starts": 0, "limits": count, "strides": 1, "shape": count}
-    for name, item in found.items():
-        if name in first:
-            found[name] = (first[name], *item)
-        elif name in ("permutation", "dimensions"):
-            found[name] = (0, *(axis + 1 for axis in item))
-        elif name == "dimension":
-            found[name] = item + 1
-    return rebuilt(op, *(_stacked(operand, loop, count) for operand in op.operands), **found)
+        return build.moveaxis(op.operands[0], read.attribute(op, "dimension"), 0).reshape(shape)
+    return batched(op, [_stacked(operand, loop, count) for operand in op.operands])
 
 
 def _step(stacked: Tensor, steps: Steps) -> Tensor:

@@ -139,7 +139,41 @@ def transpose_into_weights(op: Op) -> Replacement | None:
     return rebuilt(op, source.reshape(x.shape), reordered)
 
 
-PATTERNS = (scale_into_weights, merge_biases, pad_into_convolution, transpose_into_weights)
+@pattern("dsp.convolution")
+def drop_idle_taps(op: Op) -> Replacement | None:
+    """On a short input, the outer taps of a filter may see nothing but padding."""
+    (x, w), found = operands_of(op), read.parameters(op)
+    if w.array is None or not any(found["low"] + found["high"]):
+        return None
+    taps, low, high = [], [], []
+    for axis, places in enumerate(read.shape_of(op.result)[1:-1]):
+        dilation, edge, size = found["dilations"][axis], found["low"][axis], w.shape[axis]
+        travel = (places - 1) * found["strides"][axis]
+        first = max(-((travel - edge) // dilation), 0)
+        last = min((edge + x.shape[axis + 1] - 1) // dilation, size - 1)
+        taps.append(slice(first, max(first, last + 1)))
+        low.append(edge - first * dilation)
+        high.append(found["high"][axis] - (size - 1 - last) * dilation)
+    used = w[tuple(taps)]
+    if used.size in (0, w.size) or not _is_finite(w):
+        return None
+    return build.convolution(x, used, **(found | {"low": low, "high": high}))
+
+
+@pattern("dsp.negate")
+def sign_into_weights(op: Op) -> Replacement | None:
+    """-(x @ w) = x @ -w."""
+    return _scaled(op.operands[0], np.asarray(-1, F32))
+
+
+PATTERNS = (
+    scale_into_weights,
+    sign_into_weights,
+    merge_biases,
+    pad_into_convolution,
+    drop_idle_taps,
+    transpose_into_weights,
+)
 FOLD_WEIGHTS = pattern_pass(
     "fold-weights",
     "Fold batch norms, scales and padding into the products beside them.",

@@ -124,8 +124,8 @@ class RandomGraph:
         if x.ndim not in (3, 4):
             return x
         count, groups = x.ndim - 2, self.pick([1, x.shape[1]])
-        weights = self.normal((*self.ints(1, 3, count), x.shape[1] // groups, 2 * groups)) / 2
-        strides, low, high = self.ints(1, 3, count), self.ints(0, 2, count), self.ints(1, 3, count)
+        weights = self.normal((*self.ints(1, 5, count), x.shape[1] // groups, 2 * groups)) / 2
+        strides, low, high = self.ints(1, 3, count), self.ints(0, 4, count), self.ints(1, 3, count)
         result = build.convolution(build.moveaxis(x, 1, -1), weights, strides, 1, low, high, groups)
         return build.moveaxis(result, -1, 1)
 
@@ -151,10 +151,18 @@ class RandomGraph:
         row = build.dynamic_slice(self.like(x), start + 1, 1, axis)
         return build.dynamic_update_slice(x, -row, start, axis)
 
+    def op_leaky(self, x):
+        return build.where(x < 0, x * self.normal(x.shape[-1:]), x)
+
     def op_recurrence(self, x):
         if x.ndim < 2:
             return x
-        steps, width, backwards = x.shape[0], x.shape[-1], self.chance(0.5)
+        result = self.recurrence(x, self.chance(0.5))
+        twin = self.recurrence(self.like(x), self.chance(0.5))
+        return result + twin if twin.shape == result.shape else result
+
+    def recurrence(self, x, backwards):
+        steps, width = x.shape[0], x.shape[-1]
         weights, bias = self.normal((width + 3, 3)) / 3, self.normal(3)
 
         def body(carried):
