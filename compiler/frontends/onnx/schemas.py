@@ -44,7 +44,7 @@ class Schema:
 
     def check(self, node: onnx.NodeProto, attributes: Attributes) -> None:
         for name, attribute in attributes.items():
-            if name not in self._kinds and not name.startswith("_"):
+            if name not in self._kinds and not str(name).startswith("_"):
                 raise UnsupportedError(f"{node.op_type}-{self.version} has no attribute {name!r}")
             if attribute.type != self._kinds.get(name, attribute.type):
                 b.refuse(f"the attribute {name!r} of {node.op_type} has the wrong type")

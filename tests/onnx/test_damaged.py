@@ -1,0 +1,134 @@
+"""Damaged and oversized models end in a RowcastError, and external data stays in its folder."""
+
+import contextlib
+import os
+
+import numpy as np
+import pytest
+from onnx import TensorProto, numpy_helper
+
+from rowcast.dialects.evaluate import evaluate
+from rowcast.dialects.verify import verify
+from rowcast.frontends import import_model
+from rowcast.intrinsics.errors import LimitError, ModelError, RowcastError
+from tests.fuzz.damage import damaged
+from tests.fuzz.generate import generate
+from tests.onnx.support import floats, ints, load, one_node
+from tests.support.onnx_models import make_model, node, normal
+
+X = {"x": normal(2, 3)}
+
+
+def dense():
+    return make_model([node("MatMul", "x w", "y")], X, {"w": normal(3, 4)})
+
+
+def try_damaged(folder, seeds, each):
+    path = folder / "model.onnx"
+    for seed in seeds:
+        model, rng = generate(seed, largest=300).model(), np.random.default_rng(seed)
+        for _ in range(each):
+            path.write_bytes(damaged(model, rng))
+            with contextlib.suppress(RowcastError):
+                verify(import_model(path))
+
+
+def test_damaged_models(tmp_path):
+    try_damaged(tmp_path, range(25), each=12)
+
+
+@pytest.mark.sweep
+def test_many_damaged_models(tmp_path):
+    try_damaged(tmp_path, range(25, 1025), each=20)
+
+
+def test_every_truncation_is_refused(tmp_path):
+    whole, path = dense().SerializeToString(), tmp_path / "model.onnx"
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises(ModelError, match="model.onnx"):
+            import_model(path)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ([node("Add", "x b", "a"), node("Neg", "a", "b"), node("Neg", "b", "y")], "cycle"),
+        ([node("Neg", "ghost", "y")], "nothing computes 'ghost'"),
+        ([node("Neg", "x", "y"), node("Abs", "x", "y")], "two nodes compute 'y'"),
+        ([node("Softmax", "x", "y", axis=1.0)], "wrong type"),
+        ([node("Softmax", "x", "y", axis=2, name="head")], "'head'.*no axis 2"),
+        ([node("Softmax", "x", "y", temperature=2)], "no attribute 'temperature'"),
+        ([node("Add", "x", "y")], "cannot have 1 inputs"),
+    ],
+)
+def test_messages_name_the_damage(tmp_path, nodes, message):
+    model = dense()
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    with pytest.raises(ModelError, match=message):
+        load(tmp_path, model)
+
+
+def test_a_terabyte_in_a_kilobyte_is_refused(tmp_path):
+    huge = [10**6, 10**6]
+    weight, port = dense(), dense()
+    weight.graph.initializer[0].dims[:] = huge
+    port.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 10**12
+    bounds = {"start": np.int64(0), "limit": np.int64(10**12), "step": np.int64(1)}
+    for model in [
+        weight,
+        port,
+        make_model([node("ConstantOfShape", "shape", "y")], X, {"shape": ints(*huge)}),
+        make_model([node("Range", "start limit step", "y")], X, bounds),
+        one_node("Tile", X["x"], ints(*huge))[0],
+        one_node("Pad", X["x"], ints(0, 0, 0, 10**12), mode="reflect")[0],
+        one_node("Resize", X["x"], None, floats(1, 1e12))[0],
+        one_node("DFT", normal(1, 8, 1), np.int64(10**12))[0],
+    ]:
+        with pytest.raises(LimitError, match="limit"):
+            load(tmp_path, model)
+
+
+def with_external_weights(folder, location):
+    """Writes the weights to `location`, as seen from the model's folder, and returns the model."""
+    model = dense()
+    weight = model.graph.initializer[0]
+    folder.mkdir(exist_ok=True)
+    (folder / location).write_bytes(b"pad!" + numpy_helper.to_array(weight).tobytes())
+    weight.ClearField("raw_data")
+    weight.data_location = TensorProto.EXTERNAL
+    for key, value in {"location": str(location), "offset": "4", "length": "48"}.items():
+        weight.external_data.add(key=key, value=value)
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    return folder / "model.onnx"
+
+
+def test_external_data_behind_a_hub_caches_links(tmp_path):
+    with_external_weights(tmp_path / "blobs", "weights.bin")
+    (tmp_path / "snapshot").mkdir()
+    for name in ("model.onnx", "weights.bin"):
+        (tmp_path / "snapshot" / name).symlink_to(tmp_path / "blobs" / name)
+    result = evaluate(import_model(tmp_path / "snapshot/model.onnx"), X)
+    np.testing.assert_allclose(result["y"], X["x"] @ normal(3, 4), atol=1e-6)
+
+
+@pytest.mark.parametrize("way", ["relative", "absolute", "link"])
+def test_external_data_outside_the_folder_is_refused(tmp_path, way):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/link.bin").symlink_to(tmp_path / "other.bin")
+    location = {"relative": "../other.bin", "absolute": tmp_path / "other.bin", "link": "link.bin"}[
+        way
+    ]
+    with pytest.raises(ModelError, match="outside the model's folder"):
+        import_model(with_external_weights(tmp_path / "model", location))
+
+
+def test_external_data_that_is_short_or_missing(tmp_path):
+    path = with_external_weights(tmp_path, "weights.bin")
+    os.truncate(tmp_path / "weights.bin", 20)
+    with pytest.raises(ModelError, match="cut short"):
+        import_model(path)
+    (tmp_path / "weights.bin").unlink()
+    with pytest.raises(ModelError, match=r"weights\.bin.*missing"):
+        import_model(path)
