@@ -11,6 +11,9 @@ from rowcast.passes.kernels.padding import cut
 from rowcast.passes.kernels.plan import Run, View, constant_buffer
 from rowcast.passes.kernels.storage import Storage
 
+# Constant indices that fall into few enough even runs are copied a run at a time.
+_MOST_RUNS, _ROWS_WORTH_A_RUN = 64, 16
+
 
 def clamped(storage: Storage, indices: Formula, last: int) -> Formula:
     """The indices, held between 0 and `last`, as a row-major view."""
@@ -32,13 +35,20 @@ def gather(storage: Storage, table: Formula, indices: Formula, axis: int) -> For
     index = clamped(storage, indices, rows - 1)
     result = storage.allocate([*before, *indices.shape, *after], table.dtype)
 
-    operands = (
-        Access(I32, (0, 1, 0)),
-        Access(table.dtype, (rows * width, 0, 1), Lookup(0, width)),
-        Access(table.dtype, (count * width, width, 1)),
-    )
-    nest = Nest((prod(before), count, width), 3, operands, (Node("read", (), table.dtype, 1),))
-    _run(storage, nest, [index, stored, result])
+    runs = _even_runs(index.array().ravel().tolist()) if index.is_constant else []
+    if 0 < len(runs) <= min(_MOST_RUNS, prod(before) * count // _ROWS_WORTH_A_RUN):
+        flat = viewing(result.leaves[0].view, table.dtype, [*before, count, *after])
+        for position, length, first, step in runs:
+            taken = cut(storage, stored, at, first, length, step)
+            storage.write(taken, cut(storage, flat, at, position, length))
+    else:
+        operands = (
+            Access(I32, (0, 1, 0)),
+            Access(table.dtype, (rows * width, 0, 1), Lookup(0, width)),
+            Access(table.dtype, (count * width, width, 1)),
+        )
+        nest = Nest((prod(before), count, width), 3, operands, (Node("read", (), table.dtype, 1),))
+        _run(storage, nest, [index, stored, result])
 
     # Each of the table's dimensions, as the dimensions of the result that stand for it.
     added = len(indices.shape) - 1
@@ -74,6 +84,21 @@ def scatter(
     nest = Nest((indices.shape[0], width), 2, operands, body)
     _run(storage, nest, [index, storage.dense(updates), whole])
     return result
+
+
+def _even_runs(indices: list[int]) -> list[tuple[int, int, int, int]]:
+    """The indices as stretches with a constant step: position, length, first index and step."""
+    runs, start = [], 0
+    while start < len(indices):
+        stop = min(start + 2, len(indices))
+        step = indices[stop - 1] - indices[start]
+        while stop < len(indices) and indices[stop] - indices[stop - 1] == step:
+            stop += 1
+        if stop - start == 2 and step != 1:
+            stop -= 1
+        runs.append((start, stop - start, indices[start], step))
+        start = stop
+    return runs
 
 
 def _run(storage: Storage, nest: Nest, operands: list[Formula]) -> None:

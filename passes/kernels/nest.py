@@ -125,8 +125,8 @@ class Access:
     lookup: Lookup | None = None
     packed: bool = False
     """A constant stored as whole vectors in lane order. Its strides step from vector to vector."""
-    aligned: bool = False
-    """Every call passes a pointer at a vector boundary."""
+    alignment: int = 1
+    """A number of bytes of which the pointer is a multiple in every call."""
     far: bool = False
     """The kernel reaches into DRAM for it."""
 

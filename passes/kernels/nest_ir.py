@@ -1,5 +1,7 @@
 """Writes a nest as a `dspk` kernel function, and reads it back."""
 
+from typing import Any
+
 import numpy as np
 
 from rowcast.dialects import read
@@ -8,7 +10,7 @@ from rowcast.dialects.types import SPELLINGS
 from rowcast.passes.kernels.emit import Cursor
 from rowcast.passes.kernels.nest import Access, Body, Lookup, Mapping, Nest, Node, constant_node
 
-_FLAGS = ("packed", "aligned", "far")
+_FLAGS = ("packed", "far")
 # The ops that are not `dsp`'s own, and the attribute that holds each op's detail.
 _OWN_OPS = ("accumulate", "dot")
 _DETAILS = {"accumulate": "kind", "dot": "elements", "compare": "direction"}
@@ -46,6 +48,8 @@ def write_nest(cursor: Cursor, name: str, nest: Nest) -> None:
             index = access("read", walk.lookup.operand).result
             base = body.value("dspk.lookup", [base, index], base.type, stride=walk.lookup.stride)
         flags = {flag: body.flag() for flag in _FLAGS if getattr(walk, flag)}
+        if walk.alignment > 1:
+            flags["alignment"] = body.attribute(walk.alignment)
         results = [] if stored else [body.types.named(f"tensor<{SPELLINGS[walk.dtype]}>")]
         return body.op(f"dspk.{op}", [*stored, base], results, {"strides": walk.strides, **flags})
 
@@ -74,7 +78,9 @@ def read_nest(function: Op) -> Nest:
     result = 0
 
     def note_access(op: Op, element: Value, base: Value) -> int:
-        flags = {flag: flag in op.attributes for flag in _FLAGS}
+        flags: dict[str, Any] = {flag: flag in op.attributes for flag in _FLAGS}
+        if "alignment" in op.attributes:
+            flags["alignment"] = read.attribute(op, "alignment")
         strides = read.attribute(op, "strides")
         accesses[numbers[base]] = Access(
             read.dtype_of(element), strides, lookups.get(base), **flags

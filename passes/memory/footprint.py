@@ -74,7 +74,7 @@ def footprint(nest: Nest, operand: int, extents: Sequence[int], machine: Machine
     outer = tuple(
         Stride(spans[at], pitches[at] * size, units[at] * size) for at in range(1, len(spans))
     )
-    staged = replace(access, strides=strides, aligned=True)
+    staged = replace(access, strides=strides)
     origins = backward(access.strides), backward(strides)
     return Footprint(spans[0] * size, outer, staged, *origins, pitches[-1] * size)
 

@@ -77,9 +77,9 @@ PACK_WEIGHTS = Pass(
 
 
 def with_alignment(nest: Nest, run: Run, machine: Machine) -> Nest:
-    """The nest, marked with which of this call's pointers lie at a vector boundary."""
+    """The nest, marked with which of this call's pointers suit a `vload`, or a `vloadr.64`."""
     operands = tuple(
-        replace(access, aligned=view.is_aligned(machine.vector_bytes))
+        replace(access, alignment=next(filter(view.is_aligned, (machine.vector_bytes, 8, 1))))
         for access, view in zip(nest.operands, run.views, strict=True)
     )
     return replace(nest, operands=operands)

@@ -5,7 +5,7 @@ ranks choices and times prefetches. Every reported cycle comes from the simulato
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import log2, prod
 
 from rowcast.intrinsics.machine import VECTOR_REGISTERS, Machine
@@ -18,6 +18,10 @@ from rowcast.passes.vector.walks import Kind, Walk, walk_of
 
 # How many trips of a pipelined loop may be in flight at once.
 _OVERLAP = 4
+# The share of the memory slots that a schedule fills with ease; and a few masks or indices.
+_EASY_LOADS, _ALWAYS_HELD = 0.7, 4
+# Unaligned accesses take both slots, and leave holes that single ones cannot all fill.
+_MEMORY_HOLES = 1.15
 # The longest loop body, in instructions, that is worth the back end's time.
 _LONGEST_BODY = 520
 # What an instruction of code costs, in cycles and as a share: it stands for compile time.
@@ -55,7 +59,7 @@ class Demand:
             self.multiply / slots.multiply,
             self.alu / slots.alu,
             (self.multiply + self.alu + self.either) / (slots.multiply + slots.alu),
-            self.memory / slots.memory,
+            self.memory / slots.memory * _MEMORY_HOLES,
             self.store / slots.store,
         )
         # A schedule that leaves no slack in any slot is rarely reached.
@@ -104,7 +108,7 @@ class CostModel:
         """The running time with the price of code and constants; infinite if it cannot be built."""
         estimate = self._estimate(mapping, self.nest.extents)
         if any(size > 1 for size in mapping.block) and (
-            estimate.registers > VECTOR_REGISTERS or estimate.body > _LONGEST_BODY
+            estimate.registers > VECTOR_REGISTERS or estimate.trip.size > _LONGEST_BODY
         ):
             return float("inf")
         stored = (estimate.tables + self._packed_vectors(mapping)) * self.machine.vector_bytes
@@ -131,10 +135,16 @@ class CostModel:
         )
 
     def spare_registers(self, mapping: Mapping) -> int:
-        """How many registers a loop may give to the values that it does not change."""
+        """How many registers a loop should give to the values that it does not change.
+
+        Each one held is one less for overlapping the trips, so few are, unless loads are the bound.
+        """
         splats = sum(node.op == "constant" for node in self.nest.body)
-        working = self._estimate(mapping, self.nest.extents).registers
-        return max(0, int(VECTOR_REGISTERS - working - splats - 2))
+        estimate = self._estimate(mapping, self.nest.extents)
+        free = VECTOR_REGISTERS - estimate.registers - splats - 2
+        computing = replace(estimate.trip, memory=0).cycles(self.machine)
+        excess = estimate.trip.memory - _EASY_LOADS * computing * self.machine.slots.memory
+        return int(max(0, min(free, max(excess, 0) + _ALWAYS_HELD)))
 
     def table_bytes(self, mapping: Mapping) -> int:
         """About how much memory the kernel's index vectors and masks take."""
@@ -172,14 +182,13 @@ class CostModel:
         if steps == 1:
             term.demand.add(epilogue.demand)
             depth += chain
-            body = size = term.demand.size
+            size = term.demand.size
             inner = max(trips[:parallel], default=1)
             overlap = min(_OVERLAP, max(1, 24 // (accumulators + 2))) if inner > 2 else 1
             trip = max(term.demand.cycles(machine), depth / overlap)
             cycles = blocks * trip + blocks / inner * min(depth, 2 * trip + depth / 2)
         else:
-            body = term.demand.size
-            size = 2 * body + epilogue.demand.size
+            size = 2 * term.demand.size + epilogue.demand.size
             entries = steps / max(trips[parallel:])
             step = max(term.demand.cycles(machine), chain)
             ends = epilogue.demand.cycles(machine) + accumulators / 2 + depth
@@ -193,7 +202,9 @@ class CostModel:
         )
         in_flight = machine.latencies.load + 3
         registers = accumulators + term.held + in_flight if self.reduction else 2 * outputs + 12
-        return _Estimate(cycles, registers, body, size * 2**tails, term.tables + epilogue.tables)
+        return _Estimate(
+            cycles, registers, term.demand, size * 2**tails, term.tables + epilogue.tables
+        )
 
     def _tallies(self, mapping: Mapping, block: Sequence[float]) -> tuple[_Tally, _Tally]:
         """What the term and the epilogue ask for, in one trip each."""
@@ -231,6 +242,8 @@ class CostModel:
             across = prod([block[loop] for loop in loops if loop < parallel])
             values = walk.distinct(loops, block)
             loads = values * walk.windows
+            if lookup := self.nest.operands[operand].lookup:
+                tally.demand.memory += prod([block[loop] for loop in self._loops[lookup.operand]])
             if across < outputs:
                 reused.append(across)
             if values < prod([block[loop] for loop in loops]):
@@ -262,6 +275,8 @@ class CostModel:
         permuted = sum(walk.windows for walk in self.walks(mapping) if walk.kind is Kind.PERMUTED)
         folding = self._folds(mapping) * (latencies.permute + latencies.float)
         loading = latencies.load + permuted * latencies.permute
+        if any(access.lookup for access in self.nest.operands):
+            loading += latencies.load + latencies.multiply + latencies.integer
         return loading + self._term.depth + folding + self._epilogue.depth + 1
 
     def _packed_vectors(self, mapping: Mapping) -> int:
@@ -306,7 +321,8 @@ class CostModel:
 class _Estimate:
     cycles: float
     registers: float
-    body: float
+    trip: Demand
+    """Of the innermost loop."""
     code: float
     tables: float
 

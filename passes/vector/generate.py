@@ -16,7 +16,7 @@ from math import prod
 from rowcast.dialects.read import Value
 from rowcast.passes.vector.accumulators import Accumulators, Total
 from rowcast.passes.vector.reduction import reduction_of
-from rowcast.passes.vector.region import Hoist, Place, Pointer, Region, bytes_along
+from rowcast.passes.vector.region import Hoist, Place, Region, bytes_along
 from rowcast.passes.vector.units import Unit
 
 # For how many steps, and for how many results, a loaded value is kept for another use.
@@ -93,8 +93,7 @@ class Generator:
 
         pointers = list(region.pointers)
         for (operand, step), value in zip(steps.items(), arguments, strict=False):
-            aligned = pointers[operand].aligned and step % self.unit.machine.vector_bytes == 0
-            pointers[operand] = Pointer(value, aligned)
+            pointers[operand] = pointers[operand].stepped(value, step)
         before = Region(region.cursor.before(op), region.pointers)
         inside = Region(cursor, tuple(pointers), Hoist(before, loop, self.spare_registers))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
+from math import gcd
 
 from rowcast.dialects.read import Value
 from rowcast.passes.kernels.emit import Cursor
@@ -25,7 +26,14 @@ class Place:
 @dataclass(frozen=True)
 class Pointer:
     value: Value
-    aligned: bool
+    alignment: int
+
+    def stepped(self, value: Value, step: int) -> "Pointer":
+        """A pointer that lies some multiple of `step` bytes from this one."""
+        return Pointer(value, gcd(self.alignment, step))
+
+    def is_aligned(self, offset: int, boundary: int) -> bool:
+        return gcd(self.alignment, offset) % boundary == 0
 
 
 def bytes_along(nest: Nest, operand: int, loop: int, iterations: int) -> int:

@@ -74,7 +74,7 @@ def _lower(top: Cursor, name: str, model: CostModel, settings: Settings, inline:
     function = top.function(name, 0)
     body, (table, *bases) = top.enter(function, 0, [top.types.pointer] * (len(nest.operands) + 1))
     pointers = (
-        Pointer(base, access.aligned) for base, access in zip(bases, nest.operands, strict=True)
+        Pointer(base, access.alignment) for base, access in zip(bases, nest.operands, strict=True)
     )
     region = Region(body, tuple(pointers))
 

@@ -69,5 +69,4 @@ class Unit(ABC):
             index = load_integer(cursor, cursor.moved(indices.value, at), cursor.types.i32)
             return cursor.moved(pointer.value, cursor.scaled(index, step))
 
-        aligned = pointer.aligned and step % self.machine.vector_bytes == 0
-        return Pointer(region.recall(("row", operand, at), row), aligned), offset
+        return pointer.stepped(region.recall(("row", operand, at), row), step), offset

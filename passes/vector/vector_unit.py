@@ -5,7 +5,7 @@ together from *windows*, which are plain loads, by permutes whose indices stand 
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -36,9 +36,18 @@ class _Pattern:
 
     lanes: Array
     offsets: Array
-    is_broadcast: bool
-    is_contiguous: bool
-    distinct: tuple[int, ...]
+
+    @cached_property
+    def distinct(self) -> list[int]:
+        return sorted(set(self.offsets.tolist()))
+
+    @cached_property
+    def is_contiguous(self) -> bool:
+        return bool((self.offsets == self.lanes).all())
+
+    @cached_property
+    def alternates(self) -> bool:
+        return bool((self.offsets == self.lanes % 2).all())
 
 
 class VectorUnit(Unit):
@@ -90,12 +99,15 @@ class VectorUnit(Unit):
         size = access.dtype.itemsize
         pointer, offset = self.locate(region, operand, place)
         pattern = self._pattern(operand, place.counts)
-        if pattern.is_broadcast and size > 1 and not access.packed:
+        if len(pattern.distinct) == 1 and size > 1 and not access.packed:
             address = region.cursor.moved(pointer.value, offset)
             return self._widen(region, operand, self.issue(region, f"vloadr.{8 * size}", address))
         first = offset // size
         if access.packed or pattern.is_contiguous:
             return self._window(region, _Window(operand, pointer, first))
+
+        if size == 4 and pattern.alternates and pointer.is_aligned(offset, 8):
+            return self.issue(region, "vloadr.64", region.cursor.moved(pointer.value, offset))
 
         known = [
             key.start
@@ -112,7 +124,7 @@ class VectorUnit(Unit):
         size = self.nest.output.dtype.itemsize
         pointer, offset = self.locate(region, operand, place)
         pattern = self._pattern(operand, place.counts)
-        for start in self._cover(list(pattern.distinct), []):
+        for start in self._cover(pattern.distinct, []):
             inside = (pattern.offsets >= start) & (pattern.offsets < start + self.machine.lanes)
             indices, written = self.lane.copy(), np.zeros(self.machine.lanes, bool)
             indices[pattern.offsets[inside] - start] = pattern.lanes[inside]
@@ -136,10 +148,7 @@ class VectorUnit(Unit):
         offsets = np.zeros_like(lanes)
         for loop, coordinate in self._coordinates.items():
             offsets += strides[loop] * coordinate[lanes]
-        distinct = tuple(np.unique(offsets).tolist())
-        return _Pattern(
-            lanes, offsets, len(distinct) == 1, bool((offsets == lanes).all()), distinct
-        )
+        return _Pattern(lanes, offsets)
 
     def _cover(self, wanted: list[int], known: list[int]) -> list[int]:
         """Where windows start that hold all the sorted offsets, known ones where they serve."""
@@ -193,4 +202,4 @@ class VectorUnit(Unit):
         return region.obtain(("table", number), _ANYWHERE, make)
 
     def _unaligned(self, pointer: Pointer, offset: int) -> str:
-        return "" if pointer.aligned and offset % self.machine.vector_bytes == 0 else "u"
+        return "" if pointer.is_aligned(offset, self.machine.vector_bytes) else "u"

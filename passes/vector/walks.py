@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from math import gcd
 
 from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div, row_major
@@ -10,7 +11,7 @@ from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div, row_major
 
 class Kind(Enum):
     BROADCAST = auto()
-    """One element for all lanes: a `vloadr`."""
+    """One element, or one pair of neighbours, for all lanes: a `vloadr`."""
     CONTIGUOUS = auto()
     """In lane order already: a `vload`."""
     PACKED = auto()
@@ -78,10 +79,21 @@ def walk_of(nest: Nest, operand: int, mapping: Mapping, machine: Machine, packab
     if not moves and size > 1 and operand < len(nest.operands) - 1:
         return Walk(Kind.BROADCAST, steps, converts=converts)
 
-    unaligned = not access.aligned or any(
-        step * size % machine.vector_bytes and extent > width
+    moves_by = (
+        step * size
         for step, extent, width in zip(steps, nest.extents, mapping.lanes, strict=True)
+        if extent > width
     )
+    alignment = gcd(access.alignment, *moves_by)
+    unaligned = alignment < machine.vector_bytes
+    fastest, *others = [loop for loop in reversed(in_lanes) if access.strides[loop]] or [0]
+    paired = moves and (access.strides[fastest], mapping.lanes[fastest], in_lanes[fastest]) == (
+        1,
+        2,
+        1,
+    )
+    if paired and not others and size == 4 and alignment >= 8 and len(in_lanes) > 1:
+        return Walk(Kind.BROADCAST, steps)
     if all(access.strides[loop] == unit for loop, unit in in_lanes.items()):
         return Walk(Kind.CONTIGUOUS, steps, converts=converts, unaligned=unaligned)
     spread = sorted((abs(access.strides[loop]), mapping.lanes[loop]) for loop in in_lanes)
