@@ -26,7 +26,8 @@ SOURCE = (FIXTURES / "accumulate.s").read_bytes()
 OBJECT = (FIXTURES / "accumulate-v1.o").read_bytes()
 WORDS = (
     b'{ } [ ] ( ) , ; : " \\ \\( \\@ = += - . 0 9 1.5 1e999 99999999999 r1 v1 m9 x true null '
-    b"\xff \0 \\u0000 \\ud800 \xc2\xb2 f16( v( .if .else .endif .rept .endr .irp .macro .endm .set .include"
+    b"\xff \0 \\u0000 \\ud800 \xc2\xb2 f16( v( "
+    b".if .else .endif .rept .endr .irp .macro .endm .set .include"
 ).split() + [b"", b" ", b"\n"] * 8
 
 
