@@ -24,7 +24,7 @@ def footprint(op: Op) -> Footprint:
         return Footprint(None, base + start, base + start + access.size, access)
     start += base.offset
     end = start + access.size
-    exact = Access(access.size, base.name, False, start, end, *access[-3:])
+    exact = Access(access.size, base.name, access.distinct, start, end, *access[-3:])
     return Footprint(base.name, start, end, exact)
 
 

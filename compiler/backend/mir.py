@@ -60,7 +60,7 @@ class Access(NamedTuple):
     target: str | None = None
     """The symbol, or the `%argument`, from which the address is derived."""
     distinct: bool = False
-    """The target is a `noalias` argument, which overlaps no other target."""
+    """No other target overlaps this one, as with a `noalias` argument."""
     low: int = -UNBOUNDED
     high: int = UNBOUNDED
     """Every byte lies in `low <= byte < high`, counted from the target."""

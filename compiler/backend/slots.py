@@ -5,11 +5,12 @@ resource's capacity, so its top bit comes on exactly when the resource is overus
 """
 
 import functools
+import math
 from collections import Counter
 from collections.abc import Iterable
 
 from rowcast.intrinsics.machine import Machine
-from rowcast.intrinsics.opcode import Opcode, Resource
+from rowcast.intrinsics.opcode import Opcode, Resource, Slot
 from rowcast.intrinsics.table import OPCODES
 
 _SHIFT = {resource: 8 * place for place, resource in enumerate(Resource)}
@@ -26,14 +27,28 @@ class Slots:
             for opcode in OPCODES.values()
         }
 
-    def bound(self, opcodes: Iterable[Opcode]) -> int:
-        """The fewest cycles in which these instructions can issue, whatever they depend on."""
-        total: Counter[Resource] = Counter()
+    def balanced_needs(self, opcodes: list[Opcode]) -> dict[Opcode, int]:
+        """As `need`, with what may take either vector slot sent to the one with less to do."""
+        count, slots = Counter(opcode.slot for opcode in opcodes), self.machine.slots
+        alu_is_idler = count[Slot.ALU] * slots.multiply <= count[Slot.MULTIPLY] * slots.alu
+        idler = 1 << _SHIFT[Resource.ALU if alu_is_idler else Resource.MULTIPLY]
+        return {
+            opcode: self.need[opcode] + idler * (opcode.slot is Slot.EITHER_VECTOR)
+            for opcode in set(opcodes)
+        }
+
+    def load(self, opcodes: Iterable[Opcode]) -> dict[Resource, float]:
+        """For how many cycles these instructions would fill each resource."""
+        total = dict.fromkeys(Resource, 0)
         for opcode, times in Counter(opcodes).items():
             for kind, count in self.machine.usage(opcode).items():
                 total[kind] += count * times
         total[Resource.DIVIDER] *= self.machine.latencies.divide
-        return max(1, *(-(-count // self.machine.capacity[kind]) for kind, count in total.items()))
+        return {kind: count / self.machine.capacity[kind] for kind, count in total.items()}
+
+    def bound(self, opcodes: Iterable[Opcode]) -> int:
+        """The fewest cycles in which these instructions can issue, whatever they depend on."""
+        return max(1, math.ceil(max(self.load(opcodes).values())))
 
 
 @functools.lru_cache(maxsize=8)

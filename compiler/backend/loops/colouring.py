@@ -12,6 +12,7 @@ from rowcast.backend.loops.body import Body
 from rowcast.backend.mir import FILES, Value
 
 _MOST_COPIES = 16
+_CUTS = 5
 
 
 @dataclass
@@ -54,11 +55,22 @@ def colour(body: Body, times: list[int], interval: int, budget: dict[str, int]) 
             for copy in range(copies if (value, 0) not in colouring.colours else 0):
                 start = times[body.maker[value]] % interval + copy * interval
                 arcs[value.file].append(_Arc(start, start + lifetime, value, copy))
-        for file in FILES:
-            _colour_arcs(arcs[file], copies * interval, colouring, file)
-        if all(colouring.registers[file] <= budget[file] for file in FILES):
+        if all(_add_colours(colouring, arcs[f], interval, f, budget[f]) for f in FILES):
             return colouring
     return None
+
+
+def _add_colours(
+    colouring: Colouring, arcs: list[_Arc], interval: int, file: str, budget: int
+) -> bool:
+    first = colouring.registers[file]
+    colours = _colour_circle(arcs, colouring.copies * interval, budget - first)
+    if colours is None:
+        return False
+    for arc, number in zip(arcs, colours, strict=True):
+        colouring.colours[arc.value, arc.copy] = first + number
+    colouring.registers[file] += max(colours, default=-1) + 1
+    return True
 
 
 def _fits_at_every_cycle(
@@ -118,23 +130,41 @@ def _dies_at(body: Body, times: list[int], value: Value, place: int, distance: i
     )
 
 
-def _colour_arcs(arcs: list[_Arc], circle: int, colouring: Colouring, file: str) -> None:
-    """Arcs that cross the kernel's end come first. The rest fill the gaps that those leave."""
-    first = colouring.registers[file]
+def _colour_circle(arcs: list[_Arc], circle: int, most: int) -> list[int] | None:
+    """A colour below `most` for each arc. The circle is cut at several places and read in both
+    directions, as the greedy colouring can be unlucky at any one."""
+    for cut in sorted({circle * share // _CUTS for share in range(_CUTS)}):
+        for starts in ([arc.start - cut for arc in arcs], [cut - arc.end for arc in arcs]):
+            spans = [
+                (start % circle, start % circle + arc.end - arc.start)
+                for start, arc in zip(starts, arcs, strict=True)
+            ]
+            if (colours := _colour_spans(spans, circle, most)) is not None:
+                return colours
+    return None
+
+
+def _colour_spans(spans: list[tuple[int, int]], circle: int, most: int) -> list[int] | None:
+    """Spans that cross the cut come first. The rest fill the gaps that those leave."""
+    colours = [-1] * len(spans)
     gaps: list[list[int]] = []
-    for arc in arcs:
-        if arc.end >= circle:
-            colouring.colours[arc.value, arc.copy] = first + len(gaps)
-            gaps.append([arc.end - circle, arc.start])
-    for start, end, value, copy in sorted(arcs, key=lambda arc: (arc.start, -arc.end)):
-        if end >= circle:
+    """When each colour is taken again, when it is next free, and the colour; sorted."""
+    for number, (start, end) in enumerate(spans):
+        if end > circle:
+            colours[number] = len(gaps)
+            gaps.append([start, end - circle, len(gaps)])
+    gaps.sort()
+    for number in sorted(range(len(spans)), key=lambda n: (spans[n][0], -spans[n][1])):
+        start, end = spans[number]
+        if end > circle:
             continue
-        fitting = [(gap[1], n) for n, gap in enumerate(gaps) if gap[0] <= start and end <= gap[1]]
-        if fitting:
-            _, chosen = min(fitting)
-            gaps[chosen][0] = end
+        for gap in gaps:
+            if gap[1] <= start and end <= gap[0]:
+                break
         else:
-            chosen = len(gaps)
-            gaps.append([end, circle])
-        colouring.colours[value, copy] = first + chosen
-    colouring.registers[file] += len(gaps)
+            gap = [circle, 0, len(gaps)]
+            gaps.append(gap)
+            if len(gaps) > most:
+                return None
+        gap[1], colours[number] = end, gap[2]
+    return colours if len(gaps) <= most else None

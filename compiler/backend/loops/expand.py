@@ -8,17 +8,13 @@ loop, and are scheduled afresh with them.
 from dataclasses import dataclass
 
 from rowcast.backend.cfg import Loop
-from rowcast.backend.loops.body import Body
-from rowcast.backend.loops.colouring import Colouring
+from rowcast.backend.loops.search import Schedule
 from rowcast.backend.mir import MOVES, Input, Kernel, Op, Value, wrap
 
 
 @dataclass
 class Pipeline:
-    body: Body
-    times: list[int]
-    interval: int
-    colouring: Colouring
+    schedule: Schedule
     lead: int
     """The passes before the kernel."""
     trips: int
@@ -34,11 +30,12 @@ class _Expansion:
 
     def __init__(self, loop: Loop, pipeline: Pipeline) -> None:
         assert loop.trips
-        self._loop, self._pipeline, self._body = loop, pipeline, pipeline.body
-        self._copies = pipeline.colouring.copies
+        schedule = pipeline.schedule
+        self._loop, self._pipeline, self._body = loop, pipeline, schedule.body
+        self._copies = schedule.colouring.copies
         self._skipped = (pipeline.trips - 1) * self._copies
         self._iterations = loop.trips - self._skipped
-        self._stages = [time // pipeline.interval for time in pipeline.times]
+        self._stages = [time // schedule.interval for time in schedule.times]
         self._names: dict[tuple[Value, int], Input] = {}
         self._carried: dict[tuple[Value, int], Value] = {}
         self._colours: dict[Value, int] = {}
@@ -47,7 +44,7 @@ class _Expansion:
         self._order = sorted(
             range(len(ops)),
             key=lambda place: (
-                pipeline.times[place] % pipeline.interval,
+                schedule.times[place] % schedule.interval,
                 bool(ops[place].results),
                 bool(ops[place].access),
             ),
@@ -81,7 +78,7 @@ class _Expansion:
             assert isinstance(following, Value)
             loop.back_edge.arguments.append(following)
             self._colours[parameter] = self._colours[following]
-        registers = dict(pipeline.colouring.registers)
+        registers = dict(pipeline.schedule.colouring.registers)
         for pointer, (start, step) in self._body.pointers.items():
             assert isinstance(pointer, Value)
             last = next(op for op in reversed(block.ops) if op.access and op.base is pointer)
@@ -93,12 +90,12 @@ class _Expansion:
             self._colours[pointer] = self._colours[last.results[-1]] = registers["r"]
             registers["r"] += 1
         block.trips = wrap(pipeline.trips)
-        block.kernel = Kernel(pipeline.interval, self._copies, self._colours, registers)
+        block.kernel = Kernel(pipeline.schedule.interval, self._copies, self._colours, registers)
 
     def _passes(
         self, first: int, end: int, bases: dict[Input, Input], skipped: int, kernel: bool = False
     ) -> list[Op]:
-        body, pipeline, ops = self._body, self._pipeline, []
+        body, schedule, ops = self._body, self._pipeline.schedule, []
         for number in range(first, end):
             for place in self._order:
                 iteration, op = number - self._stages[place], body.ops[place]
@@ -111,9 +108,9 @@ class _Expansion:
                 for result, new in zip(op.results, copy.results, strict=True):
                     self._names[result, iteration] = new
                     if kernel:
-                        self._colours[new] = pipeline.colouring.colours[result, number - first]
-                offset = pipeline.times[place] % pipeline.interval
-                copy.cycle = (number - first) * pipeline.interval + offset
+                        self._colours[new] = schedule.colouring.colours[result, number - first]
+                offset = schedule.times[place] % schedule.interval
+                copy.cycle = (number - first) * schedule.interval + offset
                 ops.append(copy)
         return ops
 

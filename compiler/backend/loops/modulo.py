@@ -14,6 +14,7 @@ from rowcast.backend.slots import OVERUSED, Slots
 
 _ATTEMPTS = 4
 _LOOKAHEAD = 3
+_PAIRING_REACH = 2
 UNPLACED = -(1 << 30)
 
 
@@ -32,6 +33,7 @@ class ModuloScheduler:
             min((other for other, _, distance in after if not distance), default=None)
             for after in body.after
         ]
+        self._has_unaligned = any(op.opcode.unaligned for op in body.ops)
         self._interval = 1
         self._table: list[int] = []
         self._times: list[int] = []
@@ -86,7 +88,7 @@ class ModuloScheduler:
                 earliest = max(earliest, pool[min(len(op.results), len(pool)) - 1])
             time = self._first_free(place, earliest)
             if op.results and not reused:
-                time = self._last_free(place, time, self._needed_at(place, time))
+                time = self._paired(place, time, self._needed_at(place, time))
             times[place] = time
             self._table[time % interval] += self._need[place]
             for _ in op.results:
@@ -117,6 +119,17 @@ class ModuloScheduler:
             if not (table[time % interval] + need) & OVERUSED:
                 return time
         return known_free
+
+    def _paired(self, place: int, known_free: int, limit: int) -> int:
+        """As `_last_free`, but an access goes a little early to share a cycle with another, and
+        so leave whole cycles for the unaligned ones."""
+        time, need = self._last_free(place, known_free, limit), self._need[place]
+        if self._has_unaligned and self._body.ops[place].access:
+            for earlier in range(time, max(known_free, time - _PAIRING_REACH) - 1, -1):
+                used = self._table[earlier % self._interval] + need
+                if not used & OVERUSED and (used + need) & OVERUSED:
+                    return earlier
+        return time
 
     def _needed_at(self, place: int, time: int) -> int:
         """The latest that an op can issue without holding up the next few that depend on it."""
@@ -156,5 +169,5 @@ class ModuloScheduler:
                     end = max(times[user] + n * interval for user, n in body.users[source.value])
                     limits.append(end - source.distance * interval)
             self._table[times[place] % interval] -= self._need[place]
-            times[place] = self._last_free(place, times[place], min(limits))
+            times[place] = self._paired(place, times[place], min(limits))
             self._table[times[place] % interval] += self._need[place]

@@ -6,7 +6,7 @@ from rowcast.backend.loops.plan import Planner
 from rowcast.backend.loops.pointers import reduce_addresses
 from rowcast.backend.loops.ranges import bound_accesses
 from rowcast.backend.loops.rotate import rotate_loops
-from rowcast.backend.mir import ADD, Block, Function, Input
+from rowcast.backend.mir import ADD, Block, Function
 from rowcast.backend.simplify import simplify
 from rowcast.backend.slots import Slots
 
@@ -28,7 +28,7 @@ def overlap_iterations(function: Function, slots: Slots, price: float) -> None:
     """Unrolls or pipelines inner loops, until no unrolling leaves a new inner loop."""
     seen: set[Block] = set()
     while loops := [loop for loop in _inner_loops(function, seen) if len(loop.blocks) == 1]:
-        planner = Planner(function, slots, _escaping(function), price)
+        planner = Planner(function, slots, price)
         unrolled = [planner.transform(loop) for loop in loops if loop.trips]
         seen.update(loop.header for loop in loops)
         simplify(function)
@@ -53,11 +53,3 @@ def _reduce_addresses(function: Function, seen: set[Block]) -> None:
     changed = [reduce_addresses(loop, sums) for loop in loops]
     if any(changed):
         simplify(function)
-
-
-def _escaping(function: Function) -> set[Input]:
-    found: set[Input] = set()
-    for block in function.blocks:
-        used = set(block.uses()).difference(block.parameters)
-        found |= used.difference(*(op.results for op in block.ops))
-    return found

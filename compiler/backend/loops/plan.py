@@ -1,38 +1,39 @@
 """Chooses for a single-block loop between pipelining, unrolling and leaving it as it is."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 from rowcast.backend import convention, memory
 from rowcast.backend.cfg import Loop
 from rowcast.backend.immediates import put_in_registers
-from rowcast.backend.loops.body import Body, describe, recurrence_bound
-from rowcast.backend.loops.colouring import colour
+from rowcast.backend.loops.body import Body, describe
 from rowcast.backend.loops.expand import Pipeline, expand
-from rowcast.backend.loops.modulo import ModuloScheduler
+from rowcast.backend.loops.invariants import Invariants, refetch
+from rowcast.backend.loops.search import Schedule, Search
 from rowcast.backend.loops.unroll import unroll
 from rowcast.backend.mir import FILES, Function, Input, Op, Value
 from rowcast.backend.slots import Slots
-from rowcast.intrinsics.opcode import Effect
+from rowcast.intrinsics.opcode import Effect, Resource
 
 _ALWAYS_UNROLL = 96
 """A loop of up to this many ops in all is unrolled without weighing the other choices."""
 _NEVER_UNROLL = 1500
 _NEVER_PIPELINE = 1500
 """The longest body that is worth overlapping with the next iteration."""
-_WORKING_ROOM = {"r": 6, "v": 4, "m": 1}
-"""Registers that constants leave free, beyond those that the body needs in source order."""
-_SCALARS_FOR_EDGES = 2
+_LEAST_ROOM = {"r": 4, "v": 2, "m": 0}
+_AMPLE_ROOM = {"r": 8, "v": 18, "m": 2}
+"""Registers for overlapping iterations, beyond those that one needs in source order."""
 
 
-@dataclass
 class Planner:
-    function: Function
-    slots: Slots
-    escaping: set[Input]
-    """The values that are used outside the block that defines them."""
-    price: float
-    """The cycles that an op of code must save to be worth compiling and storing."""
+    def __init__(self, function: Function, slots: Slots, price: float) -> None:
+        """`price` is the cycles that an op of code must save to be worth compiling and storing."""
+        self._function, self._slots, self._price = function, slots, price
+        self._invariants = Invariants(function)
+        self._escaping: set[Input] = set()
+        """The values that are used outside the block that defines them."""
+        for block in function.blocks:
+            used = set(block.uses()).difference(block.parameters)
+            self._escaping |= used.difference(*(op.results for op in block.ops))
 
     def transform(self, loop: Loop) -> bool:
         """Says whether the loop was unrolled."""
@@ -42,97 +43,118 @@ class Planner:
             return False
         if trips == 1 or trips * len(block.ops) <= _ALWAYS_UNROLL:
             return self._unroll(loop)
-        if len(block.ops) > _NEVER_PIPELINE:
+        put_in_registers(self._function, block)
+        search = self._search(loop, self._with_room(loop, _LEAST_ROOM))
+        if search is None:
             return False
-        body = describe(loop, self._with_constants(loop), self.escaping, self.slots)
-        if body is None:
-            return False
-        resources = self.slots.bound(op.opcode for op in body.ops)
-        recurrences = recurrence_bound(body)
-        bounds = f"resource bound {resources}, recurrence bound {recurrences}"
-        search = _Search(body, self.slots, max(resources, recurrences))
-        entries, size = loop.executions // trips, len(body.ops)
+        entries, size, length = loop.executions // trips, len(search.body.ops), search.length
 
-        def cost(interval: int, ops: int) -> float:
-            return entries * (search.length + (trips - 1) * interval) + self.price * ops
+        def cost(interval: int, iterations_of_code: int) -> float:
+            cycles = entries * (length + (trips - 1) * interval)
+            return cycles + self._price * size * iterations_of_code
 
-        plain = cost(search.plain_interval, size)
-        pipeline = None
-        if cost(search.bound, 2 * size) < plain:
-            pipeline = search.pipeline(trips, self._iterations_to_drain(body))
-        piped = cost(pipeline.interval, _size(pipeline, trips)) if pipeline else plain
-        if trips * size <= _NEVER_UNROLL:
-            # Unrolled code must earn its size by an interval that pipelining has shown possible.
-            interval = pipeline.interval if pipeline else search.best_interval
-            no_larger = pipeline is not None and trips * size <= 1.25 * _size(pipeline, trips)
-            if no_larger or cost(interval, trips * size) <= min(piped, plain):
+        plain, schedule = cost(length, 1), None
+        if cost(search.bound, 2) < plain:
+            search, schedule = self._schedule(loop, search)
+        pipeline = self._pipeline(schedule, trips) if schedule else None
+        written = _iterations_written(pipeline, trips) if pipeline else 1
+        piped = cost(schedule.interval, written) if schedule and pipeline else plain
+        if schedule and trips * size <= _NEVER_UNROLL:
+            no_larger = trips <= 1.25 * written
+            if no_larger or cost(schedule.interval, trips) <= min(piped, plain):
                 return self._unroll(loop)
+        bounds = (
+            f"resource bound {search.resource_bound}, recurrence bound {search.recurrence_bound}"
+        )
         if not pipeline or plain <= piped:
             block.note = f"not pipelined: {bounds}"
             return False
-        memory.forget_scopes(body.ops, block.scopes)
-        expand(loop, pipeline, self.escaping)
-        stages = max(pipeline.times) // pipeline.interval + 1
+        schedule = pipeline.schedule
+        self._invariants.prepare(loop, schedule.body.ops)
+        memory.forget_scopes(schedule.body.ops, block.scopes)
+        expand(loop, pipeline, self._escaping)
         block.note = (
-            f"pipelined: {bounds}, interval {pipeline.interval}; {stages} stages, "
-            f"{pipeline.trips} trips of {pipeline.colouring.copies} of the {trips} iterations"
+            f"pipelined: {bounds}, interval {schedule.interval}; {schedule.stages} stages, "
+            f"{pipeline.trips} trips of {schedule.colouring.copies} of the {trips} iterations"
         )
         return False
 
     def _unroll(self, loop: Loop) -> bool:
         if loop.trips != 1:
             memory.forget_scopes(loop.header.ops, loop.header.scopes)
-        unroll(loop, self.escaping)
+        unroll(loop, self._escaping)
         return True
+
+    def _search(self, loop: Loop, ops: list[Op]) -> Search | None:
+        body = (
+            describe(loop, ops, self._escaping, self._slots)
+            if len(ops) <= _NEVER_PIPELINE
+            else None
+        )
+        return Search(body, self._slots) if body else None
+
+    def _schedule(self, loop: Loop, search: Search) -> tuple[Search, Schedule | None]:
+        """A loop that misses its bound gets the registers of its invariants, if slots are spare."""
+        if schedule := search.at(search.bound):
+            return search, schedule
+        ops = self._with_room(loop, _AMPLE_ROOM, search.bound)
+        if len(ops) > len(search.body.ops) + len(search.body.pointers):
+            search = self._search(loop, ops) or search
+            if schedule := search.at(search.bound):
+                return search, schedule
+        return search, search.above_bound()
+
+    def _pipeline(self, schedule: Schedule, trips: int) -> Pipeline | None:
+        """Iterations that fill no whole trip go to the prologue, where they save the copies of a
+        shared start value, and to the epilogue."""
+        lead = schedule.stages - 1
+        kernel = trips - lead - self._iterations_to_drain(schedule.body)
+        repeats, spare = divmod(kernel, schedule.colouring.copies)
+        return Pipeline(schedule, lead + (spare > 0), repeats) if repeats > 1 else None
 
     def _iterations_to_drain(self, body: Body) -> int:
         """What is used after the loop must come from iterations that start in the epilogue."""
-        escaping = [source for value, source in body.sources.items() if value in self.escaping]
+        escaping = [source for value, source in body.sources.items() if value in self._escaping]
         return max((source.distance + 1 for source in escaping), default=0)
 
-    def _with_constants(self, loop: Loop) -> list[Op]:
-        """The body, where constants that have no room to stay in registers are made at each use."""
-        block = loop.header
-        put_in_registers(self.function, block)
-        uses = Counter(
-            operand
-            for op in block.ops
-            for operand in op.inputs
-            if isinstance(operand, Value) and operand.recipe
-        )
-        room = {
-            file: len(convention.ALLOCATABLE[file]) - count - _WORKING_ROOM[file]
-            for file, count in _pressure(loop).items()
+    def _with_room(self, loop: Loop, room: dict[str, int], bound: int | None = None) -> list[Op]:
+        """The body, fetching invariants afresh until it has this room or would exceed `bound`."""
+        ops, slots = loop.header.ops, self._slots
+        need = _pressure(loop)
+        short = {
+            file: need[file] + room[file] - len(convention.ALLOCATABLE[file]) for file in FILES
         }
-        remade = set()
-        for constant, _ in uses.most_common():
-            room[constant.file] -= 1
-            if room[constant.file] < 0:
-                remade.add(constant)
-        return _remake(block.ops, remade) if remade else block.ops
+        if max(short.values()) <= 0:
+            return ops
+        load = slots.load(op.opcode for op in ops)
+        from_memory = max(load[Resource.ALU], load[Resource.VECTOR]) > load[Resource.MEMORY]
+        chosen: dict[Value, Op] = {}
+        for value, recipe in self._invariants.recipes(loop, from_memory).items():
+            if short[value.file] > 0:
+                short[value.file] -= 1
+                chosen[value] = recipe
+        while chosen:
+            longer = refetch(ops, chosen)
+            if bound is None or not self._crowds(longer, load, bound):
+                return longer
+            chosen = dict(list(chosen.items())[: len(chosen) * 2 // 3])
+        return ops
+
+    def _crowds(self, ops: list[Op], before: dict[Resource, float], bound: int) -> bool:
+        """Whether the added ops leave some slot too full to be scheduled at the bound."""
+        after = self._slots.load(op.opcode for op in ops)
+        return any(after[kind] > max(before[kind], 0.9 * bound) for kind in after)
 
 
-def _remake(ops: list[Op], constants: set[Value], reach: int = 32) -> list[Op]:
-    """Makes each of these constants before its uses. Uses within `reach` ops share one."""
-    rewritten, made = [], dict[Input, tuple[Value, int]]()
-    for place, op in enumerate(ops):
-        inputs = list(op.inputs)
-        for position, operand in enumerate(inputs):
-            if isinstance(operand, Value) and operand.recipe and operand in constants:
-                if operand not in made or place - made[operand][1] > reach:
-                    rewritten.append(operand.recipe.copy(list(operand.recipe.inputs)))
-                    made[operand] = rewritten[-1].results[0], place
-                inputs[position] = made[operand][0]
-                made[operand] = made[operand][0], place
-        rewritten.append(Op(op.opcode, op.results, inputs, op.layer, op.access, op.offset))
-    return rewritten
+def _iterations_written(pipeline: Pipeline, trips: int) -> int:
+    return trips - (pipeline.trips - 1) * pipeline.schedule.colouring.copies
 
 
 def _pressure(loop: Loop) -> dict[str, int]:
-    """The most registers that the body needs in source order, constants aside."""
+    """The most registers that the body needs in source order."""
     block = loop.header
     own = {*block.parameters, *(result for op in block.ops for result in op.results)}
-    used = {each for each in block.uses() if isinstance(each, Value) and not each.recipe}
+    used = {each for each in block.uses() if isinstance(each, Value)}
     live = (used - own) | used.intersection(loop.back_edge.arguments)
     count = Counter(value.file for value in live)
     most = {file: count[file] for file in FILES}
@@ -145,49 +167,3 @@ def _pressure(loop: Loop) -> dict[str, int]:
                 count[operand.file] += 1
                 most[operand.file] = max(most[operand.file], count[operand.file])
     return most
-
-
-def _size(pipeline: Pipeline, trips: int) -> int:
-    return len(pipeline.body.ops) * (trips - (pipeline.trips - 1) * pipeline.colouring.copies)
-
-
-class _Search:
-    """Looks for the shortest interval whose schedule fits the registers."""
-
-    def __init__(self, body: Body, slots: Slots, bound: int) -> None:
-        self._body, self._scheduler, self.bound = body, ModuloScheduler(body, slots), bound
-        self._budget = {file: len(convention.ALLOCATABLE[file]) for file in FILES}
-        self._budget["r"] -= len(body.pointers) + _SCALARS_FOR_EDGES
-        for value in body.invariants():
-            self._budget[value.file] -= 1
-        longest = sum(slots.latency[op.opcode] + 1 for op in body.ops)
-        times = self._scheduler.schedule(longest, self._budget) or [longest]
-        self.length = max(times) + 1
-        """The cycles of one iteration alone."""
-        self.plain_interval = self.best_interval = max(self.length, bound)
-
-    def pipeline(self, trips: int, drain: int) -> Pipeline | None:
-        if min(self._budget.values()) < 0:
-            return None
-        interval, misses = self.bound, 0
-        while interval < self.plain_interval:
-            for share in (1, 0.7, 0.45):
-                carried = Counter(parameter.file for parameter in self._body.starts)
-                throttle = {
-                    file: carried[file] + max(2, int((count - carried[file]) * share))
-                    for file, count in self._budget.items()
-                }
-                times = self._scheduler.schedule(interval, throttle)
-                if times is None:
-                    break
-                if colouring := colour(self._body, times, interval, self._budget):
-                    self.best_interval = interval
-                    lead = max(times) // interval
-                    repeats, spare = divmod(trips - lead - drain, colouring.copies)
-                    if repeats < 2:
-                        return None
-                    lead += spare > 0
-                    return Pipeline(self._body, times, interval, colouring, lead, repeats)
-            misses += 1
-            interval += max(1, interval * misses // 32)
-        return None
