@@ -11,6 +11,7 @@ and a convolution differs only in having more loops, whose strides overlap.
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -133,7 +134,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Mapping:
-    """How the loops meet the registers. Each tuple but `lane_order` has an entry for each loop."""
+    """How the loops meet the registers. `lanes` and `block` have an entry for each loop."""
 
     lanes: tuple[int, ...]
     """How many iterations lie side by side in one vector."""
@@ -141,6 +142,18 @@ class Mapping:
     """The loops that fill the lanes, from the slowest to the fastest."""
     block: tuple[int, ...]
     """How many vectors one trip handles: the register block, or the unrolling of a reduction."""
+    fold_along: tuple[int, ...] = ()
+    """At most one loop, whose neighbouring accumulators are folded into one full vector."""
+
+    def after_folding(self, parallel: int) -> "Mapping":
+        """Where the results lie once the reduced loops have left the lanes."""
+        if not self.fold_along:
+            return self
+        (along,) = self.fold_along
+        lanes = [*self.lanes[:parallel], *[1] * (len(self.lanes) - parallel)]
+        lanes[along] *= prod(self.lanes[parallel:])
+        order = tuple(loop for loop, width in enumerate(lanes) if width > 1)
+        return Mapping(tuple(lanes), order, self.block)
 
 
 @dataclass(frozen=True)
@@ -214,6 +227,16 @@ class Nest:
             if position in needed and position != self.accumulation:
                 needed.update(self.body[position].args)
         return sorted(needed)
+
+    @cached_property
+    def term_operands(self) -> frozenset[int]:
+        """The operands that are read under the accumulation."""
+        under = (
+            []
+            if self.accumulation is None
+            else self.needed_by(self.body[self.accumulation].args[0])
+        )
+        return frozenset(self.body[at].operand for at in under if self.body[at].op == "read")
 
     def with_operand(self, operand: int, access: Access) -> "Nest":
         operands = (*self.operands[:operand], access, *self.operands[operand + 1 :])

@@ -1,5 +1,6 @@
 """Writes a nest as a `dspk` kernel function, and reads it back."""
 
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -110,7 +111,7 @@ def read_nest(function: Op) -> Nest:
     parallel, reduced = (read.attribute(function, f"dspk.{key}") for key in ("parallel", "reduced"))
     mapping = None
     if "dspk.lanes" in function.attributes:
-        keys = ("lanes", "lane_order", "block")
+        keys = (field.name for field in fields(Mapping))
         mapping = Mapping(*(read.attribute(function, f"dspk.{key}") for key in keys))
     # A later pass may have made a read needless; its operand then stays, unwalked.
     unused = Access(np.dtype("int32"), (0,) * len(parallel + reduced))

@@ -16,6 +16,7 @@ from rowcast.passes.manager import Pass
 from rowcast.passes.settings import Settings
 from rowcast.passes.vector.cost import CostModel
 from rowcast.passes.vector.search import best_mapping, plain_mapping, scalar_mapping
+from rowcast.passes.vector.walks import Kind, walk_of
 from rowcast.passes.vector.words import in_words
 
 
@@ -44,7 +45,11 @@ def pack_weights(module: ir.Module, settings: Settings) -> None:
             mapping, views = nest.mapped, list(run.views)
             for operand, packable in enumerate(_packable(nest, run)):
                 access = nest.operands[operand]
-                if not packable or not any(access.strides[loop] for loop in mapping.lane_order):
+                if (
+                    walk_of(nest, operand, mapping, settings.machine, packable).kind
+                    is not Kind.PACKED
+                    or access.packed
+                ):
                     continue
                 extents = [
                     size if step else 1

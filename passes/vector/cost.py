@@ -6,7 +6,7 @@ ranks choices and times prefetches. Every reported cycle comes from the simulato
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import log2, prod
+from math import ceil, log2, prod
 
 from rowcast.intrinsics.machine import VECTOR_REGISTERS, Machine
 from rowcast.intrinsics.opcode import Slot
@@ -121,7 +121,7 @@ class CostModel:
     def bound(self, mapping: Mapping) -> float:
         """About the least cost of any register block on these lanes."""
         vectors = _vectors(self.nest.extents, mapping.lanes)
-        block = [min(count, 12) for count in vectors]
+        block = [min(count, 16) for count in vectors]
         term, epilogue = self._tallies(mapping, block)
         trips = [count / size for count, size in zip(vectors, block, strict=True)]
         demand = Demand()
@@ -151,7 +151,7 @@ class CostModel:
         return int(self._estimate(mapping, self.nest.extents).tables) * self.machine.vector_bytes
 
     def walks(self, mapping: Mapping) -> list[Walk]:
-        key = mapping.lanes, mapping.lane_order
+        key = mapping.lanes, mapping.lane_order, mapping.fold_along
         if key not in self._walks:
             self._walks[key] = [
                 walk_of(self.nest, operand, mapping, self.machine, packable)
@@ -211,6 +211,12 @@ class CostModel:
         parallel = self.nest.parallel
         outer = [*block[:parallel], *[1] * (len(block) - parallel)]
         term = self._tally(self._term, mapping, block)
+        folds, folded = self._folds(mapping), prod(outer)
+        if mapping.fold_along:
+            (loop,) = mapping.fold_along
+            halvings = [ceil(outer[loop] / 2**level) for level in range(1, folds + 1)]
+            folded *= sum(halvings) / outer[loop] / folds
+            outer[loop] = halvings[-1]
         epilogue = self._tally(self._epilogue, mapping, outer)
         outputs = prod(outer)
 
@@ -224,10 +230,11 @@ class CostModel:
             epilogue.demand.memory += 2 * written.windows
             epilogue.tables += 2 * written.windows
 
-        folds = self._folds(mapping)
-        epilogue.demand.alu += outputs * folds
-        epilogue.demand.either += outputs * folds
-        epilogue.tables += folds
+        permutes = 2 if mapping.fold_along else 1
+        epilogue.demand.alu += folded * folds * permutes
+        epilogue.demand.either += folded * folds
+        epilogue.demand.memory += folds * permutes
+        epilogue.tables += folds * permutes
         return term, epilogue
 
     def _tally(self, phase: _Phase, mapping: Mapping, block: Sequence[float]) -> _Tally:
@@ -265,7 +272,13 @@ class CostModel:
         """The steps that combine the lanes of one accumulator."""
         width = prod(mapping.lanes[self.nest.parallel :])
         alone = prod(mapping.lanes[: self.nest.parallel]) == 1
-        if width > 1 and alone and self.reduction and self.reduction.across_lanes:
+        if (
+            width > 1
+            and alone
+            and not mapping.fold_along
+            and self.reduction
+            and self.reduction.across_lanes
+        ):
             return 1
         return width.bit_length() - 1
 

@@ -10,7 +10,7 @@ Each loop runs its whole blocks, and then a shorter copy of its body for the res
 """
 
 from collections.abc import Callable, Sequence
-from itertools import islice, product
+from itertools import islice
 from math import prod
 
 from rowcast.dialects.read import Value
@@ -18,6 +18,7 @@ from rowcast.passes.vector.accumulators import Accumulators, Total
 from rowcast.passes.vector.reduction import reduction_of
 from rowcast.passes.vector.region import Hoist, Place, Region, bytes_along
 from rowcast.passes.vector.units import Unit
+from rowcast.passes.vector.values import Values
 
 # For how many steps, and for how many results, a loaded value is kept for another use.
 _STEPS_REMEMBERED, _RESULTS_REMEMBERED = 1, 4
@@ -33,6 +34,7 @@ class Generator:
         self.spare_registers = spare_registers
         reduction = reduction_of(self.nest)
         self.accumulators = reduction and Accumulators(unit, reduction)
+        self.values, self.epilogue = Values(unit), Values(unit.after_folding())
 
     def generate(self, region: Region) -> None:
         loops = len(self.nest.extents)
@@ -106,49 +108,32 @@ class Generator:
         cursor.op("scf.yield", [*moved, *(value for total in results for value in total)])
         return regrouped(list(op.results))
 
-    def _places(self, block: Place, loops: Sequence[int], first: Place) -> list[Place]:
-        """The vectors of a block along some loops, the last loop fastest. The rest is `first`."""
-        ranges = []
-        for loop in loops:
-            start, count, width = block.starts[loop], block.counts[loop], self.mapping.lanes[loop]
-            ranges.append([(start + at, min(width, count - at)) for at in range(0, count, width)])
-        places = []
-        for choice in product(*ranges):
-            places.append(first)
-            for loop, (start, count) in zip(loops, choice, strict=True):
-                places[-1] = places[-1].along(loop, start, count)
-        return places
-
     def _block(self, region: Region, block: Place, _: list[Total]) -> list[Total]:
-        # The smaller side of the block goes fastest: its values are the ones that stay in registers.
+        # The block's smaller side goes fastest: its values are the ones that stay in registers.
         loops = sorted(self.nest.parallel_loops, key=lambda loop: -self.mapping.block[loop])
-        results = self._places(block, loops, block)
-        known = self._reduce(region, block, results) if self.accumulators else None
+        results = self.values.places(block, loops, block)
+        totals = self._reduce(region, block, results) if self.accumulators else {}
         region = region.fresh(_RESULTS_REMEMBERED)
-        root = len(self.nest.body) - 1
-        for number, place in enumerate(results):
-            value = self._evaluate(region, root, place, known(region, number) if known else {})
-            if self.nest.output.dtype.kind == "b":
-                value = self.unit.arithmetic(region).from_mask(value)
-            self.unit.store(region, value, place)
+        for place in self.epilogue.places(block, loops, block):
+            known = self.accumulators.finish(region, totals, place) if self.accumulators else {}
+            self.epilogue.store_result(region, place, known)
             region.tick()
         return []
 
     def _reduce(
         self, region: Region, block: Place, results: list[Place]
-    ) -> Callable[[Region, int], dict[int, Value]]:
-        """Run the reduced loops. Gives a way to finish each result, as a node and its value."""
-        accumulators, nest = self.accumulators, self.nest
-        assert accumulators and nest.accumulation is not None
-        reduction = accumulators.reduction
+    ) -> dict[Place, list[Total]]:
+        """Run the reduced loops, and give the partial totals of each vector of results."""
+        accumulators, nest, values = self.accumulators, self.nest, self.values
+        assert accumulators
+        reduction, bias = accumulators.reduction, accumulators.bias
         unrolled = prod(self.mapping.block[nest.parallel :])
         chains = reduction.chains(self.unit.machine, len(results), unrolled)
-        bias = None if accumulators.folds else reduction.bias
 
         region = region.fresh(_RESULTS_REMEMBERED)
         totals: list[Total] = []
         for place in results:
-            totals.append(() if bias is None else (self._evaluate(region, bias, place, {}),))
+            totals.append(() if bias is None else (values.of(region, bias, place, {}),))
             totals += [()] * (chains - 1)
         if self._is_rolled(nest.reduced_loops):
             totals = [accumulators.filled(region, total) for total in totals]
@@ -156,21 +141,17 @@ class Generator:
         def steps(inside: Region, span: Place, carried: list[Total]) -> list[Total]:
             inside, carried = inside.fresh(_STEPS_REMEMBERED), list(carried)
             order = self._step_order()
-            each = zip(*(self._places(span, order, result) for result in results), strict=True)
+            each = zip(*(values.places(span, order, result) for result in results), strict=True)
             for number, places in enumerate(each):
                 for at, place in enumerate(places):
-                    inputs = [self._evaluate(inside, node, place, {}) for node in reduction.inputs]
+                    inputs = [values.of(inside, node, place, {}) for node in reduction.inputs]
                     slot = at * chains + number % chains
                     carried[slot] = accumulators.step(inside, carried[slot], inputs, place)
                 inside.tick()
             return carried
 
         totals = self._loops(region, nest.reduced_loops, block, totals, steps)
-        node = nest.accumulation if bias is None else reduction.biased
-        assert node is not None
-        return lambda after, at: {
-            node: accumulators.finish(after, totals[at * chains : (at + 1) * chains])
-        }
+        return {place: totals[at * chains : (at + 1) * chains] for at, place in enumerate(results)}
 
     def _step_order(self) -> list[int]:
         """A reduced loop that reads what its neighbour in the block has just read goes fastest."""
@@ -188,31 +169,3 @@ class Generator:
             )
 
         return sorted(nest.reduced_loops, key=overlaps)
-
-    def _evaluate(self, region: Region, at: int, place: Place, known: dict[int, Value]) -> Value:
-        if at in known:
-            return known[at]
-        node, loops = self.nest.body[at], self.nest.varies[at]
-        if node.op == "constant":
-            return self.unit.arithmetic(region).constant(node.value)
-
-        def make(where: Region) -> Value:
-            arithmetic = self.unit.arithmetic(where)
-            if node.op == "read":
-                value = self.unit.load(where, node.operand, place)
-                return arithmetic.to_mask(value) if node.dtype.kind == "b" else value
-            args = [self._evaluate(where, arg, place, known) for arg in node.args]
-            types = [self.nest.body[arg].dtype for arg in node.args]
-            return arithmetic.apply(node, types, args, last=at == len(self.nest.body) - 1)
-
-        return region.obtain((at, self._identify(at, place), place.counts), loops, make)
-
-    def _identify(self, at: int, place: Place) -> object:
-        """What tells a node's value at one place from its value at another."""
-        node = self.nest.body[at]
-        if node.op == "read" and not self.nest.operands[node.operand].lookup:
-            return sum(
-                bytes_along(self.nest, node.operand, loop, place.starts[loop])
-                for loop in self.nest.varies[at]
-            )
-        return tuple(place.starts[loop] for loop in sorted(self.nest.varies[at]))

@@ -9,7 +9,7 @@ from rowcast.passes.vector.cost import CostModel
 
 _MOST_LANE_LOOPS = 3
 _MOST_WINDOWS = 16
-_LANE_CHOICES_TRIED = 5
+_LANE_CHOICES_TRIED = 12
 _BLOCK_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20)
 _UNROLLINGS = (2, 4, 8, 16)
 
@@ -29,11 +29,19 @@ def plain_mapping(model: CostModel) -> Mapping:
 
 def best_mapping(model: CostModel) -> Mapping:
     nest = model.nest
-    choices = [_laid(nest, lanes) for lanes in _lane_choices(model, [], model.machine.lanes)]
+    choices = [
+        folding
+        for lanes in _lane_choices(model, [], model.machine.lanes)
+        for folding in _foldings(nest, _laid(nest, lanes))
+    ]
     bounds = {mapping: model.bound(mapping) for mapping in _buildable(model, choices)}
+    # Of the orders in which the same loops can share the lanes, only the best is tried.
+    ranked: dict[tuple[object, ...], Mapping] = {}
+    for mapping in sorted(bounds, key=bounds.__getitem__):
+        ranked.setdefault((mapping.lanes, mapping.fold_along), mapping)
     best = scalar_mapping(nest)
     least = model.cost(best)
-    for mapping in sorted(bounds, key=bounds.__getitem__)[:_LANE_CHOICES_TRIED]:
+    for mapping in list(ranked.values())[:_LANE_CHOICES_TRIED]:
         if bounds[mapping] * 1.03 > least:
             break
         for unrolled in _unrollings(nest, mapping):
@@ -64,6 +72,17 @@ def _laid(nest: Nest, fastest_first: Sequence[tuple[int, int]]) -> Mapping:
     widths = dict(fastest_first)
     lanes = tuple(widths.get(loop, 1) for loop in range(len(nest.extents)))
     return Mapping(lanes, tuple(reversed(widths)), (1,) * len(lanes))
+
+
+def _foldings(nest: Nest, mapping: Mapping) -> list[Mapping]:
+    """With terms in the lanes, accumulators fold alone, or together with their next in memory."""
+    if prod(mapping.lanes[nest.parallel :]) == 1:
+        return [mapping]
+    epilogue = (nest.body[at] for at in nest.needed_by(len(nest.body) - 1))
+    if any(node.op == "read" and node.operand in nest.term_operands for node in epilogue):
+        return [mapping]
+    unfinished = [loop for loop in nest.parallel_loops if nest.extents[loop] > mapping.lanes[loop]]
+    return [mapping, *(replace(mapping, fold_along=(loop,)) for loop in unfinished[-1:])]
 
 
 def _lane_choices(
@@ -133,7 +152,7 @@ def _best_block(model: CostModel, mapping: Mapping) -> tuple[float, Mapping]:
                 if size > largest or block in tried:
                     continue
                 tried.add(block)
-                candidate = Mapping(mapping.lanes, mapping.lane_order, block)
+                candidate = Mapping(mapping.lanes, mapping.lane_order, block, mapping.fold_along)
                 cost = model.cost(candidate)
                 if cost < least:
                     least, mapping = cost, candidate

@@ -48,6 +48,10 @@ class Unit(ABC):
     @abstractmethod
     def store(self, region: Region, value: Value, place: Place) -> None: ...
 
+    def after_folding(self) -> "Unit":
+        """The unit for the epilogue, whose lanes differ if accumulators are folded together."""
+        return self
+
     def arithmetic(self, region: Region) -> Arithmetic[Value]:
         return Arithmetic(partial(self.issue, region))
 

@@ -4,7 +4,7 @@ The machine has no strided load. A pattern that is neither one element nor a con
 together from *windows*, which are plain loads, by permutes whose indices stand in a table.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -70,6 +70,12 @@ class VectorUnit(Unit):
             return intrinsic(region.cursor, self.machine, name, *operands).result
 
         return region.recall((name, operands), make) if isinstance(operands[0], int) else make()
+
+    def after_folding(self) -> "VectorUnit":
+        nest = replace(self.nest, mapping=self.nest.mapped.after_folding(self.nest.parallel))
+        unit = VectorUnit(nest, self.machine, self._table)
+        unit.constants = self.constants
+        return unit
 
     def active(self, counts: tuple[int, ...]) -> Array:
         """Which lanes hold an iteration."""

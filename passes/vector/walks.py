@@ -65,6 +65,9 @@ def lane_strides(mapping: Mapping) -> dict[int, int]:
 
 def walk_of(nest: Nest, operand: int, mapping: Mapping, machine: Machine, packable: bool) -> Walk:
     access = nest.operands[operand]
+    if mapping.fold_along and operand not in nest.term_operands:
+        # A block need not be whole vectors after folding, so nothing there can be packed.
+        mapping, packable = mapping.after_folding(nest.parallel), False
     steps = tuple(
         stride * width for stride, width in zip(access.strides, mapping.lanes, strict=True)
     )

@@ -1,0 +1,64 @@
+"""Computes the nodes of a kernel's body for one vector of a block."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from rowcast.dialects.read import Value
+from rowcast.passes.vector.region import Place, Region, bytes_along
+from rowcast.passes.vector.units import Unit
+
+
+@dataclass(frozen=True)
+class Values:
+    unit: Unit
+
+    def places(self, block: Place, loops: Sequence[int], rest: Place) -> list[Place]:
+        """The vectors of a block along some loops, the last fastest. Other loops are as in `rest`."""
+        ranges = []
+        for loop in loops:
+            start, count = block.starts[loop], block.counts[loop]
+            width = self.unit.nest.mapped.lanes[loop]
+            ranges.append([(start + at, min(width, count - at)) for at in range(0, count, width)])
+        places = []
+        for choice in product(*ranges):
+            places.append(rest)
+            for loop, (start, count) in zip(loops, choice, strict=True):
+                places[-1] = places[-1].along(loop, start, count)
+        return places
+
+    def of(self, region: Region, at: int, place: Place, known: Mapping[int, Value]) -> Value:
+        """The node at a position of the body, given the values of some others."""
+        if at in known:
+            return known[at]
+        unit, body = self.unit, self.unit.nest.body
+        node = body[at]
+        if node.op == "constant":
+            return unit.arithmetic(region).constant(node.value)
+
+        def make(where: Region) -> Value:
+            arithmetic = unit.arithmetic(where)
+            if node.op == "read":
+                value = unit.load(where, node.operand, place)
+                return arithmetic.to_mask(value) if node.dtype.kind == "b" else value
+            args = [self.of(where, arg, place, known) for arg in node.args]
+            types = [body[arg].dtype for arg in node.args]
+            return arithmetic.apply(node, types, args, last=at == len(body) - 1)
+
+        key = at, self._identify(at, place), place.counts
+        return region.obtain(key, unit.nest.varies[at], make)
+
+    def store_result(self, region: Region, place: Place, known: Mapping[int, Value]) -> None:
+        nest = self.unit.nest
+        value = self.of(region, len(nest.body) - 1, place, known)
+        if nest.output.dtype.kind == "b":
+            value = self.unit.arithmetic(region).from_mask(value)
+        self.unit.store(region, value, place)
+
+    def _identify(self, at: int, place: Place) -> object:
+        """What tells a node's value at one place from its value at another."""
+        nest = self.unit.nest
+        node, loops = nest.body[at], sorted(nest.varies[at])
+        if node.op == "read" and not nest.operands[node.operand].lookup:
+            return sum(bytes_along(nest, node.operand, loop, place.starts[loop]) for loop in loops)
+        return tuple(place.starts[loop] for loop in loops)
