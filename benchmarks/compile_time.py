@@ -14,7 +14,7 @@ from rowcast.models.network import Network
 from rowcast.reports.table import markdown_table
 
 THIRD_PARTY = ("first/mnist", "more/resnet8")
-DEPTHS = (20, 50, 100, 200)
+DEPTHS = (20, 200)
 
 
 def deep_network(layers: int) -> onnx.ModelProto:

@@ -44,6 +44,9 @@ def against_library(workloads: list[Workload]) -> None:
     hand, ours = cycles[workloads[0].name]
     peaks = f"On the product the library reaches {least / hand:.1%} of the peak"
     record(PAGE, "library", f"{table}\n\n{peaks}, and the compiler {least / ours:.1%}.")
+    savings = " and ".join(row[-1] for row in rows if row[0].startswith("recommender"))
+    headline = f"- On two recommenders the compiler saves {savings} of the library's cycles."
+    record("README.md", "library", f"{headline} [The paper]({PAGE}) reports 21.27%.")
     (ROOT / "docs/paper.svg").write_text(bar_chart(cycles, ("handwritten library", "compiler")))
 
 

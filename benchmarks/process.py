@@ -1,31 +1,32 @@
-"""The time and memory of a whole process."""
+"""The time and memory of a whole process.
 
-import os
+A process's peak memory starts at that of its parent, so the command is run by a small go-between:
+this file, as a script.
+"""
+
+import resource
 import subprocess
 import sys
-import time
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
+class Cost(NamedTuple):
     cpu_seconds: float
     mebibytes: int
 
 
 def measure(*command: str | Path) -> Cost:
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
+    seconds, peak = subprocess.check_output([sys.executable, "-I", __file__, *command]).split()
     # macOS counts the peak in bytes, and Linux in kibibytes.
-    peak = usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
-    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak)
+    return Cost(float(seconds), int(peak) >> (20 if sys.platform == "darwin" else 10))
 
 
 def measure_compile(model: Path, output: Path, *flags: str) -> Cost:
     return measure(sys.executable, "-m", "rowcast", "compile", model, "-o", output, *flags)
+
+
+if __name__ == "__main__":
+    subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)

@@ -35,4 +35,9 @@ def main() -> None:
         print(*rows[-1], flush=True)
     means = f"{geometric_mean(shares):.1%}", None, f"{1 - geometric_mean(ratios):.1%}"
     table = markdown_table(HEADER, [*rows, ("geometric mean", None, None, *means, None)])
+    headline = (
+        f"- {len(rows)} speech, audio, vision and recommendation models run at {means[0]} of their "
+        f"roofline, in {means[2]}\n  fewer cycles than with the handwritten library (geometric means)."
+    )
+    record("README.md", "models", headline)
     record("docs/results.md", "models", table)

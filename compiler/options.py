@@ -38,6 +38,7 @@ class Options:
     target: StrPath = "dsp2048"
     opt_level: int = 2
     library: bool = False
+    routines: Sequence[StrPath] = ()
     fusion: bool = True
     cross_scheduling: bool = True
     prefetch: bool = True
@@ -102,6 +103,7 @@ class Options:
         for name in ("inputs", "outputs", "print_ir_after"):
             value = getattr(self, name)
             self._expect(name, value is None or _are_names(value), "a list of names")
+        self._expect("routines", _are_names(self.routines, PathLike), "a list of paths")
         self._expect("state", _are_names(list(self.state.values())), "a dict of names")
         self._expect(
             "calibration",
@@ -141,6 +143,8 @@ class Options:
                 raise OptionError("int8 needs sample inputs: pass --calibration FILE")
             if self.max_error is not None:
                 raise OptionError("--max-error needs sample inputs: pass --calibration FILE")
+        if self.routines and not self.library:
+            raise OptionError("--routine adds to the library, so it needs --library")
         if self.library and not self.is_dsp:
             raise OptionError(f"--library calls DSP routines, which {self.target} cannot run")
         for name, default in {"threads": 1, "triple": None, "cpu": None, "features": None}.items():
@@ -154,8 +158,8 @@ class Options:
             raise OptionError(f"{name} must be {expected}, not {repr(getattr(self, name))[:80]}")
 
 
-def _are_names(value: object) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(item, str) for item in value)
+def _are_names(value: object, or_else: type = str) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(x, (str, or_else)) for x in value)
 
 
 def _is_size(value: object) -> bool:

@@ -35,10 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options = read_options(args)
-    if options.library:
+    if args.library:
         raise OptionError("compare builds both with and without --library; leave it out")
-    compiled = compile_for_dsp(args.model, options)
+    options = read_options(argparse.Namespace(**vars(args) | {"library": True}))
+    compiled = compile_for_dsp(args.model, replace(options, library=False, routines=()))
     inputs = read_frames(args, compiled.signature.inputs)[0]
     our_outputs, ours = measure(compiled, inputs)
     their_outputs, theirs = measure(compile_for_dsp(args.model, _baseline(options)), inputs)
@@ -75,7 +75,7 @@ def _baseline(options: Options) -> Options:
     steering = ("opt_level", "fusion", "cross_scheduling", "prefetch")
     watching = ("dump_ir", "print_ir_after", "print_ir_after_change", "time_passes")
     defaults = {name: getattr(Options, name) for name in (*steering, *watching)}
-    return replace(options, **defaults, library=True, note=lambda _: None)
+    return replace(options, **defaults, note=lambda _: None)
 
 
 def _default_tolerance(options: Options) -> float:

@@ -96,6 +96,14 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
         help="0: scalar loops; 1: the paper's algorithm as printed; 2 (the default): everything",
     )
     add("--library", action="store_true", help="call the handwritten kernels")
+    add(
+        "--routine",
+        dest="routines",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="assembly that adds routines to the library, or replaces them",
+    )
     for option, meaning in {
         "fusion": "give each elementwise operator a kernel of its own",
         "cross-scheduling": "keep the bundles of one kernel apart from those of the next",

@@ -35,6 +35,7 @@ def options_of(*flags):
         ({"target": 2048}, "name or path"),
         ({"target": "dsp9"}, "dsp2048"),
         ({"target": "cpu", "library": True}, "--library"),
+        ({"routines": ["mine.s"]}, "needs --library"),
         ({"threads": 4}, "--target cpu"),
     ],
 )
