@@ -1,26 +1,23 @@
 """Measure the error of each expanded function in ULP, and its cycles, on the simulator.
 
-    python benchmarks/math_accuracy.py [--samples N] [FUNCTION...]
-
 The reference is NumPy in fp64. Samples are random bit patterns, which cover every exponent, and
 numbers of the sizes that networks see. The table goes into docs/math.md.
 """
 
-import argparse
 import math
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-import rowcast
+from benchmarks.record import record
 from rowcast.dialects import build as b
-from rowcast.passes.dumps import module_text
+from rowcast.options import Options
+from rowcast.pipeline import compile_module
 
 Floats = NDArray[np.floating]
-BLOCK = 1 << 14
+BLOCK = 1 << 16
+SAMPLES = 1 << 22
 
 REFERENCES: dict[str, Callable[..., Floats]] = {
     "divide": np.divide,
@@ -82,14 +79,11 @@ def ulp_errors(name: str, operands: list[Floats], got: Floats) -> Floats:
 
 
 def measure(name: str, count: int) -> tuple[float, float, float]:
-    """The largest and mean error, and the cycles for each vector of a long tensor."""
+    """The largest and mean error, and the cycles for each 64 elements of a long tensor."""
     ports = ["x", "y"][: 1 + (name in BINARY)]
     with b.Graph() as graph:
         graph.output("result", b.elementwise(name, *(graph.input(p, (BLOCK,)) for p in ports)))
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "function.mlir")
-        path.write_text(module_text(graph.module))
-        program = rowcast.compile(path, target="ideal")
+    program = compile_module(graph.module, Options())
     errors = []
     for seed in range(math.ceil(count / BLOCK)):
         operands = samples(name, BLOCK, seed)
@@ -100,14 +94,11 @@ def measure(name: str, count: int) -> tuple[float, float, float]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("functions", nargs="*", default=list(REFERENCES))
-    parser.add_argument("--samples", type=int, default=1 << 22)
-    arguments = parser.parse_args()
-    print("| function | largest error | mean error | instructions |\n|---|--:|--:|--:|")
-    for name in arguments.functions:
-        largest, mean, cycles = measure(name, arguments.samples)
-        print(f"| `{name}` | {largest:.2f} | {mean:.2f} | {cycles:.0f} |", flush=True)
+    lines = ["| function | largest error | mean error | cycles a vector |", "|---|--:|--:|--:|"]
+    for name in REFERENCES:
+        largest, mean, cycles = measure(name, SAMPLES)
+        lines.append(f"| `{name}` | {largest:.1f} | {mean:.2f} | {cycles:.0f} |")
+    record("docs/math.md", "math-accuracy", "\n".join(lines))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from rowcast.frontends.formats import Format, detect_format
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import Input, resolve_inputs
+from rowcast.frontends.tensorflow.catalogue import supported_operators
 from rowcast.frontends.tensorflow.keras_config import read_config
 from rowcast.frontends.tensorflow.runtime import blaming, quiet, require
 
@@ -52,13 +53,6 @@ def reference_runner(path: Path, request: ImportRequest) -> Callable[[Tensors], 
         return outputs
 
     return run
-
-
-def supported_operators() -> list[str]:
-    """The HLO instructions that are translated. XLA lowers TensorFlow's operators to these."""
-    from rowcast.frontends.tensorflow.hlo.translator import COMPLEX_RULES, RULES
-
-    return sorted(RULES | COMPLEX_RULES)
 
 
 def _load(path: Path, request: ImportRequest) -> tuple["Source", list[Input]]:

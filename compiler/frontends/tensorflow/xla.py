@@ -87,7 +87,7 @@ def _add_captures(
     graph: b.Graph, compiled: Compiled, arguments: list[Value], taken: list[str]
 ) -> dict[int, str]:
     """Appends weights as constants, and assigned variables as state. Gives the state's names."""
-    state = {}
+    state: dict[int, str] = {}
     for captured in compiled.traced.captured_inputs:
         value = captured
         if captured.dtype == tf.resource:

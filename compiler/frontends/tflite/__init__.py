@@ -5,9 +5,9 @@ from pathlib import Path
 from mlir import ir
 
 from rowcast.frontends.request import ImportRequest
+from rowcast.frontends.tflite.catalogue import supported_operators
 from rowcast.frontends.tflite.importer import build_module
 from rowcast.frontends.tflite.model import read_model
-from rowcast.frontends.tflite.node import MOVES, REAL
 from rowcast.frontends.tflite.reference import reference_runner
 
 __all__ = ["import_model", "reference_runner", "supported_operators"]
@@ -15,7 +15,3 @@ __all__ = ["import_model", "reference_runner", "supported_operators"]
 
 def import_model(path: Path, request: ImportRequest) -> ir.Module:
     return build_module(read_model(path.read_bytes()), request)
-
-
-def supported_operators() -> list[str]:
-    return sorted(MOVES | REAL)

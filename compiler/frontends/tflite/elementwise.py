@@ -110,7 +110,7 @@ def _cast(node: Node, x: Tensor | Complex) -> Tensor | Complex:
 def _fake_quantise(node: Node, x: Tensor) -> Tensor:
     """The range is first moved so that it holds 0 exactly."""
     lowest, highest = int(node.option("narrow_range")), (1 << min(node.option("num_bits"), 16)) - 1
-    step = (node.option("max") - node.option("min")) / (highest - lowest)
+    step = float(node.option("max") - node.option("min")) / (highest - lowest)
     zero = float(np.clip(round_away(lowest - node.option("min") / step), lowest, highest))
     low, high = (lowest - zero) * step, (highest - zero) * step
     return b.floor((b.clip(x, low, high) - low) * (1 / step) + 0.5) * step + low

@@ -6,7 +6,8 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I32
 from rowcast.frontends.composites import indexing
-from rowcast.frontends.tflite.node import Node, moves, real
+from rowcast.frontends.tflite.node import OPEN_SLICE, Node, OpenSlice, moves, real
+from rowcast.intrinsics.errors import UnsupportedError
 
 
 def _checked(node: Node, indices: Tensor, extents: int | Sequence[int]) -> Tensor:
@@ -23,7 +24,9 @@ def _elements(vector: Tensor) -> list[Tensor]:
 
 
 @moves("SLICE")
-def _slice(node: Node, x: Tensor, starts: Tensor, sizes: Tensor) -> Tensor:
+def _slice(node: Node, x: Tensor, starts: Tensor, sizes: Tensor) -> Tensor | OpenSlice:
+    if sizes.array is None or (starts.array is None and (sizes.array < 0).all()):
+        return OpenSlice(x, starts, sizes)
     pairs = zip(_elements(starts), node.known(sizes, "sizes"), strict=True)
     for axis, (start, size) in enumerate(pairs):
         if start.array is None and size >= 0:
@@ -33,6 +36,21 @@ def _slice(node: Node, x: Tensor, starts: Tensor, sizes: Tensor) -> Tensor:
         first = node.known(start, "starts")
         x = b.slice_axis(x, axis, first, None if size == -1 else first + size)
     return x
+
+
+def update_list(parts: Sequence[Tensor | OpenSlice], axis: int) -> Tensor:
+    """The converter writes `x[i] = item` as the concatenation of x[:i], item and x[i + 1:]."""
+    match parts:
+        case [OpenSlice() as head, Tensor() as item, OpenSlice() as tail] if (
+            axis == 0 and head.source is tail.source and tail.sizes.array is not None
+        ):
+            position = head.sizes[0]
+            fits = (position >= 0) & (position <= head.source.shape[0] - item.shape[0])
+            fits &= tail.starts[0] == position + item.shape[0]
+            fits &= (head.starts == 0).all() & (tail.starts[1:] == 0).all()
+            b.check(fits & (head.sizes[1:] == -1).all(), "a list is written out of range")
+            return b.dynamic_update_slice(head.source, item, position)
+    raise UnsupportedError(OPEN_SLICE)
 
 
 @moves("STRIDED_SLICE")

@@ -53,7 +53,7 @@ def _squared_difference(node: Node, x: Tensor, y: Tensor) -> Tensor:
 
 def _ratio(node: Node, *factors: float) -> Factor:
     """The first operand's scale times the factors, over the result's, all in fp32."""
-    product = np.prod(np.float32([node.quantisation(0).scale, *factors]))
+    product = np.array([node.quantisation(0).scale, *factors], np.float32).prod()
     return Factor.of(product / np.float32(node.result.scale))
 
 

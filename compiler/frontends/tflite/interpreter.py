@@ -14,7 +14,7 @@ from rowcast.frontends.limits import MAX_NESTING
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.tflite.fixed_point import dequantise, quantise
 from rowcast.frontends.tflite.model import ABSENT, Model, Operator, Subgraph, TensorInfo
-from rowcast.frontends.tflite.node import EXACT, MOVES, REAL, Node, Rule
+from rowcast.frontends.tflite.node import EXACT, MOVES, OPEN_SLICE, REAL, Node, OpenSlice, Rule
 from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
 
 _BYTES = ("int8", "uint8")
@@ -104,6 +104,8 @@ class Interpreter:
                     raise _Refused(f"layer {layer!r}: {error}") from None
             for index, result in zip(operator.outputs, results, strict=True):
                 values.setdefault(index, result)
+        if any(isinstance(values.get(index), OpenSlice) for index in wanted):
+            raise UnsupportedError(OPEN_SLICE)
         return [value(index) for index in wanted]
 
 
@@ -179,6 +181,8 @@ def _is_bytes(info: TensorInfo | None) -> bool:
 
 
 def _apply(node: Node, operands: list[Any]) -> list[Any]:
+    if node.name != "CONCATENATION" and OpenSlice in map(type, operands):
+        raise UnsupportedError(OPEN_SLICE)
     results = None
     if node.name in EXACT and _is_bytes(node.outputs[0]) and any(map(_is_bytes, node.inputs)):
         results = EXACT[node.name](node, *operands)

@@ -182,7 +182,7 @@ def _decode(raw: Array, kind: str, shape: Shape) -> Array | None:
         nibbles = np.stack([raw << 4, raw], axis=-1).view(np.int8) >> 4
         return nibbles.reshape(-1)[:count].reshape(shape)
     if kind == "bool":
-        return (raw != 0).reshape(shape)
+        return raw.astype(np.bool_).reshape(shape)
     if not re.fullmatch(r"(u?int|float|complex)\d+", kind):
         return None
     return np.frombuffer(raw.tobytes(), np.dtype(kind).newbyteorder("<")).reshape(shape)

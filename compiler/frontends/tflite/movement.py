@@ -11,7 +11,8 @@ from rowcast.frontends.composites import resize
 from rowcast.frontends.composites.padding import pad_with_mode
 from rowcast.frontends.limits import check_shape
 from rowcast.frontends.tflite.fixed_point import dequantise, quantise
-from rowcast.frontends.tflite.node import Node, moves, real
+from rowcast.frontends.tflite.indexing import update_list
+from rowcast.frontends.tflite.node import Node, OpenSlice, moves, real
 from rowcast.intrinsics.errors import UnsupportedError
 
 
@@ -73,6 +74,8 @@ def _concatenate(node: Node, *parts: Tensor) -> Tensor:
             return part
         return quantise(dequantise(part, own), result, node.dtype)
 
+    if any(isinstance(part, OpenSlice) for part in parts):
+        return update_list(parts, node.option("axis"))
     if node.option("fused_activation_function"):
         raise UnsupportedError("CONCATENATION with a fused activation is not supported")
     if node.outputs[0].quantisation:
@@ -214,4 +217,4 @@ def _zeros_like(node: Node, x: Tensor) -> Tensor:
 def _range(node: Node, start: Tensor, stop: Tensor, step: Tensor) -> Tensor:
     first, last, stride = (_number(node, bound, "bounds") for bound in (start, stop, step))
     count = max(int(np.ceil((last - first) / stride)), 0)
-    return b.iota([count], 0, I32).astype(start.dtype) * stride + first
+    return b.add(b.iota([count], 0, I32).astype(start.dtype) * stride, first)

@@ -28,6 +28,8 @@ EXACT: dict[str, Rule] = {}
 MOVES: dict[str, Rule] = {}
 REAL: dict[str, Rule] = {}
 
+OPEN_SLICE = "the size of a slice depends on an input; fix the input with --const"
+
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
 CLAMPS: dict[int, tuple[float | None, float | None]] = {
     NONE: (None, None),
@@ -102,6 +104,15 @@ class Node:
         if kind not in CLAMPS:
             raise UnsupportedError(f"{self.name} with fused activation {kind} is not supported")
         return CLAMPS[kind]
+
+
+@dataclass(frozen=True)
+class OpenSlice:
+    """A slice whose size is known only at run time. Nothing but a list update can use it."""
+
+    source: Tensor
+    starts: Tensor
+    sizes: Tensor
 
 
 def _required(quantisation: Quantisation | None) -> Quantisation:

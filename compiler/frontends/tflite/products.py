@@ -71,7 +71,7 @@ def _dense(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tens
 
 def _factor(node: Node, data: int = 0) -> Factor:
     scales = node.quantisation(1).scales
-    if scales.size == 1 and (node.name == "BATCH_MATMUL" or node.dtype == U8):
+    if node.name == "BATCH_MATMUL" or (node.dtype == U8 and node.name != "FULLY_CONNECTED"):
         # These kernels of LiteRT round the product of the scales to fp32.
         product = (scales * np.float32(node.quantisation(data).scale)).astype(np.float64)
     else:
@@ -121,8 +121,7 @@ def _integer_convolution(node: Node, x: Tensor, w: Tensor, bias: Tensor | None =
 @exact("FULLY_CONNECTED")
 def _integer_dense(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     total = _accumulate(node, lambda x, w: b.matmul(x, w, I32), _rows(node, x, w), w.T)
-    finish = requantise_exactly if node.dtype == I8 else requantise
-    return finish(node, total + _folded_bias(node, w.T, bias), _factor(node))
+    return requantise_exactly(node, total + _folded_bias(node, w.T, bias), _factor(node))
 
 
 def _transposed(node: Node, shape: Tensor, w: Tensor, dtype: DType | None = None) -> Product:

@@ -107,7 +107,7 @@ def _local_response(node: Node, x: Tensor) -> Tensor:
     radius = min(node.option("radius"), x.shape[-1])
     edges, ones = [*[0] * (x.ndim - 1), radius], [1] * (x.ndim - 1)
     sums = b.reduce_window(b.pad(x * x, edges, edges), "add", [*ones, 2 * radius + 1])
-    return x * (sums * node.option("alpha") + node.option("bias")) ** -node.option("beta")
+    return x * b.power(sums * node.option("alpha") + node.option("bias"), -node.option("beta"))
 
 
 @real("ARG_MAX", "ARG_MIN")

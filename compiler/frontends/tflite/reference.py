@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,11 +26,15 @@ def _interpreter(content: bytes, keeps_tensors: bool) -> Any:
         runtime = importlib.import_module("tensorflow.lite.python.interpreter")
     else:
         raise ModelError("running the original model needs LiteRT: pip install ai-edge-litert")
-    return runtime.Interpreter(
-        model_content=content,
-        experimental_op_resolver_type=runtime.OpResolverType.BUILTIN_REF,
-        experimental_preserve_all_tensors=keeps_tensors,
+    load = partial(
+        runtime.Interpreter, model_content=content, experimental_preserve_all_tensors=keeps_tensors
     )
+    kernels = runtime.OpResolverType
+    try:
+        return load(experimental_op_resolver_type=kernels.BUILTIN_REF)
+    except ValueError:
+        # The reference set lacks a few operators, such as CEIL and ELU.
+        return load(experimental_op_resolver_type=kernels.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
 
 
 def reference_runner(path: Path, request: ImportRequest) -> Callable[[Tensors], Tensors]:

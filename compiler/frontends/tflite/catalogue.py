@@ -1,0 +1,23 @@
+"""The list of supported TFLite operators, and its page in the docs."""
+
+from rowcast.frontends.tflite.node import EXACT, MOVES, REAL
+from rowcast.reports.table import markdown_table
+
+_INTRODUCTION = """# TFLite operators
+
+<!-- Generated from the rules. `make docs` rewrites it. -->
+
+[TFLite](tflite.md) explains the three ways in which an operator treats int8 and uint8 tensors.
+"""
+
+
+def supported_operators() -> list[str]:
+    return sorted(MOVES | REAL)
+
+
+def render() -> str:
+    rows = [
+        [f"`{name}`", "integer" if name in EXACT else "moved" if name in MOVES else "through fp32"]
+        for name in supported_operators()
+    ]
+    return f"{_INTRODUCTION}\n{markdown_table(['operator', 'quantised bytes'], rows)}\n"

@@ -1,0 +1,214 @@
+"""Frozen graphs and SavedModels: loading, cuts, state and TensorFlow 1's control flow."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+import rowcast
+from rowcast.dialects import read
+from rowcast.frontends import ImportRequest, import_model
+from rowcast.frontends.tensorflow import reference_runner
+from tests.tensorflow.running import assert_same, both_ways, evaluated, normal
+
+X, W = normal(2, 3), normal(3, 3)
+
+
+@contextmanager
+def version_1(tf, path):
+    """Builds a graph with Switch and Merge nodes, and saves it on leaving."""
+    v1 = tf.compat.v1
+    v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default() as graph:
+            yield v1
+    finally:
+        v1.enable_control_flow_v2()
+    path.write_bytes(graph.as_graph_def().SerializeToString())
+
+
+@both_ways
+def test_nested_loops_with_a_condition_inside(tf, tmp_path, load):
+    with version_1(tf, tmp_path / "g.pb") as v1:
+        w = tf.constant(W)
+
+        def inner(j, x):
+            return j + 1, v1.cond(j % 2 > 0, lambda: tf.tanh(x @ w), lambda: x + 1)
+
+        def outer(i, x):
+            return i + 1, v1.while_loop(lambda j, _: j < i, inner, (0, x))[1]
+
+        x = v1.placeholder(tf.float32, (None, 3), "x")
+        tf.identity(v1.while_loop(lambda i, _: i < 4, outer, (0, x))[1], "y")
+    want = X
+    for j in (0, 0, 1, 0, 1, 2):
+        want = np.tanh(want @ W) if j % 2 else want + 1
+    assert_same(load(tmp_path / "g.pb", shapes={"x": (2, 3)})({"x:0": X})["y:0"], want)
+
+
+def test_a_training_flag_leaves_its_branch_out(tf, tmp_path):
+    with version_1(tf, tmp_path / "g.pb") as v1:
+        x = v1.placeholder(tf.float32, (2, 3), "x")
+        training = v1.placeholder_with_default(False, (), "training")
+        tf.identity(v1.cond(training, lambda: tf.nn.dropout(x, 0.5), lambda: x * 2), "y")
+    assert_same(evaluated(tmp_path / "g.pb")({"x:0": X})["y:0"], X * 2)
+    with pytest.raises(rowcast.RowcastError, match="random numbers"):
+        evaluated(tmp_path / "g.pb", constants={"training": True})
+
+
+@pytest.fixture
+def custom_front_end(tf, tmp_path):
+    """A string input, an operator that TensorFlow lacks, and then a network."""
+    path = tmp_path / "g.pb"
+    with version_1(tf, path) as v1:
+        audio = tf.audio.decode_wav(v1.placeholder(tf.string, (), "wav"), 3, 2, name="decode").audio
+        tf.nn.relu(tf.matmul(tf.negative(audio, "features"), W, name="product"), "y")
+    definition = v1.GraphDef.FromString(path.read_bytes())
+    next(node for node in definition.node if node.name == "features").op = "HomeMade"
+    path.write_bytes(definition.SerializeToString())
+    return path
+
+
+def test_an_uncut_front_end_is_refused_whole(custom_front_end):
+    with pytest.raises(rowcast.RowcastError) as refusal:
+        evaluated(custom_front_end)
+    for words in ("'wav:0': .*string", "'decode'", "'features': .*HomeMade", "--input-at"):
+        refusal.match(words)
+
+
+def test_cuts(custom_front_end):
+    cut = {"inputs": ["features"], "outputs": ["product"], "shapes": {"features": (2, 3)}}
+    assert_same(evaluated(custom_front_end, **cut)({"features:0": X})["product:0"], X @ W)
+    with pytest.raises(rowcast.RowcastError, match=r"--output-at.*'produce'.*'product'"):
+        evaluated(custom_front_end, **cut | {"outputs": ["produce"]})
+
+
+def test_explicit_state(tf, freeze):
+    path = freeze(lambda x, total: (total * 2, total + x), X, X)
+    options = {"state": {"in1": "out1"}, "outputs": ["out0", "out1"]}
+    for run in evaluated(path, **options), reference_runner(path, ImportRequest(**options)):
+        for step in range(3):
+            assert_same(run({"in0:0": X})["out0:0"], X * 2 * step)
+
+
+def test_a_graph_with_variables_must_be_frozen(tf, tmp_path):
+    with version_1(tf, tmp_path / "g.pb") as v1:
+        tf.matmul(v1.placeholder(tf.float32, (2, 3)), v1.Variable(W, name="w"), name="y")
+    with pytest.raises(rowcast.RowcastError, match=r"'w': .*freeze"):
+        evaluated(tmp_path / "g.pb", outputs=["y"])
+
+
+def test_damaged_graphs_are_refused_or_read(tf, freeze):
+    path = freeze(lambda x: tf.nn.softmax(tf.reshape(x @ W, [3, 2]) + 1), X)
+    content, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
+    for trial in range(60):
+        damaged = bytearray(content[: rng.integers(1, len(content))] if trial % 4 == 0 else content)
+        damaged[rng.integers(len(damaged))] = rng.integers(128)
+        path.write_bytes(damaged)
+        try:
+            evaluated(path)
+        except rowcast.RowcastError:
+            refused += 1
+    assert refused > 20
+
+
+@pytest.mark.parametrize("uses_resources", [False, True])
+def test_version_1_saved_model(tf, tmp_path, uses_resources):
+    with version_1(tf, tmp_path / "unused.pb") as v1, v1.Session() as session:
+        x, w = v1.placeholder(tf.float32, (2, 3)), v1.Variable(W, use_resource=uses_resources)
+        _, y = v1.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y @ w), (0, x))
+        session.run(w.initializer)
+        v1.saved_model.simple_save(session, str(tmp_path / "m"), {"frame": x}, {"scores": y})
+    assert_same(evaluated(tmp_path / "m")({"frame": X})["scores"], X @ W @ W)
+
+
+@pytest.fixture(scope="module")
+def saved(tf, tmp_path_factory):
+    model = tf.Module()
+    model.w, model.large = tf.Variable(W, name="w"), tf.constant(normal(3, 200))
+    model.first, model.second = (tf.Variable(np.full_like(X, n), name="total") for n in (1, 5))
+    frame = tf.TensorSpec((None, 3))
+
+    @tf.function(input_signature=[frame, frame], autograph=False)
+    def dense(x, bias):
+        product = tf.matmul(x, model.w, name="product")
+        return {"z": tf.nn.relu(product + bias, "relu"), "a": x @ model.large}
+
+    @tf.function(input_signature=[tf.TensorSpec((2, 3))], autograph=False)
+    def stream(x):
+        model.first.assign_add(x)
+        return {"y": model.second.assign(model.second * 0.5 + model.first)}
+
+    folder = tmp_path_factory.mktemp("saved")
+    tf.saved_model.save(model, str(folder), {"dense": dense, "stream": stream})
+    return folder
+
+
+@both_ways
+def test_signature_keys_name_the_ports(saved, load):
+    got = load(saved, signature="dense", shapes={"x": (2, 3)})({"x": X, "bias": W[:1]})
+    assert_same(got["z"], np.maximum(X @ W + W[:1], 0))
+    assert_same(got["a"], X @ normal(3, 200))
+
+
+def test_a_signature_must_be_chosen(saved):
+    with pytest.raises(rowcast.RowcastError, match=r"'dense', 'stream'.*--signature"):
+        evaluated(saved)
+
+
+@both_ways
+def test_assigned_variables_are_state(saved, load):
+    run, first, second = load(saved, signature="stream"), 1, 5
+    for _ in range(3):
+        first = first + X
+        second = second * 0.5 + first
+        assert_same(run({"x": X})["y"], second)
+
+
+def test_a_saved_model_is_cut_at_its_layer_names(saved):
+    module = import_model(saved, ImportRequest(signature="dense"))
+    assert {"product", "relu"} <= set(map(read.layer_of, read.walk(module)))
+    head = evaluated(saved, signature="dense", outputs=["product"])
+    assert_same(head({"x": X[:1]})["product"], X[:1] @ W)
+    tail = evaluated(
+        saved, signature="dense", inputs=["product"], outputs=["z"], shapes={"product": (1, 3)}
+    )
+    assert_same(tail({"product": X[:1], "bias": X[1:]})["z"], np.maximum(X[:1] + X[1:], 0))
+
+
+def test_missing_variables(saved, tmp_path):
+    (tmp_path / "saved_model.pb").write_bytes((saved / "saved_model.pb").read_bytes())
+    with pytest.raises(rowcast.RowcastError, match="variables"):
+        evaluated(tmp_path, signature="dense")
+
+
+def test_the_missing_extra_gives_the_install_line(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+    (tmp_path / "g.pb").write_bytes(b"\x0a\x03\x0a\x01x")
+    with pytest.raises(rowcast.RowcastError, match=r"pip install 'rowcast\[tensorflow\]'"):
+        evaluated(tmp_path / "g.pb")
+
+
+@pytest.mark.sweep
+def test_tensorflow_prints_nothing(saved):
+    script = (
+        "import sys; from rowcast.frontends import *;"
+        "import_model(sys.argv[1], ImportRequest(signature='stream'))"
+    )
+    done = subprocess.run([sys.executable, "-c", script, saved], capture_output=True, env={})
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+@pytest.mark.sweep
+@both_ways
+@pytest.mark.parametrize("case", ["first/keyword-spotting", "more/frozen-gru", "more/resnet8"])
+def test_trained_model(tf, shared, load, case):
+    folder = shared / "models" / case
+    settings = json.loads((folder / "case.json").read_text())
+    run = load(folder / settings["model"], **settings["options"])
+    got = run(dict(np.load(folder / "inputs.npz")))
+    for name, want in np.load(folder / "expected.npz").items():
+        assert_same(got[name], want)
