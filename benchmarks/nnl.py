@@ -28,7 +28,7 @@ HELD_OUT = 360
 
 @dataclass(frozen=True)
 class Case:
-    """A network with seeded weights and an input. The plain C baseline gives the expected output."""
+    """A network with seeded weights and an input. The plain C gives the expected output."""
 
     name: str
     weights: dict[str, Array]
@@ -128,7 +128,7 @@ def training() -> None:
     accuracy = np.mean([result.outputs["y"].argmax() for result in results] == labels[:HELD_OUT])
     mlp = rowcast.train(model("mlp"), data)
     lines = [
-        f"- `digits.nnl` trains on `cpu` in {seconds:.1f} s of processor time, compilation included."
+        f"- `digits.nnl` trains on `cpu` in {seconds:.1f} s of CPU time, compilation included."
         f"\n  As a DSP object it gets {accuracy:.1%} of the held-out images right,"
         f" in {results[0].cycles:,} cycles each.",
         f"- `mlp.nnl` trains on `dsp2048` in {mlp.steps} steps of {mlp.step_cycles:,} cycles."

@@ -78,12 +78,13 @@ def _agree(function: Op, role: str, other: Op) -> bool:
     numbers = function.attributes[ARGUMENTS]
     if not isinstance(numbers, ir.DenseI64ArrayAttr):
         return False
-    if not theirs.results or not all(0 <= number < len(own.inputs) for number in numbers):
+    inputs = own.inputs
+    if not theirs.results or not all(0 <= number < len(inputs) for number in numbers):
         return False
-    listed = [own.inputs[number] for number in numbers]
+    listed = [inputs[number] for number in numbers]
     if role == RULE:
-        return bool((theirs.inputs, theirs.results) == (own.inputs + own.results, listed))
-    return bool((own.inputs, own.results) == (theirs.inputs, theirs.results + listed))
+        return bool((theirs.inputs, theirs.results) == (inputs + own.results, listed))
+    return bool((inputs, own.results) == (theirs.inputs, theirs.results + listed))
 
 
 def _declare(name: str) -> Op:

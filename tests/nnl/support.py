@@ -53,25 +53,29 @@ def run(text, inputs, /, target=None, **request):
     return execute(imported(text, **request), inputs, target)
 
 
-def gradients(text, sources, cotangents, batch=None, target=None):
-    """The outputs, and the gradient of sum(output * cotangent) at each input and parameter."""
-    with saved(text) as path:
-        network = read_network(path, ImportRequest())
-
+def gradient_module(network, shapes, cotangents, batch):
     def weighted_sum(values):
-        outputs = emit_network(network, dict(zip(sources, values, strict=True)), batch, True)
+        outputs = emit_network(network, dict(zip(shapes, values, strict=True)), batch, True)
         total = sum((outputs[name] * weight).sum() for name, weight in cotangents.items())
         return [total, *(outputs[name] for name in cotangents)]
 
     with b.Graph() as graph:
-        arguments = [graph.input(name, value.shape) for name, value in sources.items()]
-        results, found = value_and_gradient("f", weighted_sum, arguments, range(len(sources)))
-        for name, tensor in zip([*cotangents, *sources], results[1:] + found, strict=True):
+        arguments = [graph.input(name, shape) for name, shape in shapes.items()]
+        results, found = value_and_gradient("f", weighted_sum, arguments, range(len(shapes)))
+        for name, tensor in zip([*cotangents, *shapes], results[1:] + found, strict=True):
             graph.output(f"at {name}", tensor)
     verify(graph.module)
     differentiate(graph.module)
     verify(graph.module)
-    results = execute(graph.module, sources, target)
+    return graph.module
+
+
+def gradients(text, sources, cotangents, batch=None, target=None):
+    """The outputs, and the gradient of sum(output * cotangent) at each input and parameter."""
+    with saved(text) as path:
+        network = read_network(path, ImportRequest())
+    shapes = {name: value.shape for name, value in sources.items()}
+    results = execute(gradient_module(network, shapes, cotangents, batch), sources, target)
     return {name.removeprefix("at "): value for name, value in results.items()}
 
 

@@ -27,6 +27,7 @@ FAULTS = [
     (formula("Out = @Inn"), "unknown name 'Inn'; did you mean 'In'?"),
     (formula("Out = @Expo(In)"), "unknown function 'Expo'; did you mean 'Exp'?"),
     (formula("Out = @Exp(In, In)"), "Exp takes 1 argument(s), not 2"),
+    (formula("Out = In + @Weight"), "must declare its Weight"),
     (formula("Out = @Out + 1"), "Out is read before it is assigned"),
     (formula("@In = 1"), "'forward:' cannot assign 'In'"),
     (formula("@n = 1"), "'n' is a constant"),

@@ -1,4 +1,4 @@
-"""Damaged programs either import or raise a RowcastError. Nothing else may happen."""
+"""Damaged programs either import and differentiate, or raise a RowcastError."""
 
 import random
 import re
@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from rowcast.frontends.nnl.importer import LIBRARY
+from rowcast.frontends import ImportRequest
+from rowcast.frontends.nnl.importer import LIBRARY, read_network
 from rowcast.intrinsics.errors import RowcastError
 from tests.nnl import test_backward, test_errors, test_language
-from tests.nnl.support import around, imported
+from tests.nnl.support import around, gradient_module, imported, saved
 
 TOKEN = re.compile(r"\w+\.?\w*:?|<->|->|[<>=!]=|&&|\|\||\S")
 WORDS = """0 1 2 3 7 0.5 1e9 1e39 1e999 t Cycle In Out Weight DeltaIn DeltaOut DeltaWeight v share
@@ -70,9 +71,18 @@ def kind(token):
     return "value" if re.fullmatch(r"[\w.]+", token) else "sign" if token in "+-*/%<>" else token
 
 
+def differentiated(text):
+    with saved(text) as path:
+        network = read_network(path, ImportRequest())
+    shapes = {node.name: (2, *network.host_shape(node)) for node in network.inputs}
+    shapes |= {node.name: network.host_shape(node) for node in network.parameters}
+    gradient_module(network, shapes, {node.name: 1.0 for node in network.outputs}, batch=2)
+
+
 def survives(seed):
     try:
         imported(damaged(seed))
+        differentiated(damaged(seed))
     except RowcastError:
         return False
     except Exception as error:
@@ -82,7 +92,7 @@ def survives(seed):
 
 
 def test_damaged_programs():
-    assert 10 < sum(map(survives, range(400))) < 390
+    assert 10 < sum(map(survives, range(300))) < 290
 
 
 @pytest.mark.sweep

@@ -156,6 +156,8 @@ class Interpreter:
         if name.name not in self.variables:
             if name.name in self.slots:
                 raise NnlError(name.at, f"{name.name} is read before it is assigned")
+            if name.name == "Weight":
+                raise NnlError(name.at, "a block without a connection must declare its Weight[n]")
             raise unknown_name(name.at, "name", name.name, [*self.variables, *self.constants])
         term = self.variables[name.name]
         if term.side is Side.LINK and not self._in_kernel:

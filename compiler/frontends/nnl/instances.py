@@ -49,7 +49,9 @@ def _by_name(blocks: Iterable[syntax.Block]) -> dict[str, syntax.Block]:
     for block in blocks:
         if block.name in named or block.name in _WIRES:
             raise NnlError(block.at, f"there is already a block named {block.name!r}")
-        names = ["t", *block.parameters, *(port.name for port in block.ports)]
+        names = [*block.parameters, *(port.name for port in block.ports)]
+        if port := next((port for port in block.ports if port.name == "t"), None):
+            raise NnlError(port.at, "'t' is the step, and cannot name a port")
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise NnlError(block.at, f"{block.name} gives the name {repeated[0]!r} two meanings")
         if block.is_nested and (block.connection or block.once or block.forward or block.backward):

@@ -25,7 +25,7 @@ _TERMINALS = {
     "$END": "the end of the file",
 }
 _OPERATORS = {"OR", "AND", "LESS", "GREATER", "PLUS", "MINUS", "LSQB", "LPAR"}
-_KEYWORDS = {"block", "connection", "share", "kernel", "if", "else", "Cycle"}
+_KEYWORDS = {"block", "if", "else", "Cycle"}
 
 
 def parse(source: Source) -> syntax.Program:
