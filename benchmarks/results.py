@@ -37,7 +37,8 @@ def main() -> None:
     table = markdown_table(HEADER, [*rows, ("geometric mean", None, None, *means, None)])
     headline = (
         f"- {len(rows)} speech, audio, vision and recommendation models run at {means[0]} of their "
-        f"roofline, in {means[2]}\n  fewer cycles than with the handwritten library (geometric means)."
+        f"roofline,\n  in {means[2]} fewer cycles than with the handwritten library "
+        "(geometric means)."
     )
     record("README.md", "models", headline)
     record("docs/results.md", "models", table)

@@ -14,12 +14,14 @@ from rowcast.commands.model_flags import (
     add_watch_arguments,
     read_options,
 )
-from rowcast.intrinsics.errors import RowcastError
+from rowcast.dialects.read import function_named
+from rowcast.intrinsics.errors import FormatError, RowcastError
 from rowcast.intrinsics.files import read_text, write_file
 from rowcast.options import OptionError, Options
 from rowcast.passes.autodiff import DIFFERENTIATE
 from rowcast.passes.dumps import module_text, parse_dump
 from rowcast.passes.graph import graph_passes
+from rowcast.passes.kernels.form import FORM_KERNELS
 from rowcast.passes.lowering import dsp_passes
 from rowcast.passes.manager import Pass, PassRunner
 from rowcast.passes.precision import Plan, precision_pass
@@ -90,13 +92,24 @@ def _run_on_parts(
 ) -> tuple[list[str], list[str]]:
     """The result of each good part of the file, and the error of each bad one."""
     text = sys.stdin.read() if str(args.file) == "-" else read_text(args.file)
+    if not text.strip():
+        raise FormatError(f"{args.file}: the file is empty")
     results, errors, lines_before = [], [], 0
     for part in _SPLIT_MARK.split(text) if args.split_input_file else [text]:
         try:
             module = parse_dump("\n" * lines_before + part, args.file, runner.settings.note)
+            _check_fits(module, passes, args.file)
             runner.run(module, passes)
             results.append(module_text(module, locations=not args.no_locations))
         except RowcastError as error:
             errors.append(str(error))
         lines_before += part.count("\n")
     return results, errors
+
+
+def _check_fits(module: ir.Module, passes: list[Pass], path: Path) -> None:
+    if FORM_KERNELS in passes:
+        try:
+            function_named(module)
+        except KeyError:
+            raise FormatError(f"{path}: {FORM_KERNELS.name} needs a func.func @main") from None

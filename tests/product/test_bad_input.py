@@ -38,6 +38,7 @@ def _files(_in_an_empty_folder, dense_model, dense_object):
         "bad.s": b"main:\n  frobnicate r1\n",
         "bad.ll": b"define void @main( {\n",
         "bad.mlir": b"func.func @main( {\n",
+        "mainless.mlir": b"module {}\n",
         "bad.toml": b"vector_bits = 1000\n",
     }.items():
         Path(name).write_bytes(content)
@@ -94,6 +95,8 @@ def _files(_in_an_empty_folder, dense_model, dense_object):
         ("compare good.onnx --library", "leave it out"),
         ("opt bad.mlir -o out", "bad.mlir"),
         ("opt bad.mlir -p nothing -o out", "no pass 'nothing'"),
+        ("opt empty -o out", "empty"),
+        ("opt mainless.mlir -p form-kernels -o out", "@main"),
         ("llc bad.ll -o out", "bad.ll"),
         ("as bad.s -o out", "frobnicate"),
         ("objdump half.o -o out", "half.o"),
