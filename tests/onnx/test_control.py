@@ -51,6 +51,15 @@ def test_a_counted_loop_is_not_unrolled(tmp_path, trips):
     assert len(ops_named(check(tmp_path, model, X, 1e-3), "dsp.sine")) == 1
 
 
+@pytest.mark.parametrize(("trips", "checks"), [(4, 0), (5, 1)])
+def test_indexing_by_the_counter_is_checked_only_if_it_can_fail(tmp_path, trips, checks):
+    nodes = [KEEP_GOING, node("Gather", "x i", "row"), node("Add", "h row", "next")]
+    model = looping(nodes, "still next", {"n": np.int64(trips)})
+    module = load(tmp_path, model) if checks else check(tmp_path, model, X)
+    assert len(ops_named(module, "dsp.check")) == checks
+    assert not ops_named(module, "dsp.gather")
+
+
 def test_a_condition_on_the_counter_gives_a_trip_count(tmp_path):
     nodes = [node("Less", "i six", "still"), node("Sin", "h", "next"), node("Neg", "h", "row")]
     weights = {"n": np.iinfo(np.int64).max, "six": np.int64(6)}

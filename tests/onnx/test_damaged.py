@@ -46,7 +46,7 @@ def test_every_truncation_is_refused(tmp_path):
     whole, path = dense().SerializeToString(), tmp_path / "model.onnx"
     for length in range(len(whole)):
         path.write_bytes(whole[:length])
-        with pytest.raises(ModelError, match="model.onnx"):
+        with pytest.raises(ModelError, match=r"model\.onnx"):
             import_model(path)
 
 

@@ -96,7 +96,7 @@ def test_resize(tmp_path, mode, transform):
 @pytest.mark.parametrize("transform", ["asymmetric", "half_pixel", "align_corners"])
 def test_nearest_resize_breaks_ties_as_onnxruntime_does(tmp_path, rounding, transform):
     attributes = {"nearest_mode": rounding, "coordinate_transformation_mode": transform}
-    for before, after in [(3, 9), (6, 4), (7, 21), (10, 3), (14, 6), (13, 26), (11, 15)]:
+    for before, after in [(3, 9), (6, 4), (7, 21), (10, 3), (14, 6), (52, 14), (40, 84)]:
         x = normal(1, 1, before)
         check_node(tmp_path, "Resize", x, None, None, ints(1, 1, after), **attributes)
 

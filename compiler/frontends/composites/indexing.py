@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rowcast.dialects import build as b
+from rowcast.dialects import read
 from rowcast.dialects.build import Operand, Tensor
 from rowcast.dialects.types import I32, U32, Array
 
@@ -26,6 +27,8 @@ def checked_indices(indices: Tensor, extents: int | Sequence[int], what: str) ->
         outside = (indices.array < -limits) | (indices.array >= limits)
         if outside.any():
             b.refuse(f"the index {indices.array[outside].flat[0]} is out of range for {extents}")
+    elif limits.size == 1 and _counts_below(indices, limits.item()):
+        return indices
     signed = indices.astype(I32)
     wrapped = b.where(signed < 0, signed + limits, signed) if indices.dtype.kind == "i" else signed
     # As an unsigned number, an index that is still negative is too large.
@@ -40,6 +43,8 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
     if 0 in shape:
         return b.zeros(shape, x.dtype)
+    if indices.array is None and indices.ndim == 0:
+        return b.dynamic_slice(x, indices.astype(I32), 1, axis).reshape(shape)
     if indices.array is None or x.array is not None:
         return b.take(x, indices, axis)
     flat = indices.array.ravel()
@@ -126,6 +131,15 @@ def positions_along(size: int, axis: int, rank: int) -> Tensor:
     """0 to size - 1 along one axis, with extents of 1 elsewhere."""
     axis = b.axis_in(axis, rank)
     return b.iota([size if other == axis else 1 for other in range(rank)], axis)
+
+
+def _counts_below(indices: Tensor, extent: int) -> bool:
+    """Whether `indices` is the counter of a loop that has at most `extent` trips."""
+    value = b.value_of(indices)
+    while reshape := read.producer(value, "dsp.reshape"):
+        value = reshape.operands[0]
+    counter = read.producer(value, "dsp.from_scalar")
+    return counter is not None and read.trip_count(counter.operands[0].owner.owner) <= extent
 
 
 def _flat_positions(x: Tensor, indices: Tensor, axis: int) -> Tensor:

@@ -13,14 +13,12 @@ from rowcast.dialects.types import F32
 from rowcast.frontends.composites import functions
 from rowcast.frontends.onnx.narrowing import check_fit, require_fit
 from rowcast.frontends.onnx.node import Node, operator
-from rowcast.frontends.onnx.values import from_array, is_wide_integer
+from rowcast.frontends.onnx.values import from_array, is_wide_integer, model_dtype
 from rowcast.intrinsics.errors import UnsupportedError
 
 _EXACT: dict[str, Callable[..., Tensor]] = {
-    "Abs": b.absolute,
     "And": b.bitwise_and,
     "BitwiseAnd": b.bitwise_and,
-    "BitwiseNot": b.bitwise_not,
     "BitwiseOr": b.bitwise_or,
     "BitwiseXor": b.bitwise_xor,
     "Ceil": b.ceil,
@@ -32,7 +30,6 @@ _EXACT: dict[str, Callable[..., Tensor]] = {
     "IsNaN": b.isnan,
     "Less": lambda x, y: x < y,
     "LessOrEqual": lambda x, y: x <= y,
-    "Neg": b.negate,
     "Not": b.bitwise_not,
     "Or": b.bitwise_or,
     "PRelu": functions.leaky_relu,
@@ -87,6 +84,18 @@ def smooth(node: Node, x: Tensor) -> Tensor:
 @operator(" ".join(_GROWING), can_overflow=True)
 def growing(node: Node, *operands: Tensor) -> Tensor:
     return functools.reduce(_GROWING[node.op_type], operands)
+
+
+@operator("Abs Neg", can_overflow=True)
+def magnitude(node: Node, x: Tensor) -> Tensor:
+    return abs(x) if node.op_type == "Abs" else -x
+
+
+@operator("BitwiseNot")
+def bitwise_not(_node: Node, x: Tensor) -> Tensor:
+    if model_dtype(x) == np.uint64 and x.array is None:
+        raise UnsupportedError("BitwiseNot of uint64 needs more than the 32 bits it is computed in")
+    return ~x
 
 
 @operator("Mean", in_fp32=True)

@@ -61,7 +61,7 @@ def eye_like(node: Node, x: Tensor) -> Tensor:
     return typed(diagonals(rows, columns) == min(max(node["k"], -rows), columns), dtype)
 
 
-@operator("Trilu", takes_unbounded=True)
+@operator("Trilu")
 def triangle(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
     offsets, bound = diagonals(*x.shape[-2:]), 0 if k is None else k.reshape(())
     return b.where(offsets >= bound if node["upper"] else offsets <= bound, x, 0)

@@ -22,7 +22,7 @@ def matmul(_node: Node, left: Tensor, right: Tensor) -> Tensor:
     return _product(left, right)
 
 
-@operator("Gemm")
+@operator("Gemm", can_overflow=True)
 def gemm(node: Node, left: Tensor, right: Tensor, addend: Tensor | None = None) -> Tensor:
     if right.ndim != 2 or (left.ndim != 2 and node.version < 29):
         b.refuse(f"Gemm multiplies matrices, not {left.type} and {right.type}")

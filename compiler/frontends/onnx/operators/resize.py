@@ -51,11 +51,13 @@ _COORDINATES: dict[str, Callable[[Array, Axis], Array]] = {
     "tf_crop_and_resize": _cropped,
     "tf_half_pixel_for_nn": lambda x, axis: (x + 0.5) / axis.scale,
 }
+_TIE = 1e-6
+"""onnxruntime takes a position this near to a half for a tie."""
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
-    "round_prefer_ceil": lambda x: np.floor(x + 0.5),
-    "round_prefer_floor": lambda x: np.ceil(x - 0.5),
+    "round_prefer_ceil": lambda x: np.floor(x + 0.5 + _TIE),
+    "round_prefer_floor": lambda x: np.ceil(x - 0.5 - _TIE),
 }
 
 
@@ -66,8 +68,11 @@ def resized(node: Node, x: Tensor, *operands: Tensor | None) -> Tensor:
     given = {name: operand for name, operand in pairs if operand is not None and operand.size}
     mode = node.choice("mode", "nearest", "linear", "bilinear", "cubic")
     result = x if mode == "nearest" else x.astype(F32)
+    axes = _axes(node, x, **given)
+    if all((axis.after, axis.start, axis.end) == (axis.before, 0, 1) for axis in axes):
+        return x  # As in onnxruntime and PyTorch, even if a scale is not quite 1.
     # Shrinking axes go first, which leaves the others less to do.
-    for axis in sorted(_axes(node, x, **given), key=lambda axis: axis.scale):
+    for axis in sorted(axes, key=lambda axis: axis.scale):
         if (axis.after, axis.scale, axis.start, axis.end) != (axis.before, 1, 0, 1):
             result = _resized_axis(node, result, axis, mode)
     return result
@@ -106,12 +111,13 @@ def _resized_axis(node: Node, x: Tensor, axis: Axis, mode: str) -> Tensor:
     stretch = max(1 / axis.scale, 1) if node.get("antialias") else 1
     check_table(math.ceil(axis.after * stretch), node.label)
     transform = node.choice("coordinate_transformation_mode", *_COORDINATES)
-    positions = _COORDINATES[transform](np.arange(axis.after, dtype=np.float64), axis)
+    # onnxruntime finds positions in fp32, and its rounding decides which sample is the nearest.
+    steps = np.arange(axis.after, dtype=F32 if mode == "nearest" else np.float64)
+    positions = _COORDINATES[transform](steps, axis).astype(np.float64)
     if mode == "nearest" or not axis.after:
         is_old_shrink = node.version < 11 and axis.scale < 1
         rounding = "ceil" if is_old_shrink else node.choice("nearest_mode", *_ROUNDINGS)
-        # A scale such as 1 / 3 is inexact, and must not move a position across a tie.
-        result = resize.pick(x, axis.number, _ROUNDINGS[rounding](positions.round(5)))
+        result = resize.pick(x, axis.number, _ROUNDINGS[rounding](positions))
     else:
         kernel = resize.cubic(node["cubic_coeff_a"]) if mode == "cubic" else resize.LINEAR
         excluded = bool(node.get("exclude_outside"))

@@ -7,6 +7,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.composites import padding
 from rowcast.frontends.onnx.dequantised import transpose_keeping_codes
+from rowcast.frontends.onnx.narrowing import require_fit
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.offsets import constant_difference
 from rowcast.frontends.onnx.values import Value
@@ -96,6 +97,7 @@ def slice_(
 
 def _window(node: Node, x: Tensor, start: Tensor, length: int, axis: int) -> Tensor:
     """A slice at a run-time position. One that ONNX would cut short stops the program."""
+    require_fit([x])
     size, start = x.shape[axis], start.reshape(())
     from_front = (start >= 0) & (start <= size - length)
     from_back = (start >= -size) & (start < -length)

@@ -1,0 +1,57 @@
+"""A quick sample of random graphs, and proof that the fuzzer finds and shrinks a fault."""
+
+from pathlib import Path
+
+import pytest
+
+from rowcast.dialects.evaluate import evaluate
+from rowcast.frontends import import_model
+from tests.fuzz.configuration import Configuration, draw_configuration
+from tests.fuzz.generate import generate
+from tests.fuzz.judge import judge
+from tests.fuzz.record import load_fault, save_fault
+from tests.fuzz.shrink import shrink
+
+FAULTS = sorted(Path(__file__).with_name("faults").glob("*.json"))
+
+
+def run_imported(path, inputs, _keywords):
+    return [evaluate(import_model(path), inputs)] * 2
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_compiled_graphs(seed):
+    configuration = draw_configuration(seed, ["dsp2048", "dsp1024", "ideal", "random"])
+    sample = generate(seed, largest=3000, on_grid=configuration.precision != "fp32")
+    assert judge(sample, configuration) is None, sample.describe()
+
+
+@pytest.mark.parametrize("path", FAULTS, ids=lambda path: path.stem)
+def test_faults_found_before(path):
+    assert judge(*load_fault(path)) is None
+
+
+def test_imported_graphs():
+    for seed in range(100, 160):
+        sample = generate(seed, largest=300)
+        assert judge(sample, Configuration(), run_imported) is None, sample.describe()
+
+
+def test_a_seed_gives_one_graph():
+    assert generate(7).model() == generate(7).model() != generate(8).model()
+
+
+def test_a_planted_fault_is_found_shrunk_and_saved(tmp_path):
+    def run_adding_for_subtracting(path, inputs, keywords):
+        path.write_bytes(path.read_bytes().replace(b"\x03Sub", b"\x03Add"))
+        return run_imported(path, inputs, keywords)
+
+    def fault_of(sample):
+        return judge(sample, Configuration(), run_adding_for_subtracting)
+
+    samples = (generate(seed, largest=300) for seed in range(200))
+    sample = next(sample for sample in samples if len(sample.nodes) > 5 and fault_of(sample))
+    save_fault(tmp_path / "fault", shrink(sample, fault_of), Configuration(), fault_of(sample))
+    small, _ = load_fault(tmp_path / "fault")
+    assert len(small.nodes) == 1
+    assert fault_of(small).kind == "mismatch"
