@@ -100,7 +100,7 @@ def _with_rank(x: b.Tensor, rank: int) -> b.Tensor:
     return x.reshape(x.shape[0], *[1] * (rank + 1 - x.ndim), *x.shape[1:])
 
 
-def for_each_sample(x: b.Tensor, samples: int) -> b.Tensor:
+def _for_each_sample(x: b.Tensor, samples: int) -> b.Tensor:
     return b.broadcast_to(x, (samples, *x.shape[1:]))
 
 
@@ -126,7 +126,7 @@ class BlockBuilder:
         weighted_sum = self.behaviour.weighted_sum
         if not (self.differentiable and weighted_sum and self.behaviour.sum_delta):
             return self._outputs(arguments)
-        total = for_each_sample(self._terms(arguments).build([weighted_sum])[0], self.samples)
+        total = _for_each_sample(self._terms(arguments).build([weighted_sum])[0], self.samples)
         return with_rule(
             f"{self.name}.formula", self._outputs, self._sum_delta, [*arguments, total]
         )
@@ -143,7 +143,7 @@ class BlockBuilder:
 
     def _outputs(self, arguments: list[b.Tensor]) -> list[b.Tensor]:
         results = self._terms(arguments).build(list(self.behaviour.outputs.values()))
-        return [for_each_sample(result, self.samples) for result in results]
+        return [_for_each_sample(result, self.samples) for result in results]
 
     def _port_deltas(
         self, arguments: list[b.Tensor], deltas: list[b.Tensor]
@@ -164,7 +164,7 @@ class BlockBuilder:
         builder = replace(self._terms(arguments), deltas=named, differentiable=False)
         gradients = {}
         for index, gradient in zip(stated, builder.build(list(stated.values())), strict=True):
-            each = for_each_sample(gradient, self.samples)
+            each = _for_each_sample(gradient, self.samples)
             is_shared = arguments[index].shape[0] < self.samples
             gradients[index] = each.sum(0, keepdims=True) if is_shared else each
         return gradients

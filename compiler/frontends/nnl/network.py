@@ -57,6 +57,11 @@ class Node:
             return {name: term.shape for name, term in self.behaviour.outputs.items()}
         return {"Out": self.shape or ()}
 
+    @property
+    def result(self) -> "Terminal":
+        """The out-port that the node's name stands for: Out, or else the first."""
+        return Terminal(self, "Out" if "Out" in self.out_ports else next(iter(self.out_ports)))
+
 
 @dataclass(frozen=True)
 class Terminal:
@@ -106,7 +111,7 @@ class Network:
 
     def host_shape(self, node: Node) -> Shape:
         """The shape of an input, a parameter or an output, for one sample."""
-        shape = next(iter(node.out_ports.values()))
+        shape = node.out_ports[node.result.port]
         return (self.cycle, *shape) if self.cycle and self.is_stream(node) else shape
 
     def is_stream(self, node: Node) -> bool:
