@@ -2,7 +2,7 @@
 
 from dataclasses import astuple, replace
 from functools import partial
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from mlir import ir
@@ -40,7 +40,14 @@ def _compile(module: ir.Module, options: Options, stages: Stages) -> Object:
     settings = stages.settings
     model_ports, work = ports.read_ports(module), describe_work(module)
 
-    stages.run(module, dsp_passes())
+    library = None
+    if options.library:
+        from rowcast.library import Library
+
+        library = Library(settings.machine, [Path(path) for path in options.routines])
+    stages.run(module, library.passes() if library else dsp_passes())
+    if library:
+        work["compiled_layers"] = library.compiled_layers
     with stages.timed("translate"):
         lowered = to_llvm_ir(module)
     stages.record_text("translate", ".ll", lowered.text)
@@ -53,7 +60,7 @@ def _compile(module: ir.Module, options: Options, stages: Stages) -> Object:
     _record_assembly(unit, stages)
 
     with stages.timed("link"):
-        return link([unit], settings.machine)
+        return link([unit, *(library.units() if library else [])], settings.machine)
 
 
 def _signature(model: ports.Ports, lowered: Lowered, work: dict[str, Any]) -> Signature:

@@ -1,0 +1,99 @@
+"""Forms a graph's kernels as calls of routines, an operator at a time. The rest is compiled."""
+
+from collections.abc import Callable, Container
+from functools import partial
+
+from mlir import ir
+
+from rowcast.dialects import read
+from rowcast.dialects.dsp import ELEMENTWISE, OPS
+from rowcast.dialects.read import Op
+from rowcast.library.operators import elementwise, indexing, products, reductions
+from rowcast.library.operators.site import Operator, Site
+from rowcast.library.storage import LibraryStorage, NoRoutineError
+from rowcast.passes.kernels.form import Former
+from rowcast.passes.kernels.formula import Formula, splat
+from rowcast.passes.kernels.padding import canvas
+from rowcast.passes.kernels.rooms import Rooms, padding_of
+from rowcast.passes.settings import Settings
+
+Finder = Callable[[Op], Operator | None]
+
+# The larger patterns come first, as each op belongs to one operator.
+_FINDERS: list[Finder] = [
+    reductions.softmax,
+    reductions.layer_norm,
+    indexing.range_check,
+    elementwise.changed_if_negative,
+    products.convolution,
+    products.dot,
+    reductions.reduction,
+    indexing.gather,
+]
+
+
+class LibraryFormer(Former):
+    storage: LibraryStorage
+
+    def __init__(self, module: ir.Module, settings: Settings, own: Container[str] = ()) -> None:
+        super().__init__(module, settings)
+        self.storage = LibraryStorage(settings.machine)
+        self.rooms = _Rooms(self.storage, self._outputs)
+        self._site = Site(self.storage, self.rooms, self.formulas)
+        self._operators = _find_operators(self.main, own)
+
+    def formula_of(self, op: Op) -> Formula | None:
+        operator = self._operators.get(op)
+        if operator is None:
+            return super().formula_of(op)
+        if op != operator.ops[-1]:
+            return None
+        self.storage.layer = operator.layer or self.storage.layer
+        try:
+            return operator.emit(self._site)
+        except NoRoutineError:
+            return self._compiled(operator)
+
+    def _compiled(self, operator: Operator) -> Formula | None:
+        for op in operator.ops[:-1]:
+            formula = super().formula_of(op)
+            assert formula is not None, "each op of an operator gives a tensor"
+            is_shared = formula.is_computed and not read.has_one_use(op.result)
+            self.formulas[op.result] = self.storage.store(formula) if is_shared else formula
+        return super().formula_of(operator.ops[-1])
+
+
+class _Rooms(Rooms):
+    def _middle(self, op: Op, formula: Formula) -> Formula | None:
+        """Our convolutions read any layout, so their padding keeps that of its operand."""
+        if not products.takes_convolution(op):
+            return super()._middle(op, formula)
+        padding = padding_of(op)
+        if padding.cuts or not padding.adds:
+            return None
+        self.padded[op] = canvas(self._storage, formula, splat(0, formula.dtype, ()), padding)
+        return self.padded[op][1]
+
+
+def _find_operators(main: Op, own: Container[str]) -> dict[Op, Operator]:
+    """The operator of each op that has one."""
+    ops = [op for op in read.walk(main) if op.name in OPS and not _has_empty_tensors(op)]
+    found: dict[Op, Operator] = {}
+    for find in [*_FINDERS, partial(elementwise.elementwise, own=own)]:
+        for op in ops:
+            operator = None if op in found else find(op)
+            if operator and not any(member in found for member in operator.ops):
+                found.update(dict.fromkeys(operator.ops, operator))
+
+    # A layer's arithmetic is compiled as a whole, and so is fused, if any of it must be.
+    mixed = {read.layer_of(op) for op in ops if op.name in ELEMENTWISE and op not in found}
+    return {
+        op: operator
+        for op, operator in found.items()
+        if operator.layer not in mixed or any(each.name not in ELEMENTWISE for each in operator.ops)
+    }
+
+
+def _has_empty_tensors(op: Op) -> bool:
+    tensors = (x for x in (*op.operands, *op.results) if isinstance(x.type, ir.RankedTensorType))
+    return any(0 in read.shape_of(tensor) for tensor in tensors)

@@ -1,0 +1,54 @@
+"""The routines of rows.s."""
+
+from dataclasses import dataclass
+
+from rowcast.library.call import (
+    ONCE,
+    OUT,
+    A,
+    Code,
+    Kind,
+    Loop,
+    Routine,
+    Tile,
+    gains,
+    merged,
+)
+
+_GROUP = 4
+# Cycles for a group of rows: fixed, and for each of their vectors.
+_CYCLES = {"dot_f32": (48, 5), "softmax_f32": (90, 80), "layer_norm_f32": (105, 46)}
+_REDUCTION_CYCLES = (42, 4)
+
+
+@dataclass(frozen=True)
+class ByRows(Routine):
+    """The loop in the lanes runs along a row, and is never cut."""
+
+    symbol: str
+    constants: tuple[int, ...] = (0, 0)
+    """The words LOW and HIGH."""
+
+    def encode(self, tile: Tile) -> Code | None:
+        (length,) = tile.of_kind(Kind.LANE)
+        loops = sorted(merged(tile.of_kind(Kind.PARALLEL)), key=lambda loop: -loop.extent)
+        rows = next((loop for loop in loops if self._may_be_rows(loop, length)), None)
+        sweeps, *more = [loop for loop in loops if loop is not rows] or [ONCE]
+        if more:
+            return None
+        rows = rows or Loop(1, (0, 0, 4 * (self.symbol == "dot_f32"), 0))
+        groups = -(-rows.extent // _GROUP)
+        (gain,) = gains([rows._replace(extent=groups * _GROUP), sweeps])
+        rest, head = divmod(length.extent - 1, tile.machine.lanes)
+        words = [
+            *(4 * (head + 1), rest, rows.extent, rows.strides[A], rows.strides[OUT]),
+            *(*self.constants, sweeps.extent, *gain),
+        ]
+        fixed, each = _CYCLES.get(self.symbol, _REDUCTION_CYCLES)
+        return Code(self.symbol, words, 12 + sweeps.extent * groups * (fixed + each * (rest + 1)))
+
+    def _may_be_rows(self, loop: Loop, length: Loop) -> bool:
+        """Rows share b. If each gives one number, those and their biases lie side by side."""
+        _, b, c, out = loop.strides
+        has_bias = self.symbol == "dot_f32"
+        return b == 0 and c == 4 * has_bias and (out == 4 or bool(length.strides[OUT]))

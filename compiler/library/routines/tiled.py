@@ -1,0 +1,131 @@
+"""The routines of tile.inc: products, convolutions and pooling."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from math import inf
+from typing import NamedTuple
+
+from rowcast.library.call import (
+    MOST_WALKS,
+    ONCE,
+    OUT,
+    UNCLAMPED,
+    A,
+    B,
+    C,
+    Clamp,
+    Code,
+    Loop,
+    Routine,
+    Strides,
+    Strip,
+    Tile,
+    added,
+    chained,
+    gains,
+    longest,
+    points,
+    scaled,
+    strips,
+    trips,
+)
+
+MOST_ROWS = 8
+_MOST_SEGMENTS = 256
+_NEXT = 31
+# Cycles to set up a walk, to step an outer loop, and to start and finish a tile besides its rows.
+_WALK_CYCLES, _SWEEP_CYCLES, _TILE_CYCLES = 45, 16, 10
+
+
+class _Walk(NamedTuple):
+    height: int
+    width: int
+    row: Loop
+    start: Strides
+    levels: list[Loop]
+    unrolled: list[Loop]
+
+
+@dataclass(frozen=True)
+class Tiled(Routine):
+    symbol: str
+    clamp: Clamp = UNCLAMPED
+
+    def encode(self, tile: Tile) -> Code | None:
+        lane, parallel, depth = tile.simplified()
+        (run,), segments = longest(depth, 1)
+        if run.extent < 2 or trips(segments) > _MOST_SEGMENTS:
+            return None
+        walks = [
+            walk
+            for strip in strips(lane, tile.machine.lanes)
+            for walk in min(
+                self._blockings(strip, parallel),
+                key=lambda walks: self._cycles(walks, run, segments),
+            )
+        ]
+        if sum(trips(walk.unrolled) for walk in walks) > MOST_WALKS:
+            return None
+        terms = run.strides[A], run.strides[B], run.extent - 1, trips(segments)
+        records = [
+            self._record(tile, lane, walk, start, terms) + _jumps(run, segments, walk.levels[0])
+            for walk in walks
+            for start in points(walk.unrolled, walk.start)
+        ]
+        return Code(self.symbol, chained(records, _NEXT), self._cycles(walks, run, segments))
+
+    def _blockings(self, strip: Strip, parallel: list[Loop]) -> Iterator[list[_Walk]]:
+        """For each loop that could give a tile's rows, the walks that cover a strip."""
+        loops = [*parallel, strip.loop, ONCE]
+        bias_step = 4 if self.symbol == "gemm_rows_f32" else 0
+        for at, row in enumerate(loops):
+            if row.extent > 1 and (row.strides[B], row.strides[C]) != (0, bias_step):
+                continue
+            count = -(-row.extent // MOST_ROWS)
+            height, taller = divmod(row.extent, count)
+            walks, start = [], strip.start
+            for rows, tiles in ((height + 1, taller), (height, count - taller)):
+                others = [*loops[:at], *loops[at + 1 :], row.grouped(rows, tiles)]
+                if tiles:
+                    walks.append(_Walk(rows, strip.width, row, start, *longest(others, 3)))
+                start = added(start, scaled(row.strides, rows * tiles))
+            yield walks
+
+    def _cycles(self, walks: list[_Walk], run: Loop, segments: list[Loop]) -> float:
+        is_gemm, is_pool = self.symbol.startswith("gemm"), self.symbol.startswith("pool")
+        total = 0
+        for walk in walks:
+            step = max(walk.height + (not is_gemm and not is_pool), 4 if is_pool else 5)
+            terms = trips(segments) * (run.extent * step + (not is_gemm))
+            each = terms + walk.height * (3 if "f16" in self.symbol else 1) + _TILE_CYCLES
+            sweeps = trips(walk.levels[1:])
+            cycles = _WALK_CYCLES + sweeps * (_SWEEP_CYCLES + walk.levels[0].extent * each)
+            total += trips(walk.unrolled) * cycles
+        return total
+
+    def _record(
+        self, tile: Tile, lane: Loop, walk: _Walk, start: Strides, terms: tuple[int, ...]
+    ) -> list[int]:
+        clamp = self.clamp if tile.is_last else UNCLAMPED
+        inner, middle, outer = walk.levels
+        middle_gain, outer_gain = gains(walk.levels)
+        return [
+            *(walk.height, start[A], walk.row.strides[A], start[B], start[C], start[OUT]),
+            *(4 * walk.width, lane.strides[C] * walk.width, lane.strides[OUT] * walk.width),
+            *(walk.row.strides[OUT], *terms),
+            *(*clamp.words(), clamp.high != inf, not tile.is_first),
+            *(inner.extent, inner.strides[C], inner.strides[OUT]),
+            *(middle.extent, *middle_gain, outer.extent, *outer_gain, 0),
+        ]
+
+
+def _jumps(run: Loop, segments: list[Loop], tiles: Loop) -> list[int]:
+    """From the last term of each segment to the first of the next, and then to the next tile."""
+    starts = [*points(segments), tiles.strides]
+    last = scaled(run.strides, run.extent - 1)
+    return [
+        following[operand] - start[operand] - last[operand]
+        for start, following in pairwise(starts)
+        for operand in (A, B)
+    ]

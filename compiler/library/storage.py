@@ -1,0 +1,178 @@
+"""Collects calls of routines, and makes every copy and fill that `Former` asks for one of them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import inf
+
+import numpy as np
+
+from rowcast.dialects.types import Array, DType
+from rowcast.intrinsics.machine import Machine
+from rowcast.library.call import OPERANDS, OUT, A, Call, Kind, Loop, Routine, merged, packed_words
+from rowcast.library.routines.lanewise import Lanewise
+from rowcast.library.routines.shuffle import Pick, StridedCopy, Transpose
+from rowcast.library.streaming import bind
+from rowcast.passes.kernels.formula import Formula, Leaf, aligned, viewing
+from rowcast.passes.kernels.plan import Run, View, constant_buffer
+from rowcast.passes.kernels.storage import Storage
+
+WORKSPACE_SHARE = 1 / 6
+"""Of the SRAM. Placement can always find this much for a call's tiles."""
+_SHARED_BYTES = 1024
+
+
+class NoRoutineError(Exception):
+    """No routine can take these shapes, so the operator is compiled."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A call before placement: its nest, and the views of a, b, c and out."""
+
+    call: Call
+    views: tuple[View | None, ...]
+
+
+class LibraryStorage(Storage):
+    def __init__(self, machine: Machine) -> None:
+        super().__init__()
+        self.machine = machine
+        self.calls: dict[Run, tuple[Call, tuple[int, ...]]] = {}
+        """The call of each run, and which of the four operands its views are."""
+        self._small: dict[bytes, View] = {}
+
+    def constant(self, array: Array) -> View:
+        """Small constants stand once, as each takes a whole vector of SRAM."""
+        if array.nbytes > _SHARED_BYTES:
+            return View(constant_buffer(array))
+        key = array.dtype.char.encode() + array.tobytes()
+        return self._small.setdefault(key, View(constant_buffer(array)))
+
+    def add(self, request: Request) -> None:
+        call = request.call
+        staged = frozenset(operand for operand in OPERANDS if call.sizes[operand])
+        room = int(self.machine.sram_bytes * WORKSPACE_SHARE)
+        if any(stride < 0 for loop in call.loops for stride in loop.strides):
+            raise NoRoutineError
+        if bind(call, staged, room, self.machine, at_once=True) is None:
+            raise NoRoutineError
+        present = {at: view for at, view in enumerate(request.views) if view is not None}
+        run = Run(f"pending.{call.routine.name}", tuple(present.values()), self.layer)
+        self.calls[run] = call, tuple(present)
+        self.steps.append(run)
+
+    def add_fastest(self, requests: Iterable[Request]) -> None:
+        for request in sorted(requests, key=lambda each: each.call.cycles(self.machine)):
+            try:
+                return self.add(request)
+            except NoRoutineError:
+                continue
+        raise NoRoutineError
+
+    def viewed(self, formula: Formula) -> Formula:
+        """As `view`, but a splat becomes a broadcast constant."""
+        if formula.leaves or formula.is_computed:
+            return self.view(formula)
+        cell = self.constant(np.array([formula.body[-1].value]))
+        return viewing(cell, formula.dtype, ()).broadcast(formula.shape, [])
+
+    def strided(self, formula: Formula) -> Formula:
+        """A view with one forward stride for each dimension."""
+        formula = self.viewed(formula).merged()
+        return formula if has_strides(formula) else self.dense(formula)
+
+    def like(self, formula: Formula, dtype: DType) -> Formula:
+        """A new tensor, laid out as `store` would lay this one."""
+        formula = formula.merged()
+        if not all(formula.order):
+            formula = formula.in_row_major()
+        order = sorted(range(len(formula.axes)), key=lambda axis: -abs(formula.order[axis]))
+        return replace(self.allocate(formula.axes, dtype, order), shape=formula.shape)
+
+    def write(self, formula: Formula, destination: Formula) -> None:
+        pair = aligned([formula, destination]) if all(formula.shape) else None
+        if pair is None or formula.is_computed or pair[0].leaves == pair[1].leaves:
+            if pair is None and all(formula.shape):
+                return self.write(self.dense(formula), destination)
+            return super().write(formula, destination)
+        formula, destination = pair
+        try:
+            self.add_fastest(self._copies(formula, destination))
+        except NoRoutineError:
+            super().write(formula, destination)
+
+    def _copies(self, source: Formula, destination: Formula) -> Iterator[Request]:
+        """The ways to copy between two formulas that have the same axes."""
+        target, size, lanes = destination.leaves[0], source.dtype.itemsize, self.machine.lanes
+        if not source.leaves:
+            word = packed_words(source.body[-1].value.tobytes() * (4 // size))[0]
+            loops = with_lane(loops_over(source.axes, None, None, None, target), size, lanes)
+            yield request(Lanewise("fill", (word, 0), 4), loops, None, None, None, target)
+            return
+        leaf = source.leaves[0]
+        operands = leaf, None, None, target
+        loops = merged(loops_over(source.axes, *operands))
+        *outer, lane = with_lane(loops, size, lanes)
+        if lane.strides[A] == size or lane.extent == 1:
+            lane = lane._replace(strides=(size, 0, 0, size))
+            yield request(Lanewise("copy", group_cycles=8), [*outer, lane], *operands)
+        if size != 4:
+            return
+        if lane.strides[A] == 0:
+            yield request(Lanewise("spread_32", group_cycles=8), [*outer, lane], *operands)
+        if lane.strides[A] == -4:
+            first = replace(leaf, view=leaf.view.moved(-4 * (lane.extent - 1)))
+            yield picking(range(lane.extent)[::-1], lane.extent, outer, first, target)
+            return
+        if all(stride >= 0 for loop in loops for stride in loop.strides):
+            yield request(StridedCopy(), loops, *operands)
+        for columns in outer:
+            if columns.strides[A] == 4 and lane.extent > 1:
+                square = [columns._replace(granule=lanes), lane._replace(kind=Kind.PARALLEL)]
+                others = [loop for loop in outer if loop is not columns]
+                yield request(Transpose(), [*square, *others], *operands)
+
+
+def request(routine: Routine, loops: Sequence[Loop], *leaves: Leaf | None) -> Request:
+    sizes = tuple(leaf.dtype.itemsize if leaf else 0 for leaf in leaves)
+    return Request(Call(routine, tuple(loops), sizes), tuple(leaf and leaf.view for leaf in leaves))
+
+
+def picking(
+    indices: Iterable[int], length: int, rows: Sequence[Loop], source: Leaf, target: Leaf
+) -> Request:
+    """Take the same elements from each of some contiguous rows of `length`."""
+    routine = Pick(tuple(indices))
+    reach = Loop(length, (4, 0, 0, 0), Kind.DEPTH, 0)
+    results = Loop(len(routine.indices), (0, 0, 0, 4), Kind.DEPTH, 0)
+    return request(routine, [*rows, reach, results], source, None, None, target)
+
+
+def loops_over(axes: Sequence[int], *leaves: Leaf | None) -> list[Loop]:
+    """A loop for each axis of some aligned leaves, the result's slowest first."""
+    loops = [
+        Loop(extent, tuple(x.strides[axis] * x.dtype.itemsize if x else 0 for x in leaves))
+        for axis, extent in enumerate(axes)
+    ]
+    return sorted(loops, key=lambda loop: -loop.strides[OUT])
+
+
+def with_lane(loops: Iterable[Loop], size: int, lanes: int) -> list[Loop]:
+    """The loops, ending with the one in the lanes: where the result is contiguous, or one element."""
+    joined = list(merged(loops))
+    lane = next((loop for loop in joined if loop.strides[OUT] == size), Loop(1, (0, 0, 0, size)))
+    return [
+        *(loop for loop in joined if loop is not lane),
+        lane._replace(kind=Kind.LANE, granule=lanes),
+    ]
+
+
+def has_strides(view: Formula) -> bool:
+    is_plain = all(len(run) <= 1 for run in view.runs())
+    return is_plain and min(view.leaves[0].strides, default=inf) >= 0
+
+
+def byte_strides(view: Formula) -> list[int]:
+    """For each dimension of a view that `has_strides`; 0 where its size is 1."""
+    leaf = view.leaves[0]
+    return [leaf.strides[run[0]] * leaf.dtype.itemsize if run else 0 for run in view.runs()]
