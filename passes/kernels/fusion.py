@@ -5,12 +5,14 @@ from math import prod
 from mlir import ir
 
 from rowcast.dialects import read
-from rowcast.dialects.dsp import ELEMENTWISE
+from rowcast.dialects.dsp import ELEMENTWISE, OPS, Group
 from rowcast.dialects.read import Op, Value
 from rowcast.passes.kernels.formula import Formula
 
 # A kernel takes a register for each operand, and its body must be scheduled.
-_MOST_LEAVES, _MOST_NODES = 8, 40
+_MOST_LEAVES, _MOST_NODES = 8, 60
+# What `expand-math` will make of one op, in nodes of that count.
+_EXPANDED_NODES = 12
 # With fewer results side by side than this, the lanes of a reduction hold its terms instead.
 _FEWEST_IN_LANES = 8
 
@@ -38,7 +40,9 @@ def used_by_one_kernel(block: ir.Block) -> set[Value]:
 
 
 def is_full(formula: Formula) -> bool:
-    return len(formula.leaves) > _MOST_LEAVES or len(formula.body) > _MOST_NODES
+    ops = (OPS.get(f"dsp.{node.op}") for node in formula.body)
+    size = sum(_EXPANDED_NODES if op and op.group is Group.EXPANDED else 1 for op in ops)
+    return len(formula.leaves) > _MOST_LEAVES or size > _MOST_NODES
 
 
 def leaves_lanes_empty(formula: Formula) -> bool:

@@ -220,11 +220,11 @@ class Nest:
             found.append(loops)
         return tuple(found)
 
-    def needed_by(self, root: int) -> list[int]:
-        """The nodes under `root`, in order, not looking into an accumulation."""
+    def needed_by(self, root: int, known: frozenset[int] = frozenset()) -> list[int]:
+        """The nodes under `root`, in order, not looking into an accumulation or a known node."""
         needed = {root}
         for position in range(root, -1, -1):
-            if position in needed and position != self.accumulation:
+            if position in needed and position != self.accumulation and position not in known:
                 needed.update(self.body[position].args)
         return sorted(needed)
 

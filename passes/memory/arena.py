@@ -60,7 +60,10 @@ class Life:
 
 
 class Timeline:
-    """Numbers the steps in the order of the text. What a loop uses from outside lives through it."""
+    """Numbers the steps in the order of the text.
+
+    A buffer that is used both inside a loop and outside it lives through the whole loop.
+    """
 
     def __init__(self, plan: Plan) -> None:
         self.steps: list[Step] = []
@@ -68,7 +71,12 @@ class Timeline:
         self.repeats: dict[Step, int] = {}
         """About how often each step runs."""
         self.lives: dict[Buffer, Life] = {}
+        self._nested: list[tuple[Life, set[Buffer]]] = []
         self._visit(plan.steps, 1)
+        for span, buffers in self._nested:
+            for life in map(self.lives.__getitem__, buffers):
+                if life.first < span.first or life.last > span.last:
+                    life.first, life.last = min(life.first, span.first), max(life.last, span.last)
 
     def _visit(self, steps: Sequence[Step], repeats: int) -> set[Buffer]:
         used = set()
@@ -79,21 +87,18 @@ class Timeline:
             for view in views_of(step):
                 self.lives.setdefault(view.buffer, Life(now, now)).last = now
                 used.add(view.buffer)
-            trips = (
-                step.trips
-                if isinstance(step, For)
-                else 1
-                if isinstance(step, If)
-                else _ASSUMED_TRIPS
-            )
-            inside = set[Buffer]().union(
-                *(self._visit(block, repeats * trips) for block in blocks_of(step))
-            )
-            for buffer in inside:
-                if self.lives[buffer].first <= now:
-                    self.lives[buffer].last = len(self.steps) - 1
-            used |= inside
+            if blocks := blocks_of(step):
+                inner = repeats * _trips(step)
+                inside = set[Buffer]().union(*(self._visit(block, inner) for block in blocks))
+                self._nested.append((Life(now, len(self.steps) - 1), inside))
+                used |= inside
         return used
+
+
+def _trips(step: Step) -> int:
+    if isinstance(step, For):
+        return step.trips
+    return 1 if isinstance(step, If) else _ASSUMED_TRIPS
 
 
 class Arena:

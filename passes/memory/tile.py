@@ -19,7 +19,9 @@ from rowcast.passes.memory.arena import Arena, Timeline, shared_sram
 from rowcast.passes.memory.footprint import as_transfers, footprint
 from rowcast.passes.memory.tile_sizes import Staging, Tiling, choose_tiling, depth_of
 from rowcast.passes.settings import Settings
+from rowcast.passes.vector.cost import CostModel
 from rowcast.passes.vector.region import bytes_along
+from rowcast.passes.vector.search import best_block
 
 # The share of the free SRAM that tiles may take; the rest is for index tables and loose ends.
 _FILL = 0.92
@@ -29,7 +31,16 @@ def tile(module: ir.Module, settings: Settings) -> None:
     machine = settings.machine
     if machine.flat_memory:
         return
-    choose = cache(lambda nest, staging, budget: choose_tiling(nest, staging, budget, settings))
+
+    @cache
+    def choose(nest: Nest, staging: Staging, budget: int) -> tuple[Nest, Tiling | None]:
+        """The tiling, and the nest with the register block that suits its tiles."""
+        tiling = choose_tiling(nest, staging, budget, settings)
+        if tiling and tiling.order and settings.opt_level == 2:
+            model = CostModel(replace(nest, extents=tiling.extents), machine)
+            nest = replace(nest, mapping=best_block(model, nest.mapped)[1])
+        return nest, tiling
+
     with editing(module) as plan:
         timeline = Timeline(plan)
         arena, sram = Arena(timeline, machine, Space.SRAM), shared_sram(plan, settings)
@@ -46,7 +57,7 @@ def tile(module: ir.Module, settings: Settings) -> None:
                 return [run]
             staging = Staging(staged, tuple(at for at in staged if run.views[at].is_constant))
             room = max(map(len, arena.gaps([timeline.moment[run]], sram)), default=0)
-            tiling = choose(nest, staging, max(1, int(room * _FILL)))
+            nest, tiling = choose(nest, staging, max(1, int(room * _FILL)))
             if tiling is None:
                 raise LimitError(
                     f"layer {run.layer!r}: not even its smallest tile fits in the {room:,} free "

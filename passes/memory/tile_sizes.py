@@ -11,12 +11,12 @@ from rowcast.passes.settings import Settings
 from rowcast.passes.vector.cost import CostModel
 
 # The most tiles that stand one after another with no loop around them.
-_IN_A_ROW, _IN_A_ROW_IF_DMA_BOUND = 32, 64
+_IN_A_ROW, _IN_A_ROW_IF_DMA_BOUND = 32, 96
 _BEAM = 3
 # What a tile costs beyond its kernel: the call and its transfers, and the code that they take.
 _TILE_CYCLES = 70
-# The share of a staging buffer's DMA time that is charged, as it displaces resident weights.
-_DISPLACEMENT = 0.25
+# Staging buffers displace resident weights, which costs their DMA time where that is the bound.
+_DISPLACEMENT, _DISPLACEMENT_IF_DMA_BOUND = 0.1, 1.2
 # The share of a constant's first transfer that an earlier kernel fails to hide.
 _EXPOSED_CONSTANT = 0.3
 
@@ -139,5 +139,9 @@ class _Search:
         # With two buffers, a tile's transfer is queued only when the tile before last is done.
         ping_pong = (dma + compute + machine.dma.latency * prod(counts)) / 2
         cycles = max(compute + exposed, dma + kernel, ping_pong) + _TILE_CYCLES * prod(counts) / 2
-        cycles += nbytes / machine.dma.bytes_per_cycle * _DISPLACEMENT
+        # Computing is not free behind the DMA: a tile may become resident, or be fetched early.
+        cycles += compute / 2
+        streams = dma > compute and self.staging.constants
+        displacement = _DISPLACEMENT_IF_DMA_BOUND if streams else _DISPLACEMENT
+        cycles += nbytes / machine.dma.bytes_per_cycle * displacement
         return Tiling(extents, order, nbytes, cycles, in_a_row)

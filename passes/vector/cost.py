@@ -63,7 +63,7 @@ class Demand:
             self.store / slots.store,
         )
         # A schedule that leaves no slack in any slot is rarely reached.
-        return busiest + 0.02 * self.size
+        return busiest + 0.008 * self.size
 
 
 @dataclass(frozen=True)
@@ -184,15 +184,17 @@ class CostModel:
             depth += chain
             size = term.demand.size
             inner = max(trips[:parallel], default=1)
-            overlap = min(_OVERLAP, max(1, 24 // (accumulators + 2))) if inner > 2 else 1
-            trip = max(term.demand.cycles(machine), depth / overlap)
-            cycles = blocks * trip + blocks / inner * min(depth, 2 * trip + depth / 2)
+            overlap = min(_OVERLAP, max(1, 24 // (accumulators + 2)))
+            trip = max(term.demand.cycles(machine), depth / overlap if inner > overlap else 0)
+            cycles = blocks / inner * (max(inner * trip, depth) + min(inner * trip, depth) / 2)
         else:
             size = 2 * term.demand.size + epilogue.demand.size
             entries = steps / max(trips[parallel:])
             step = max(term.demand.cycles(machine), chain)
-            ends = epilogue.demand.cycles(machine) + accumulators / 2 + depth
-            cycles = blocks * (steps * step + (entries - 1) * (self._term.depth + 4) + ends)
+            ends = epilogue.demand.cycles(machine) + accumulators / 4 + depth / 2
+            cycles = (
+                blocks * (steps * step + (entries - 1) * (self._term.depth + 2) + ends) + depth / 2
+            )
 
         tails = sum(
             times > 1 and extent % (lanes * size) > 0

@@ -44,11 +44,16 @@ def best_mapping(model: CostModel) -> Mapping:
     for mapping in list(ranked.values())[:_LANE_CHOICES_TRIED]:
         if bounds[mapping] * 1.03 > least:
             break
-        for unrolled in _unrollings(nest, mapping):
-            cost, blocked = _best_block(model, unrolled)
-            if cost < least:
-                least, best = cost, blocked
+        cost, blocked = best_block(model, mapping)
+        if cost < least:
+            least, best = cost, blocked
     return best
+
+
+def best_block(model: CostModel, mapping: Mapping) -> tuple[float, Mapping]:
+    """The best register block and unrolling on a mapping's lanes, and its cost."""
+    sized = (_size_block(model, unrolled) for unrolled in _unrollings(model.nest, mapping))
+    return min(sized, key=lambda found: found[0])
 
 
 def _buildable(model: CostModel, choices: Sequence[Mapping]) -> Iterator[Mapping]:
@@ -134,7 +139,7 @@ def _unrollings(nest: Nest, mapping: Mapping) -> list[Mapping]:
     return [replace(mapping, block=block) for block in blocks]
 
 
-def _best_block(model: CostModel, mapping: Mapping) -> tuple[float, Mapping]:
+def _size_block(model: CostModel, mapping: Mapping) -> tuple[float, Mapping]:
     """Size the block one parallel loop at a time. Starting small leaves room for the others."""
     nest = model.nest
     sizes = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 from rowcast.dialects.read import Value
@@ -27,26 +28,30 @@ class Values:
                 places[-1] = places[-1].along(loop, start, count)
         return places
 
-    def of(self, region: Region, at: int, place: Place, known: Mapping[int, Value]) -> Value:
+    def of(self, region: Region, root: int, place: Place, known: Mapping[int, Value]) -> Value:
         """The node at a position of the body, given the values of some others."""
-        if at in known:
-            return known[at]
-        unit, body = self.unit, self.unit.nest.body
+        nest, values = self.unit.nest, dict(known)
+        for at in nest.needed_by(root, frozenset(known)):
+            if at not in values and nest.body[at].op != "constant":
+                key = at, self._identify(at, place), place.counts
+                make = partial(self._compute, at, place, values)
+                values[at] = region.obtain(key, nest.varies[at], make)
+        return self._value(region, root, values)
+
+    def _value(self, region: Region, at: int, values: Mapping[int, Value]) -> Value:
+        if at in values:
+            return values[at]
+        return self.unit.arithmetic(region).constant(self.unit.nest.body[at].value)
+
+    def _compute(self, at: int, place: Place, values: Mapping[int, Value], region: Region) -> Value:
+        body, arithmetic = self.unit.nest.body, self.unit.arithmetic(region)
         node = body[at]
-        if node.op == "constant":
-            return unit.arithmetic(region).constant(node.value)
-
-        def make(where: Region) -> Value:
-            arithmetic = unit.arithmetic(where)
-            if node.op == "read":
-                value = unit.load(where, node.operand, place)
-                return arithmetic.to_mask(value) if node.dtype.kind == "b" else value
-            args = [self.of(where, arg, place, known) for arg in node.args]
-            types = [body[arg].dtype for arg in node.args]
-            return arithmetic.apply(node, types, args, last=at == len(body) - 1)
-
-        key = at, self._identify(at, place), place.counts
-        return region.obtain(key, unit.nest.varies[at], make)
+        if node.op == "read":
+            value = self.unit.load(region, node.operand, place)
+            return arithmetic.to_mask(value) if node.dtype.kind == "b" else value
+        args = [self._value(region, arg, values) for arg in node.args]
+        types = [body[arg].dtype for arg in node.args]
+        return arithmetic.apply(node, types, args, last=at == len(body) - 1)
 
     def store_result(self, region: Region, place: Place, known: Mapping[int, Value]) -> None:
         nest = self.unit.nest
