@@ -80,7 +80,7 @@ def read_samples(source: StrPath | Samples, ports: Sequence[Port]) -> list[Sampl
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
     if not samples:
-        where = source if isinstance(source, str | PathLike) else "the calibration data"
+        where = str(source) if isinstance(source, str | PathLike) else "the calibration data"
         raise InputError(f"{where} holds no samples")
     return samples
 

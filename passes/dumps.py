@@ -23,7 +23,7 @@ WEIGHTS_FOLDER = "weights"
 
 _ELIDED = "dense_resource<__elided__>"
 _RESOURCE = re.compile(r"dense_resource<(\w+)>(?=(?: : tensor<((?:\d+x)*)(\w+)>)?)")
-_STAGE_FILE = re.compile(r"\d\d+-[\w-]+\.(mlir|ll|s|cl|txt)")
+_STAGE_FILE = re.compile(r"\d\d+-[\w-]+\.(mlir|ll|mir|s|cl|txt)")
 _WEIGHT_FILE = re.compile(r"w[0-9a-f]{16}\.bin")
 
 

@@ -4,6 +4,7 @@ import itertools
 import math
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -31,8 +32,9 @@ def iota(shape: Sequence[int], axis: int = 0, dtype: DTypeLike = np.int32) -> Te
 def reshape(x: Operand, shape: Sequence[int]) -> Tensor:
     """One extent may be -1."""
     x, extents = as_tensor(x), [int(extent) for extent in shape]
-    if extents.count(-1) == 1 and math.prod(extents):
-        extents[extents.index(-1)] = x.size // -math.prod(extents)
+    known = math.prod(extent for extent in extents if extent != -1)
+    if extents.count(-1) == 1 and known:
+        extents[extents.index(-1)] = x.size // known
     if tuple(extents) == x.shape:
         return x
     return emit("reshape", x, shape=extents)
@@ -128,7 +130,7 @@ def flip(x: Operand, axis: Axes = None) -> Tensor:
     return emit("reverse", x, dimensions=axes) if axes else x
 
 
-def subscript(x: Tensor, index: object) -> Tensor:
+def subscript(x: Tensor, index: Any) -> Tensor:
     """NumPy's basic indexing: ints, slices, None and `...`."""
     items = list(index) if isinstance(index, tuple) else [index]
     missing = x.ndim - sum(item is not None and item is not ... for item in items)

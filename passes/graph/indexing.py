@@ -18,7 +18,8 @@ MAX_RUNS = 8
 
 def _runs(indices: Array, steps: Sequence[int]) -> list[tuple[int, int, int]] | None:
     """Indices as a few (first, count, step), each with one of the given steps."""
-    runs, position, differences = [], 0, np.diff(indices)
+    runs: list[tuple[int, int, int]] = []
+    position, differences = 0, np.diff(indices)
     while position < len(indices):
         if len(runs) == MAX_RUNS:
             return None
@@ -32,7 +33,9 @@ def _runs(indices: Array, steps: Sequence[int]) -> list[tuple[int, int, int]] | 
 
 def _as_box(indices: Array, extent: int) -> tuple[Shape, list[range]] | None:
     """A shape for an axis, and the box in it whose elements are the indices, in order."""
-    counts, strides, rest = [], [], indices
+    counts: list[int] = []
+    strides: list[int] = []
+    rest = indices
     while len(rest) > 1:
         stride = int(rest[1] - rest[0])
         count = 1 + int(np.argmax(np.append(np.diff(rest) != stride, True)))

@@ -77,7 +77,7 @@ def _leading_view(operands: list[Value]) -> Op | None:
     return views[distances.index(min(distances))]
 
 
-def _source_axes(view: Op) -> dict[int, int]:
+def source_axes(view: Op) -> dict[int, int]:
     """For each axis of a view that is one whole axis of its source, that axis."""
     if view.name == "dsp.transpose":
         return dict(enumerate(read.attribute(view, "permutation")))
@@ -128,7 +128,7 @@ def sink_through_elementwise(op: Op) -> Replacement | None:
 def sink_through_concatenation(op: Op) -> Replacement | None:
     leaves = leaves_of(op) if is_root(op) else []
     view, axis = _leading_view(leaves), read.attribute(op, "dimension")
-    target = None if view is None else _source_axes(view).get(axis)
+    target = None if view is None else source_axes(view).get(axis)
     if view is None or target is None:
         return None
     source = read.shape_of(view.operands[0])
@@ -162,7 +162,7 @@ def sink_through_window(op: Op) -> Replacement | None:
     view = read.producer(source, *REARRANGEMENTS)
     if view is None:
         return None
-    moved = _moved_attributes(op, _source_axes(view), len(read.shape_of(view.operands[0])))
+    moved = _moved_attributes(op, source_axes(view), len(read.shape_of(view.operands[0])))
     return (
         None if moved is None else _redone(view, rebuilt(op, view.operands[0], *rest, **moved), op)
     )

@@ -187,7 +187,8 @@ def slice_of_convolution(op: Op) -> Replacement | None:
         high.append(max(end - extent, 0) if extent - end < strides[-1] else end - extent)
     x = build.slice_axis(x, 0, batch.start, batch.stop, batch.step)
     w = build.slice_axis(w, -1, features.start, features.stop, features.step)
-    return build.convolution(x, w, **(found | {"strides": strides, "low": low, "high": high}))
+    found.update(strides=strides, low=low, high=high)
+    return build.convolution(x, w, **found)
 
 
 def leaves_of(op: Op) -> list[Value]:

@@ -157,7 +157,8 @@ def drop_idle_taps(op: Op) -> Replacement | None:
     used = w[tuple(taps)]
     if used.size in (0, w.size) or not _is_finite(w):
         return None
-    return build.convolution(x, used, **(found | {"low": low, "high": high}))
+    found.update(low=low, high=high)
+    return build.convolution(x, used, **found)
 
 
 @pattern("dsp.negate")

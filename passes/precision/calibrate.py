@@ -1,5 +1,6 @@
 """Runs sample inputs through the fp32 graph, and sums up what each product is given."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -11,6 +12,7 @@ from rowcast.dialects.evaluate import Evaluator, Hook
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import Array
 from rowcast.intrinsics.errors import InputError, TrapError
+from rowcast.passes.precision.channels import seams, widened
 from rowcast.passes.precision.products import products_of
 from rowcast.passes.precision.table import Range, Table
 
@@ -51,8 +53,10 @@ def run_samples(
 class _Observer:
     """The extremes of one operand along its channels, and later its histogram."""
 
-    def __init__(self, name: str, axis: int | None) -> None:
+    def __init__(self, name: str, value: Value, axis: int | None) -> None:
         self.name, self.axis = name, axis
+        self.seams = set() if axis is None else seams(value, axis)
+        self.rows = 0
         self.low: Array | None = None
         self.high: Array | None = None
         self.counts = np.zeros(BINS)
@@ -62,6 +66,7 @@ class _Observer:
         low, high = array.min(others, initial=0), array.max(others, initial=0)
         if not np.isfinite([low, high]).all():
             raise InputError(f"the calibration data gives layer {self.name!r} a NaN or an infinity")
+        self.rows += array.size // np.size(low)
         self.low = low if self.low is None else np.minimum(self.low, low)
         self.high = high if self.high is None else np.maximum(self.high, high)
 
@@ -74,7 +79,7 @@ class _Observer:
         # Zero is always exact, and after a rectifier it would outweigh every other value.
         self.counts += np.histogram(array[array != 0].astype(np.float64), BINS, self.span)[0]
 
-    def range(self, method: str) -> Range:
+    def range(self, method: str, samples: int) -> Range:
         low, high = self.span
         if method != "minmax" and self.counts.any():
             edges = np.linspace(low, high, BINS + 1)
@@ -82,9 +87,12 @@ class _Observer:
                 self.counts, edges
             )
         low, high = float(np.float32(low)), float(np.float32(high))
-        if self.low is None or self.low.size == 1:
+        if self.low is None or self.high is None or self.low.size == 1:
             return Range(low, high)
-        return Range(low, high, self.low if self.low.any() else None, self.high)
+        # The rows of one sample resemble one another, so they count for less than samples do.
+        evidence = math.sqrt(self.rows * samples)
+        lows, highs = (widened(bounds, self.seams, evidence) for bounds in (self.low, self.high))
+        return Range(low, high, lows if lows.any() else None, highs)
 
 
 def _percentiles(counts: Array, edges: Array) -> tuple[float, float]:
@@ -120,7 +128,7 @@ def calibrate(
                 axis = product.channel_axis(side)
                 shared = watching.setdefault(value, {})
                 observers[product.name, side] = shared.setdefault(
-                    axis, _Observer(product.layer, axis)
+                    axis, _Observer(product.layer, value, axis)
                 )
 
     def sweep(see: Callable[[_Observer, Array], None], doing: str) -> None:
@@ -134,5 +142,9 @@ def calibrate(
     sweep(_Observer.see_extremes, "finding ranges")
     if method != "minmax":
         sweep(_Observer.see_histogram, "clipping ranges")
-    ranges = {key: seen.range(method) for key, seen in observers.items() if seen.low is not None}
+    ranges = {
+        key: seen.range(method, len(samples))
+        for key, seen in observers.items()
+        if seen.low is not None
+    }
     return Table(method, len(samples), ranges)

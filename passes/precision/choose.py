@@ -9,7 +9,7 @@ from rowcast.dialects import read
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import F32
 from rowcast.intrinsics.errors import FormatError
-from rowcast.passes.cleanup import dce
+from rowcast.passes.cleanup import cse, dce
 from rowcast.passes.graph import layout, simplify, weights
 from rowcast.passes.precision import requantise
 from rowcast.passes.precision.fp16 import to_fp16
@@ -117,6 +117,7 @@ def narrow_products(module: ir.Module, choices: Mapping[str, str], table: Table 
     to_fp16(chosen["fp16"], delicate_values(module))
     if table is not None:
         to_int8(chosen["int8"], table)
+    cse(module)
     dce(module)
 
 

@@ -40,29 +40,39 @@ def _along(values: Array, axis: int | None, rank: int) -> Array:
     return values.reshape([-1 if position == axis else 1 for position in range(rank)])
 
 
-def _balanced(needed: Array, loudest: Array) -> Array:
-    """Scales for the channels, each at least the one it needs and at most the largest needed.
-
-    A fine scale helps a channel's activations and costs its weights as many bits. The geometric
-    mean shares the bits out evenly, and leaves quiet channels room for values not yet seen.
-    """
-    is_live = (needed > 0) & (loudest > 0)
-    if not is_live.any():
-        return np.full_like(needed, needed.max())
-    wanted = np.where(needed > 0, needed, np.median(needed[is_live]))
-    mean = np.sqrt(wanted / np.maximum(loudest, loudest[is_live].min()))
-    return np.clip(mean * (needed / mean).max(), needed, needed.max())
-
-
-def _grid(found: Range, loudest: Array) -> tuple[Array, int]:
-    """The scale of each channel, and the byte that stands for 0."""
-    low, high = (bound.astype(np.float64) for bound in found.per_channel(len(loudest)))
+def _grid(found: Range, count: int) -> tuple[Array, int]:
+    """The finest scale that holds each channel, and the byte that stands for 0."""
+    low, high = (bound.astype(np.float64) for bound in found.per_channel(count))
     span = high.max() - low.min()
     if span == 0:
-        return np.ones(len(loudest)), 0
+        return np.ones(count), 0
     zero = int(np.clip(round(-255 * low.min() / span), low.min() < 0, 255 - (high.max() > 0)))
     needed = np.maximum(high / max(255 - zero, 1), -low / max(zero, 1))
-    return np.maximum(_balanced(needed, loudest), _SMALLEST_SCALE), zero
+    needed = np.where(needed > 0, needed, needed.max())
+    return np.maximum(needed, _SMALLEST_SCALE), zero
+
+
+def _influence(product: Product, side: int, needed: Array) -> Array:
+    """For each channel, its largest term in any output, as a share of that output's largest."""
+    weights, axis = product.weights(1 - side), product.contracted_axis(1 - side)
+    if weights is None or axis is None:
+        return np.ones(1)
+    terms = np.abs(weights.astype(F32)) * _along(needed / needed.max(), axis, weights.ndim).astype(
+        F32
+    )
+    largest = terms.max(_summed_axes(product, 1 - side), keepdims=True)
+    shares = terms / np.maximum(largest, _SMALLEST_SCALE)
+    return np.asarray(shares.max(tuple(set(range(weights.ndim)) - {axis})), np.float64)
+
+
+def _balanced(needed: Array, influence: Array) -> Array:
+    """Scales for the channels, from the one that each needs up to the largest of those.
+
+    A channel of little influence would have weights of few bits. A coarser scale hands them half
+    of the bits that they lack, and leaves the channel room for values that no sample showed.
+    """
+    slack = 1 / np.sqrt(np.maximum(influence, _SMALLEST_SCALE))
+    return np.asarray(np.minimum(needed * slack, needed.max()))
 
 
 def _unsigned(value: Value, scale: Array, zero: int) -> Quantised:
@@ -82,17 +92,6 @@ def _without_zero_point(value: Value, found: Range) -> Quantised:
     scale = max(-found.low, found.high, _SMALLEST_SCALE) / 127
     q = narrowed(value, lambda part, _: build.rint(part.astype(F32) * (1 / scale)).astype(I8))
     return Quantised(q, np.asarray(scale))
-
-
-def _loudest(product: Product, side: int) -> Array:
-    """For each channel of an operand, the largest weight that it meets, relative to its output."""
-    weights, axis = product.weights(1 - side), product.contracted_axis(1 - side)
-    if weights is None or axis is None:
-        return np.ones(1)
-    magnitudes = np.abs(weights.astype(F32))
-    summed = _summed_axes(product, 1 - side)
-    relative = magnitudes / np.maximum(magnitudes.max(summed, keepdims=True), _SMALLEST_SCALE)
-    return np.asarray(relative.max(tuple(set(range(weights.ndim)) - {axis})), np.float64)
 
 
 def _summed_axes(product: Product, side: int) -> tuple[int, ...]:
@@ -180,10 +179,12 @@ def to_int8(products: Sequence[Product], table: Table) -> None:
         product, side, found = readers[0]
         value = product.op.operands[side]
         if _has_zero_point(product, side):
-            loudest = np.max([_loudest(reader, at) for reader, at, _ in readers], axis=0)
-            scale, zero = _grid(found, loudest)
-            rank = len(read.shape_of(value))
-            shared = _unsigned(value, _along(scale, product.channel_axis(side), rank), zero)
+            shape, axis = read.shape_of(value), product.channel_axis(side)
+            needed, zero = _grid(found, 1 if axis is None else shape[axis])
+            influence = np.max(
+                [_influence(reader, at, needed) for reader, at, _ in readers], axis=0
+            )
+            shared = _unsigned(value, _along(_balanced(needed, influence), axis, len(shape)), zero)
         else:
             shared = _without_zero_point(value, found)
         quantised |= {(reader.name, at): shared for reader, at, _ in readers}

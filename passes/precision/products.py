@@ -79,7 +79,7 @@ def products_of(module: ir.Module) -> list[Product]:
 
 def match_layers(products: Sequence[Product], patterns: Mapping[str, str]) -> dict[str, str]:
     """The precision of each product that a pattern names. A later pattern wins over an earlier."""
-    chosen = {}
+    chosen: dict[str, str] = {}
     for pattern, precision in patterns.items():
         matched = [product for product in products if pattern in (product.name, product.layer)]
         matched = matched or [product for product in products if _matches(product.layer, pattern)]

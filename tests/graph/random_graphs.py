@@ -5,18 +5,25 @@ import numpy as np
 from rowcast.dialects import build
 
 
-class RandomGraph:
-    def __init__(self, seed, steps=14):
+def random_graph(seed):
+    """A module, and inputs for it."""
+    ops = RandomOps(seed)
+    with build.Graph() as graph:
+        shape = ops.rng.choice([1, 2, 3, 4, 6], ops.rng.integers(2, 5))
+        inputs = {name: ops.normal(shape) for name in "xy"}
+        ops.pool += [graph.input(name, shape) for name in "yx"]
+        graph.output("last", ops.grow(ops.pool[-1], steps=14))
+        if ops.chance(0.3):
+            graph.output("other", ops.pick(ops.pool))
+    return graph.module, inputs
+
+
+class RandomOps:
+    """Each `op_` method applies one kind of op, if the tensor suits it."""
+
+    def __init__(self, seed):
         self.rng = np.random.default_rng(seed)
-        with build.Graph() as graph:
-            shape = self.rng.choice([1, 2, 3, 4, 6], self.rng.integers(2, 5))
-            self.inputs = {name: self.normal(shape) for name in "xy"}
-            self.pool = [graph.input(name, shape) for name in "yx"]
-            x = self.grow(self.pool[-1], steps)
-            graph.output("last", x)
-            if self.chance(0.3):
-                graph.output("other", self.pick(self.pool))
-        self.module = graph.module
+        self.pool = []
 
     def grow(self, x, steps):
         rules = [getattr(self, name) for name in dir(self) if name.startswith("op_")]

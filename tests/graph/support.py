@@ -29,3 +29,7 @@ def optimise(module, inputs, passes=None, tolerance=1e-4):
 
 def op_counts(root):
     return Counter(op.name.removeprefix("dsp.") for op in read.walk(root))
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)

@@ -1,0 +1,55 @@
+// RUN: not rowcast opt %s --split-input-file 2>&1 | FileCheck %s
+
+// CHECK: dsp.add: operands differ: tensor<2xf32> and tensor<3xf32>
+func.func @main(%a: tensor<2xf32>, %b: tensor<3xf32>) {
+  %0 = "dsp.add"(%a, %b) : (tensor<2xf32>, tensor<3xf32>) -> tensor<2xf32>
+  return
+}
+
+// -----
+
+// CHECK: dsp.transpose: the result must be tensor<3x2xf32>
+func.func @main(%a: tensor<2x3xf32>) {
+  %0 = "dsp.transpose"(%a) {permutation = array<i64: 1, 0>} : (tensor<2x3xf32>) -> tensor<2x3xf32>
+  return
+}
+
+// -----
+
+// CHECK: permutation
+func.func @main(%a: tensor<2x3xf32>) {
+  %0 = "dsp.transpose"(%a) : (tensor<2x3xf32>) -> tensor<3x2xf32>
+  return
+}
+
+// -----
+
+// CHECK: dsp.exponential: it is not defined on int32
+func.func @kernel(%a: tensor<i32>) {
+  %0 = "dsp.exponential"(%a) : (tensor<i32>) -> tensor<i32>
+  return
+}
+
+// -----
+
+// CHECK: dsp.negate: shapes must be static
+func.func @main(%a: tensor<?xf32>) {
+  %0 = "dsp.negate"(%a) : (tensor<?xf32>) -> tensor<?xf32>
+  return
+}
+
+// -----
+
+// CHECK: f64 is not an element type of the dsp dialect
+func.func @main(%a: tensor<2xf64>) {
+  %0 = "dsp.negate"(%a) : (tensor<2xf64>) -> tensor<2xf64>
+  return
+}
+
+// -----
+
+// CHECK: expected base type 'builtin.tensor'
+func.func @main(%a: tensor<*xf32>) {
+  %0 = "dsp.negate"(%a) : (tensor<*xf32>) -> tensor<*xf32>
+  return
+}

@@ -1,0 +1,98 @@
+"""The graph passes together: they keep results, and leave the shape of graph that is wanted."""
+
+import numpy as np
+import pytest
+
+from rowcast.dialects import build as b
+from rowcast.dialects import read
+from rowcast.dialects.evaluate import evaluate
+from rowcast.intrinsics.errors import TrapError
+from tests.graph.random_graphs import random_graph
+from tests.graph.support import normal, op_counts, optimise
+
+
+def optimised(function, *shapes):
+    inputs = {f"x{n}": normal(*shape, seed=n) for n, shape in enumerate(shapes)}
+    with b.Graph() as graph:
+        graph.output("y", function(*(graph.input(n, x.shape) for n, x in inputs.items())))
+    return optimise(graph.module, inputs)
+
+
+def channels_first(x, w, **options):
+    return b.moveaxis(b.convolution(b.moveaxis(x, 1, -1), w, **options), -1, 1)
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_random_graphs_keep_their_results(seed):
+    optimise(*random_graph(seed))
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("first", range(100, 5000, 100))
+def test_many_random_graphs_keep_their_results(first):
+    for seed in range(first, first + 100):
+        test_random_graphs_keep_their_results(seed)
+
+
+def test_a_channels_first_network_keeps_one_transpose():
+    def network(x):
+        x = channels_first(b.pad(x, [0, 0, 1, 1], [0, 0, 1, 1]), normal(3, 3, 3, 4))
+        x = b.relu((x - normal(4, 1, 1)) / (2 + normal(4, 1, 1) ** 2) + normal(4, 1, 1, seed=1))
+        x = b.concatenate([x, x + channels_first(x, normal(1, 1, 4, 4))], 1)
+        x = x * b.logistic(x.mean((2, 3), keepdims=True))
+        x = b.reduce_window(x, "maximum", (1, 1, 2, 2), (1, 1, 2, 2))
+        return x.reshape(1, -1) @ normal(72, 5)
+
+    counts = op_counts(optimised(network, (1, 3, 6, 6)))
+    assert (counts["transpose"], counts["pad"], counts["divide"], counts["add"]) == (1, 0, 0, 2)
+
+
+def test_a_causal_convolution_computes_nothing_that_is_cut():
+    module = optimised(
+        lambda x: b.convolution(x, normal(3, 2, 2), low=2, high=2)[:, :-2], (1, 8, 2)
+    )
+    assert op_counts(module)["slice"] == 0
+
+
+def test_taps_that_see_only_padding_are_dropped():
+    module = optimised(lambda x: b.convolution(x, normal(5, 2, 2), low=2, high=2), (1, 1, 2))
+    product = next(op for op in read.walk(module) if op.name == "dsp.convolution")
+    assert read.shape_of(product.operands[1]) == (1, 2, 2)
+
+
+def test_a_cache_updated_element_by_element_needs_no_scatter():
+    def update(cache, row):
+        places = np.arange(cache.size).reshape(cache.shape)[:, 1:3].reshape(-1)
+        return b.scatter(cache.reshape(-1), places, row.reshape(-1)).reshape(cache.shape)
+
+    assert op_counts(optimised(update, (16, 5, 3), (16, 2, 3)))["scatter"] == 0
+
+
+def test_softmax_divides_once_a_row():
+    module = optimised(lambda x: b.exp(x) / b.exp(x).sum(-1, keepdims=True), (4, 9))
+    division = next(op for op in read.walk(module) if op.name == "dsp.divide")
+    assert read.type_of(division.result).size == 4
+
+
+def test_a_loop_that_depends_on_data_stays_a_while():
+    def halve(x):
+        condition, body = (
+            lambda c: (abs(c[1]).max() > 0.01) & (c[0] < 99),
+            lambda c: [c[0] + 1, c[1] / 2],
+        )
+        return b.while_loop(condition, body, [0, x])[1]
+
+    assert op_counts(optimised(halve, (3,)))["scf.while"] == 1
+
+
+def test_a_check_keeps_alive_what_a_loop_carries_for_it():
+    def doubled(x):
+        def body(_, carried):
+            b.check(abs(carried[0]) < 100, "too large")
+            return [carried[0] * 2]
+
+        b.for_loop(3, body, [x])
+        return x
+
+    with pytest.raises(TrapError, match="too large"):
+        evaluate(optimised(doubled, (2,)), {"x0": np.float32([1, 30])})
