@@ -116,7 +116,7 @@ class Formula:
         return self.windowed(dim, start, [(size, step)])
 
     def windowed(self, dim: int, start: int, walks: Sequence[tuple[int, int]]) -> "Formula | None":
-        """Replace a dimension by one for each (size, step), which together index it from `start`."""
+        """Replace a dimension by one for each (size, step); together they index it from `start`."""
         if start == 0 and list(walks) == [(self.shape[dim], 1)]:
             return self
         formula = self.merged()

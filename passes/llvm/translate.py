@@ -16,7 +16,7 @@ from rowcast.passes.llvm.entry import ARENA_MAP, CONTENT, LAYERS, TRAPS
 
 @dataclass(frozen=True)
 class ArenaUse:
-    """A stretch of the symbol `sram.arena`, and the numbers of the layers between which it is held."""
+    """A stretch of the symbol `sram.arena`, and the layers between which it is held."""
 
     offset: int
     size: int

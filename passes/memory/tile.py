@@ -23,8 +23,8 @@ from rowcast.passes.vector.cost import CostModel
 from rowcast.passes.vector.region import bytes_along
 from rowcast.passes.vector.search import best_block
 
-# The share of the free SRAM that tiles may take; the rest is for index tables and loose ends.
-_FILL = 0.92
+# The share of the free SRAM that tiles may take: addresses do not pack perfectly.
+_FILL = 0.94
 
 
 def tile(module: ir.Module, settings: Settings) -> None:
@@ -33,9 +33,10 @@ def tile(module: ir.Module, settings: Settings) -> None:
         return
 
     @cache
-    def choose(nest: Nest, staging: Staging, budget: int) -> tuple[Nest, Tiling | None]:
+    def choose(nest: Nest, staging: Staging, room: int) -> tuple[Nest, Tiling | None]:
         """The tiling, and the nest with the register block that suits its tiles."""
-        tiling = choose_tiling(nest, staging, budget, settings)
+        tables = min(CostModel(nest, machine).table_bytes(nest.mapped), room // 4)
+        tiling = choose_tiling(nest, staging, max(1, int(room * _FILL) - tables), settings)
         if tiling and tiling.order and settings.opt_level == 2:
             model = CostModel(replace(nest, extents=tiling.extents), machine)
             nest = replace(nest, mapping=best_block(model, nest.mapped)[1])
@@ -57,7 +58,7 @@ def tile(module: ir.Module, settings: Settings) -> None:
                 return [run]
             staging = Staging(staged, tuple(at for at in staged if run.views[at].is_constant))
             room = max(map(len, arena.gaps([timeline.moment[run]], sram)), default=0)
-            nest, tiling = choose(nest, staging, max(1, int(room * _FILL)))
+            nest, tiling = choose(nest, staging, room)
             if tiling is None:
                 raise LimitError(
                     f"layer {run.layer!r}: not even its smallest tile fits in the {room:,} free "

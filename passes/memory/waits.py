@@ -1,6 +1,6 @@
 """`insert-waits`: waits for a transfer just before the core would touch its bytes.
 
-The engine works in order, so transfers never wait for one another, and one wait covers all before it.
+The engine works in order: transfers never wait for one another, and a wait covers all before it.
 """
 
 from mlir import ir

@@ -107,7 +107,7 @@ class Accumulators:
         return value
 
     def _fold_together(self, region: Region, values: list[Value]) -> Value:
-        """Halve the terms of two vectors into one, again and again, until results fill the lanes."""
+        """Halve the terms of two vectors into one, and so on, until results fill the lanes."""
         unit, nest, width = self._vectors, self.unit.nest, self.unit.machine.lanes
         mapping = nest.mapped
         values = [self._cleared(region, value, unit.active(mapping.lanes)) for value in values]

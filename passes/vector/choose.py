@@ -1,4 +1,4 @@
-"""`choose-lanes` and `pack-weights`: map each kernel to the registers, and its constants to that."""
+"""`choose-lanes` and `pack-weights`: map each kernel to the registers, and its constants too."""
 
 from dataclasses import replace
 from functools import cache

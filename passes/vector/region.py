@@ -84,7 +84,7 @@ class Region:
     def obtain(
         self, key: Hashable, loops: frozenset[int], make: Callable[["Region"], Value]
     ) -> Value:
-        """A value that changes along `loops`: made before the loop, if it may be and there is room."""
+        """A value that changes along `loops`. It is made before the loop where it can be."""
         hoist = self.hoist
         if hoist and hoist.loop not in loops:
             if key in hoist.region._recent:

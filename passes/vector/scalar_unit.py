@@ -16,12 +16,15 @@ from rowcast.passes.vector.units import Unit, load_integer
 _PLAIN = {
     "vadd.40": "arith.addf", "vsub.40": "arith.subf", "vfmul.40": "arith.mulf",
     "vmin.40": "llvm.intr.minimum", "vmax.40": "llvm.intr.maximum",
-    "vround.40": "llvm.intr.roundeven", "vfloor.40": "llvm.intr.floor", "vceil.40": "llvm.intr.ceil",
-    "vrecip.40": "dspv.frecip", "vrsqrt.40": "dspv.frsqrt",
-    "vadd.32": "arith.addi", "vsub.32": "arith.subi", "vmul.32": "arith.muli", "vmulh.32": "dspv.mulhr",
-    "vmin.32": "arith.minsi", "vmax.32": "arith.maxsi", "vmin.u32": "arith.minui", "vmax.u32": "arith.maxui",
+    "vfloor.40": "llvm.intr.floor", "vceil.40": "llvm.intr.ceil",
+    "vround.40": "llvm.intr.roundeven",
+    "vrecip.40": "dspv.frecip", "vrsqrt.40": "dspv.frsqrt", "vmulh.32": "dspv.mulhr",
+    "vadd.32": "arith.addi", "vsub.32": "arith.subi", "vmul.32": "arith.muli",
+    "vmin.32": "arith.minsi", "vmax.32": "arith.maxsi",
+    "vmin.u32": "arith.minui", "vmax.u32": "arith.maxui",
     "vand": "arith.andi", "vor": "arith.ori", "vxor": "arith.xori",
-    "mand": "arith.andi", "mor": "arith.ori", "mxor": "arith.xori", "vsel": "arith.select",
+    "mand": "arith.andi", "mor": "arith.ori", "mxor": "arith.xori",
+    "vsel": "arith.select",
 }
 # MLIR's numbers for the predicates of arith.cmpf and arith.cmpi.
 _PREDICATES = {

@@ -27,19 +27,23 @@ def plain_mapping(model: CostModel) -> Mapping:
     return min([*_buildable(model, choices), scalar_mapping(nest)], key=model.cycles)
 
 
-def best_mapping(model: CostModel) -> Mapping:
-    nest = model.nest
+def lane_mappings(model: CostModel) -> list[Mapping]:
+    """The ways to fill the lanes that are worth a look, each with no register block yet."""
     choices = [
         folding
         for lanes in _lane_choices(model, [], model.machine.lanes)
-        for folding in _foldings(nest, _laid(nest, lanes))
+        for folding in _foldings(model.nest, _laid(model.nest, lanes))
     ]
-    bounds = {mapping: model.bound(mapping) for mapping in _buildable(model, choices)}
+    return list(_buildable(model, choices))
+
+
+def best_mapping(model: CostModel) -> Mapping:
+    bounds = {mapping: model.bound(mapping) for mapping in lane_mappings(model)}
     # Of the orders in which the same loops can share the lanes, only the best is tried.
     ranked: dict[tuple[object, ...], Mapping] = {}
     for mapping in sorted(bounds, key=bounds.__getitem__):
         ranked.setdefault((mapping.lanes, mapping.fold_along), mapping)
-    best = scalar_mapping(nest)
+    best = scalar_mapping(model.nest)
     least = model.cost(best)
     for mapping in list(ranked.values())[:_LANE_CHOICES_TRIED]:
         if bounds[mapping] * 1.03 > least:

@@ -15,7 +15,7 @@ class Values:
     unit: Unit
 
     def places(self, block: Place, loops: Sequence[int], rest: Place) -> list[Place]:
-        """The vectors of a block along some loops, the last fastest. Other loops are as in `rest`."""
+        """The vectors of a block along some loops, the last fastest; others are as in `rest`."""
         ranges = []
         for loop in loops:
             start, count = block.starts[loop], block.counts[loop]
