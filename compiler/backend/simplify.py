@@ -42,7 +42,7 @@ _ON_CONSTANTS: dict[str, Callable[..., int]] = {
 _RIGHT_IDENTITY = {"mul": 1, "and": -1, "or": 0, "xor": 0, "shl": 0, "shr": 0, "shru": 0}
 _FROM_SCALAR = {OPCODES["vsplat.32"], OPCODES["mfirst"]}
 _FOLDABLE = {OPCODES[name] for name in (*_ON_CONSTANTS, "add", "sel")}
-_FOLDABLE |= {*_FROM_SCALAR, *MOVES.values()}
+_FOLDABLE |= {OPCODES["vfrommask"], OPCODES["vtomask"], *_FROM_SCALAR, *MOVES.values()}
 _REMOVABLE = (Effect.NONE, Effect.LOAD)
 
 
@@ -85,8 +85,9 @@ def _remove_trivial_parameters(function: Function, replaced: dict[Value, Input])
             sources = {_resolve(arguments[place], replaced) for arguments in lists} - {parameter}
             if len(sources) == 1:
                 replaced[parameter] = sources.pop()
-                for each in (block.parameters, *lists):
-                    del each[place]
+                del block.parameters[place]
+                for arguments in lists:
+                    del arguments[place]
 
 
 def _resolve(operand: Input, replaced: dict[Value, Input]) -> Input:
@@ -117,6 +118,7 @@ class _Folder:
     def __init__(self, function: Function) -> None:
         self.replaced: dict[Value, Input] = {}
         self._function = function
+        self._masks: dict[Input, Input] = {}
         self._sums: dict[Input, tuple[Value, int]] = {}
 
     def fold(self, block: Block) -> None:
@@ -162,6 +164,11 @@ class _Folder:
         name, first, last = op.opcode.name, op.inputs[0], op.inputs[-1]
         if op.opcode in _FROM_SCALAR:
             return self._function.constant(op.opcode, first) if isinstance(first, int) else None
+        if name == "vfrommask":
+            self._masks[op.results[0]] = first
+            return None
+        if name == "vtomask":
+            return self._masks.get(first)
         if len(op.inputs) == 1:
             return first
         if name == "sel":

@@ -157,7 +157,7 @@ class Program:
 
     def _access(self, scope):
         kind = self.random.choice(
-            "vload vload vloadu vloadr vstore vstoreu vstorem load store".split()
+            ["vload", "vload", "vloadu", "vloadr", "vstore", "vstoreu", "vstorem", "load", "store"]
         )
         address, word = self._address(
             scope, self.vector if kind in ("vload", "vstore", "vstorem") else 4

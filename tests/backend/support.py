@@ -15,7 +15,7 @@ DSP = load_machine("dsp2048")
 
 
 def module(text, machine=DSP):
-    """Completes a module: `$V` and `$M` are the vector and mask types, and intrinsics get declared."""
+    """Declares the intrinsics used, and spells out `$V` and `$M`, the vector and mask types."""
     used = sorted(set(re.findall(r"@llvm\.dsp\.([\w.]+)\(", text)) & INTRINSICS.keys())
     declarations = [INTRINSICS[name].llvm_declaration(machine.lanes) for name in used]
     text = text.replace("$V", f"<{machine.lanes} x i32>").replace(

@@ -71,7 +71,7 @@ class _Allocator:
         if block.kernel:
             issue_kernel(block, issuer, live_out)
         else:
-            BlockWalk(block, issuer, self._slots, lasting).run()
+            BlockWalk(block, issuer, lasting).run()
         self._leave(block, issuer)
         for value in sorted((crossing - lasting) & result.frame.slots.keys(), key=by_number):
             result.frame.release(value)
@@ -109,7 +109,7 @@ class _Allocator:
             live = set(issuer.pinned).union(*(self._liveness.live_in[each] for each in others))
             self._join(block, joins[0], issuer, live if others else set())
         if branch := block.branch:
-            reads = issuer.fetch(branch, self._slots.latency)
+            reads = issuer.fetch(branch)
             issuer.issue(branch, reads, timeline.earliest(branch, reads))
         for target in others:
             kept = self._liveness.live_in[target].union(issuer.pinned)

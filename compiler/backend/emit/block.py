@@ -7,18 +7,17 @@ from rowcast.backend.emit.prepare import KEPT_FOR_CALLER
 from rowcast.backend.emit.shuffle import shuffle
 from rowcast.backend.emit.timeline import Placed
 from rowcast.backend.mir import FILES, Block, Op, Value, by_number, file_of
-from rowcast.backend.slots import Slots
 from rowcast.intrinsics.opcode import Effect, Slot
 
 _LOOKAHEAD = 3
 
 
 class BlockWalk:
-    def __init__(self, block: Block, issuer: Issuer, slots: Slots, lasting: set[Value]) -> None:
+    def __init__(self, block: Block, issuer: Issuer, lasting: set[Value]) -> None:
         """`issuer.next_use` holds the values that outlive the block, and `lasting` those whose
         stack slots must."""
         self._ops, self._issuer, self._lasting = block.ops, issuer, lasting
-        self._latency = slots.latency
+        self._latency = issuer.timeline.latency
         # For each op, where each of its operands and results is next read; None if nowhere.
         self._futures: list[list[tuple[Value, int | None]]] = []
         self._first_use: dict[Value, int | None] = {}
@@ -59,7 +58,7 @@ class BlockWalk:
 
     def _instruction(self, op: Op) -> None:
         issuer = self._issuer
-        reads = issuer.fetch(op, self._latency)
+        reads = issuer.fetch(op)
         earliest = issuer.timeline.earliest(op, reads)
         freed = self._advance()
         adds_pressure = op.results and op.results[0].file not in freed

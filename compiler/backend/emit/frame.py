@@ -29,7 +29,7 @@ class Frame:
             self._free[slot.name].append(slot)
 
     def layout(self, function: Function, calls: bool) -> dict[str, int]:
-        """Where each part starts, from the stack pointer. The caller's starts at the frame's size."""
+        """Where each part starts, from the stack pointer. The caller's is at the frame's size."""
         vector = self.sizes[VECTOR_SLOTS]
         alignment = vector if calls or self._used[VECTOR_SLOTS] else function.local_alignment
         scalars = round_up(function.local_bytes, 4)

@@ -7,7 +7,6 @@ among the free registers: one that has been idle for long lets an instruction mo
 
 from collections.abc import Collection
 
-from rowcast.backend import convention
 from rowcast.backend.emit.frame import Frame
 from rowcast.backend.emit.registers import Locations, RegisterFile
 from rowcast.backend.emit.timeline import Placed, Timeline
@@ -34,7 +33,7 @@ class Issuer:
         self.pinned: Collection[Value] = ()
         self.layer = 0
 
-    def fetch(self, op: Op, latency: dict[object, int]) -> list[int | None]:
+    def fetch(self, op: Op) -> list[int | None]:
         """Brings the op's operands into registers, each just in time, and says which they are."""
         where = self.file.where
         reads = [
@@ -49,7 +48,7 @@ class Issuer:
         for value in sorted(values, key=lambda value: value.file):
             if value not in where:
                 maker = value.recipe.opcode if value.recipe else LOADS["r"]
-                self.restore(value, values, wanted=needed - latency[maker])
+                self.restore(value, values, wanted=needed - self.timeline.latency[maker])
         return [where[operand] if isinstance(operand, Value) else None for operand in op.inputs]
 
     def issue(
@@ -206,10 +205,3 @@ class Issuer:
         reads = [self.file.where[each] if isinstance(each, Value) else None for each in op.inputs]
         earliest = self.timeline.earliest(op, reads)
         self.issue(op, reads, earliest, wanted, (*protected, *op.inputs), targets, copies=True)
-
-    def clobber(self) -> None:
-        """Saves what a callee may overwrite."""
-        for file in "mvr":
-            for value in self.file.held(file):
-                if self.file.where.get(value) not in (None, *convention.PRESERVED):
-                    self.evict(value)

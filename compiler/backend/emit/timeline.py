@@ -66,6 +66,7 @@ class Timeline:
         self.writable = [0] * len(convention.REGISTERS)
         """The first cycle in which each register may be overwritten."""
         self.floor = 0
+        self.latency = slots.latency
         self._slots = slots
         self._cycles: list[int] = []
         self._loads, self._stores = _Accesses(), _Accesses()
@@ -110,7 +111,7 @@ class Timeline:
         if mark.base in _SPILL_AREAS:
             start = max(start, self._spill_stored.get(op.base, -1) + 1)
             return max(start, self._spill_loaded.get(op.base, 0)) if stores else start
-        # An access needs no order with an earlier transfer: if they could meet, a wait lies between.
+        # An earlier transfer is no constraint: if it could meet the access, a wait lies between.
         start = self._stores.clear_from(mark, max(start, self._last_wait), 1)
         if stores or mark.access.volatile:
             start = self._loads.clear_from(mark, start, int(mark.access.volatile))
@@ -141,7 +142,7 @@ class Timeline:
         for register in placed.reads:
             if register is not None and writable[register] < cycle:
                 writable[register] = cycle
-        arrival = cycle + self._slots.latency[opcode]
+        arrival = cycle + self.latency[opcode]
         for register in placed.writes:
             writable[register], self.ready[register] = cycle + 1, arrival
         if op.step:

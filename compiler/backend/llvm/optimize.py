@@ -5,6 +5,7 @@ order that the producer chose to keep register pressure low reaches the schedule
 """
 
 import functools
+import re
 import threading
 
 import llvmlite.binding as llvm
@@ -14,16 +15,17 @@ from rowcast.intrinsics.errors import FormatError
 _LONGEST_MESSAGE = 400
 _DEEPEST_NESTING = 200
 _BRACKETS = {**dict.fromkeys(b"([{<", 1), **dict.fromkeys(b")]}>", -1)}
+_OPTNONE = re.compile(r"^((?:attributes|define) .*) optnone\b", re.MULTILINE)
 _lock = threading.Lock()
 
 
 def optimize(text: str, name: str) -> str:
     """Gives the verified and simplified module as LLVM prints it. `name` is for messages."""
     with _lock:
-        context = llvm.create_context()
+        target, context = _target_machine(), llvm.create_context()
         with _parse(text, name, context) as module:
             options = llvm.create_pipeline_tuning_options(speed_level=2)
-            _passes().run(module, llvm.create_pass_builder(_target_machine(), options))
+            _passes().run(module, llvm.create_pass_builder(target, options))
             return str(module)
 
 
@@ -31,6 +33,8 @@ def _parse(text: str, name: str, context: llvm.ContextRef) -> llvm.ModuleRef:
     if "\0" in text:
         raise FormatError(f"{name}: this is not LLVM IR text; for bitcode, run llvm-dis first")
     _check_nesting(text, name)
+    # LLVM's passes skip a function marked `optnone`, as clang -O0 marks them all.
+    text = _OPTNONE.sub(r"\1", text) if "optnone" in text else text
     try:
         module = llvm.parse_assembly(text.removeprefix("\ufeff"), context)
         module.verify()
@@ -67,6 +71,9 @@ def _passes() -> llvm.ModulePassManager:
 
 @functools.cache
 def _target_machine() -> llvm.TargetMachine:
-    """Hexagon's cost model stands in for ours: it too is a 32-bit VLIW with hardware loops."""
+    """The passes need some target. NVPTX alone ignores a function's `target-cpu`; the others
+    abort the process on one that they do not know."""
     llvm.initialize_all_targets()
-    return llvm.Target.from_triple("hexagon").create_target_machine()
+    # With this upgrade on, the parser aborts on an invalid module that has debug information.
+    llvm.set_option("rowcast", "--disable-auto-upgrade-debug-info")
+    return llvm.Target.from_triple("nvptx").create_target_machine()

@@ -84,7 +84,7 @@ def read_module(text: str, name: str) -> Module:
 def _wide_alignment(layout: str) -> int:
     if '"E' in layout or re.search(r'[-"]p0?:(?!32)', layout) or "p:32" not in layout:
         raise UnsupportedError(
-            "the IR is not for a 32-bit little-endian target (give clang --target=riscv32)"
+            "the IR is not for a 32-bit little-endian target (give clang --target=i386)"
         )
     return 8 if "i64:64" in layout else 4
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rowcast.backend import memory
 from rowcast.backend.cfg import Loop
-from rowcast.backend.mir import ADD, Input, Op, Value
+from rowcast.backend.mir import ADD, Access, Input, Op, Value
 from rowcast.backend.slots import Slots
 from rowcast.intrinsics.opcode import Effect
 
@@ -153,7 +153,7 @@ def _order_accesses(body: Body, scopes: frozenset[str]) -> bool:
     return True
 
 
-def _hull(marks: list[memory.Footprint], scopes: frozenset[str]) -> memory.Access:
+def _hull(marks: list[memory.Footprint], scopes: frozenset[str]) -> Access:
     access = marks[0].access
     low, high = min(mark.access.low for mark in marks), max(mark.access.high for mark in marks)
     return access._replace(low=low, high=high, noalias=access.noalias - scopes)

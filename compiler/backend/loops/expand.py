@@ -60,10 +60,10 @@ class _Expansion:
         self._kernel()
         end = self._iterations + max(self._stages)
         epilogue = self._passes(lead + self._copies, end, starts, self._skipped)
-        for value, (source, distance) in body.sources.items():
-            if value in escaping and isinstance(value, Value):
+        for name, (source, distance) in body.sources.items():
+            if name in escaping and isinstance(name, Value):
                 final = self._names[source, self._iterations - 1 - distance]
-                epilogue.append(Op(MOVES[value.file], [value], [final]))
+                epilogue.append(Op(MOVES[name.file], [name], [final]))
         loop.header.edges[1].target.ops[:0] = epilogue
 
     def _kernel(self) -> None:

@@ -115,9 +115,9 @@ def list_schedule(
                 if need != task.fallback:
                     candidates.append((entry, task.fallback))
                 continue
-            if place != front and (growth := pressure.growth(place)) > 0:
-                if due > horizon or not pressure.allows(front, place, growth):
-                    continue
+            growth = pressure.growth(place) if place != front else 0
+            if growth > 0 and (due > horizon or not pressure.allows(front, place, growth)):
+                continue
             used += need
             cycles[place] = cycle
             ready.remove(entry)

@@ -6,7 +6,7 @@ from rowcast.backend.loops.plan import Planner
 from rowcast.backend.loops.pointers import reduce_addresses
 from rowcast.backend.loops.ranges import bound_accesses
 from rowcast.backend.loops.rotate import rotate_loops
-from rowcast.backend.mir import ADD, Block, Function
+from rowcast.backend.mir import ADD, Block, Function, Input, Op
 from rowcast.backend.simplify import simplify
 from rowcast.backend.slots import Slots
 
@@ -49,7 +49,7 @@ def _reduce_addresses(function: Function, seen: set[Block]) -> None:
     if not loops:
         return
     ops = (op for block in function.blocks for op in block.ops)
-    sums = {op.results[0]: op for op in ops if op.opcode is ADD}
+    sums: dict[Input, Op] = {op.results[0]: op for op in ops if op.opcode is ADD}
     changed = [reduce_addresses(loop, sums) for loop in loops]
     if any(changed):
         simplify(function)

@@ -4,6 +4,7 @@ Addresses that differ by a constant share one pointer, which saves registers and
 scheduler exactly which of them can meet.
 """
 
+import math
 from dataclasses import dataclass, field
 
 from rowcast.backend.cfg import Loop
@@ -64,16 +65,26 @@ class _Addresses:
 
     def _computed(self, op: Op, depth: int) -> _Affine | None:
         name = op.opcode.name
-        if name not in ("add", "sub", "mul", "shl"):
+        if name not in ("add", "sub", "mul", "shl", "or"):
             return None
         left, right = (self.affine(operand, depth) for operand in op.inputs)
         if not left or not right:
             return None
         if name in ("add", "sub"):
             return left.plus(right, 1 if name == "add" else -1)
+        if name == "or":
+            return left.plus(right, 1) if _disjoint(left, right) else None
         if right.stride or right.terms or (name == "shl" and not 0 <= right.constant < 32):
             return None
         return _Affine().plus(left, right.constant if name == "mul" else 1 << right.constant)
+
+
+def _disjoint(left: _Affine, right: _Affine) -> bool:
+    """Whether `right` is a constant that has only bits which `left` never has. LLVM writes the
+    indices of an unrolled loop as `i | 1`, `i | 2` and so on."""
+    varying = math.gcd(left.stride, *left.terms.values(), 1 << 31)
+    is_small = not right.stride and not right.terms and 0 <= right.constant < varying & -varying
+    return is_small and not left.constant & right.constant
 
 
 def reduce_addresses(loop: Loop, sums: dict[Input, Op]) -> bool:

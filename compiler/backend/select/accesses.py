@@ -72,7 +72,12 @@ def store_word(
 def _word_size(builder: Builder, of_type: types.Type) -> int:
     """The bytes that go to each register, if a value of this type can be loaded."""
     files = builder.files(of_type)
-    if of_type.kind == "struct" or files == ["m"] or 16 < of_type.bits <= 24:
+    if (
+        of_type.kind in ("struct", "array")
+        or files == ["m"]
+        or 16 < of_type.bits <= 24
+        or 32 < of_type.bits <= 56
+    ):
         raise UnsupportedError(f"a whole {of_type.text} cannot be loaded or stored")
     return of_type.size // len(files)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from rowcast.backend.llvm import ir
 from rowcast.backend.llvm.types import Type
 from rowcast.backend.mir import Input, file_of, wrap
+from rowcast.backend.select import wide
 from rowcast.backend.select.builder import Builder
 from rowcast.intrinsics.errors import UnsupportedError
 
@@ -62,6 +63,8 @@ def _binary(builder: Builder, operation: ir.Operation) -> list[Input]:
     if of_type.kind == "float":
         inputs = [widened(builder, operand) for operand in operation.operands]
         return [narrowed(builder, builder.emit(name, *inputs), of_type)]
+    if len(builder.files(of_type)) > 1:
+        return wide.binary(builder, operation)
     left, right = (builder.operand(operand) for operand in operation.operands)
     if name in _SIGNED:
         left = builder.signed(left, of_type.bits)
@@ -89,6 +92,8 @@ def _negate(builder: Builder, operation: ir.Operation) -> list[Input]:
 def integer_comparison(builder: Builder, operation: ir.Operation) -> tuple[str, Input, Input]:
     """The relation as the machine spells it (`eq`, `lt`, `geu`...), and its two sides."""
     predicate, of_type = operation.detail, operation.operands[0].type
+    if of_type.kind == "int" and len(builder.files(of_type)) > 1:
+        return "ne", wide.comparison(builder, operation), 0
     require_scalar(of_type)
     left, right = (builder.operand(operand) for operand in operation.operands)
     if predicate[0] == "s":
@@ -149,16 +154,17 @@ def _same_bits(builder: Builder, operation: ir.Operation) -> list[Input]:
 
 
 def _resize(builder: Builder, operation: ir.Operation) -> list[Input]:
-    """A 64-bit integer can be made and cut down again, which is how array indices use it."""
     source, bits = operation.operands[0], operation.type.bits
     if operation.type.kind == "vector":
         require_scalar(operation.type)
-    low, is_signed = builder.parts(source)[0], operation.opcode == "sext"
+    words, is_signed = list(builder.parts(source)), operation.opcode == "sext"
     if is_signed:
-        low = builder.signed(low, source.type.bits)
-    if len(builder.files(operation.type)) == 2:
-        return [low, builder.emit("shr", low, 31) if is_signed else 0]
-    return [builder.truncated(low, bits) if is_signed or bits < source.type.bits else low]
+        words[-1] = builder.signed(words[-1], (source.type.bits - 1) % 32 + 1)
+    words.append(builder.emit("shr", words[-1], 31) if is_signed else 0)
+    del words[len(builder.files(operation.type)) :]
+    if is_signed or bits < source.type.bits:
+        words[-1] = builder.truncated(words[-1], (bits - 1) % 32 + 1)
+    return words
 
 
 def _resize_float(builder: Builder, operation: ir.Operation) -> list[Input]:

@@ -11,12 +11,14 @@ from rowcast.intrinsics.machine import Machine
 from rowcast.intrinsics.opcode import Opcode
 from rowcast.intrinsics.table import OPCODES
 
+_MOST_FIELDS = 64
+
 
 class Builder:
     """Holds the machine operands that stand for LLVM's values, and appends to `block`.
 
     An integer narrower than 32 bits, or a half, is zero-extended in its register. A struct is
-    as many operands as it has fields, and a 64-bit integer is two.
+    as many operands as it has fields, and an integer of 33 to 64 bits is two.
     """
 
     def __init__(self, source: ir.Function, machine: Machine, pool: ConstantPool) -> None:
@@ -45,12 +47,12 @@ class Builder:
             )
         if of_type.kind == "void":
             return []
-        if of_type.text == "i64":
+        if of_type.kind == "int" and of_type.bits <= 64:
             return ["r", "r"]
-        if of_type.kind == "struct" and all(each.kind != "struct" for each in of_type.members):
-            files = [file for member in of_type.members for file in self.files(member)]
-            if len(files) == len(of_type.members):
-                return files
+        if of_type.kind in ("struct", "array") and of_type.count <= _MOST_FIELDS:
+            fields = [self.files(of_type.member(index)[0]) for index in range(of_type.count)]
+            if all(len(files) == 1 for files in fields):
+                return [file for (file,) in fields]
         raise UnsupportedError(f"the machine has no registers for the type {of_type.text}")
 
     def parts(self, value: ir.Value) -> list[Input]:
@@ -64,8 +66,9 @@ class Builder:
                 wrap(value.bits >> 32 * place) if file == "r" else self._zero(file)
                 for place, file in enumerate(files)
             ]
-        assert isinstance(value.elements, list)
-        if value.type.kind == "struct":
+        if isinstance(value.elements, bytes):
+            return list(value.elements)
+        if value.type.kind != "vector":
             return [self.operand(element) for element in value.elements]
         if files == ["m"]:
             return [self._mask(value.elements)]

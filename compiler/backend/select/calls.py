@@ -63,6 +63,9 @@ def _machine_intrinsic(builder: Builder, operation: ir.Operation) -> list[Input]
         raise UnsupportedError("the machine has no such intrinsic")
     wanted, given = _files(opcode)
     inputs = [builder.operand(operand) for operand in operation.operands]
+    # C returns a pair of vectors through a pointer, which comes first.
+    by_pointer = len(given) > 1 and len(inputs) > len(wanted) and file_of(inputs[0]) == "r"
+    destination = inputs.pop(0) if by_pointer else None
     files = [each.file if isinstance(each, Value) else "r" for each in inputs]
     if files != wanted:
         inputs = _converted(builder, opcode, inputs, wanted)
@@ -71,6 +74,11 @@ def _machine_intrinsic(builder: Builder, operation: ir.Operation) -> list[Input]
         size = opcode.access_bytes or builder.machine.vector_bytes
         op.access = builder.access(operation, operation.operands[ADDRESS_AT[opcode]], size)
     results: list[Input] = list(op.results)
+    if destination is not None:
+        access = builder.access(operation, operation.operands[0], builder.machine.vector_bytes)
+        for place in range(len(results)):
+            store = builder.append(STORES["v"], [results.pop(0), destination], access)
+            store.offset, given = place * access.size, []
     expected = builder.files(operation.type)
     return results if expected == given else _converted(builder, opcode, results, expected)
 

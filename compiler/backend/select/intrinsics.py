@@ -169,8 +169,11 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("ctlz", "cttz"), _count_zeros),
     **dict.fromkeys(("bswap", "bitreverse"), _reverse),
     **dict.fromkeys(("scmp", "ucmp"), _three_way),
-    **dict.fromkeys(("lifetime", "assume", "dbg", "prefetch"), lambda _builder, _operation: []),
+    **dict.fromkeys(
+        ("lifetime", "assume", "dbg", "prefetch", "stackrestore"), lambda _builder, _operation: []
+    ),
     "umul.with": _multiply_checked,
     "ctpop": _count_ones,
+    "stacksave": lambda _builder, _operation: [0],
     "expect": lambda builder, operation: builder.parts(operation.operands[0]),
 }
