@@ -110,3 +110,12 @@ def _irdl_operation(op: KernelOp) -> str:
 def irdl_text() -> str:
     """The dialect, in the form that `irdl.load_dialects` registers."""
     return f"irdl.dialect @dspk {{\n{''.join(map(_irdl_operation, OPS))}}}\n"
+
+
+def render() -> str:
+    """The table of ops in the manual."""
+    rows = ["| op | operands | attributes | meaning |", "|---|---|---|---|"]
+    for op in OPS:
+        operands, attributes = (", ".join(names) for names in (op.operands, op.attributes))
+        rows.append(f"| `dspk.{op.name}` | {operands} | {attributes} | {op.summary} |")
+    return "\n".join(rows) + "\n"

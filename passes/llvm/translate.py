@@ -46,10 +46,8 @@ def to_llvm_ir(module: ir.Module) -> Lowered:
     debug_info = "builtin.module(ensure-debug-info-scope-on-llvm-func)"
     PassManager.parse(debug_info, module.context).run(module.operation)
     data = [_datum(op) for op in read.ops_in(module.body) if op.name == "llvm.mlir.global"]
-    arena = [
-        ArenaUse(*row[:4], bool(row[4]))
-        for row in read.attribute(module.operation, ARENA_MAP).tolist()
-    ]
+    rows = read.attribute(module.operation, ARENA_MAP).tolist()
+    arena = [ArenaUse(at, size, first, last, bool(tile)) for at, size, first, last, tile in rows]
     text = llvm.translate_module_to_llvmir(module.operation)
     return Lowered(text, data, layers, dict(list(enumerate(traps))[1:]), arena)
 

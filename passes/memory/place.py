@@ -13,13 +13,13 @@ from mlir import ir
 
 from rowcast.intrinsics.errors import LimitError
 from rowcast.intrinsics.machine import DRAM_BYTES, Machine
-from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.plan import (
     Buffer,
     Plan,
     Role,
     Run,
     Space,
+    Step,
     Transfer,
     View,
     buffers_of,
@@ -73,33 +73,47 @@ def _fill_sram(plan: Plan, settings: Settings) -> None:
     for_tiles = int(machine.sram_bytes * _TILE_SHARE)
     _place_activations(arena, shared_sram(plan, settings), for_tiles)
 
-    uses: Counter[Buffer] = Counter()
-    looked_up, for_routines, peak = {}, {}, 0
-    for moment, step in enumerate(timeline.steps):
-        staged = 0
-        for operand, view in enumerate(views_of(step)):
-            buffer, kernel = view.buffer, step.kernel if isinstance(step, Run) else None
-            is_table = isinstance(kernel, Nest) and kernel.operands[operand].lookup
-            if buffer.role is Role.CONSTANT and buffer.space is None:
-                uses[buffer] += timeline.repeats[step]
-                if is_table:
-                    looked_up[buffer] = None
-                elif isinstance(kernel, str):
-                    for_routines[buffer] = None
-            elif buffer.space is not Space.SRAM and isinstance(kernel, Nest):
-                staged += occupied_bytes(buffer, machine)
-        peak = max(peak, arena.top(moment) + min(staged, for_tiles))
+    room = shared_sram(plan, settings) - _peak(timeline, arena, for_tiles)
+    _keep_constants(timeline, room - min(_table_bytes(plan, machine), side), machine)
 
-    room = shared_sram(plan, settings) - peak - min(_table_bytes(plan, machine), side)
-    weights = [buffer for buffer in uses if buffer not in looked_up]
+
+def _peak(timeline: Timeline, arena: Arena, for_tiles: int) -> int:
+    """The most SRAM that activations take at once, with the tiles of those in DRAM."""
+
+    def staged(step: Step) -> int:
+        if not isinstance(step, Run) or isinstance(step.kernel, str):
+            return 0
+        buffers = (view.buffer for view in step.views if view.buffer.role is not Role.CONSTANT)
+        return sum(arena.size_of(each) for each in buffers if each.space is not Space.SRAM)
+
+    needs = (arena.top(at) + min(staged(step), for_tiles) for at, step in enumerate(timeline.steps))
+    return max(needs, default=0)
+
+
+def _keep_constants(timeline: Timeline, room: int, machine: Machine) -> None:
+    uses: Counter[Buffer] = Counter()
+    looked_up: set[Buffer] = set()
+    for_routines: set[Buffer] = set()
+    for step in timeline.steps:
+        kernel = step.kernel if isinstance(step, Run) else None
+        for operand, view in enumerate(views_of(step)):
+            if view.buffer.role is Role.CONSTANT and view.buffer.space is None:
+                uses[view.buffer] += timeline.repeats[step]
+                if isinstance(kernel, str):
+                    for_routines.add(view.buffer)
+                elif kernel and kernel.operands[operand].lookup:
+                    looked_up.add(view.buffer)
+
+    # An embedding table is read a few rows at a time, so it gains least from being resident.
+    by_worth = sorted(uses, key=lambda buffer: (-uses[buffer], buffer.nbytes))
+    weights = [buffer for buffer in by_worth if buffer not in looked_up]
     if sum(occupied_bytes(buffer, machine) for buffer in weights) <= room:
         room = _keep(weights, room, machine)
-        _keep(sorted(looked_up, key=lambda buffer: buffer.nbytes), room // 2, machine)
+        _keep([buffer for buffer in by_worth if buffer in looked_up], room // 2, machine)
         return
-    if any(buffer not in for_routines for buffer in weights):
+    if not for_routines.issuperset(weights):
         room -= int(machine.sram_bytes * _STREAM_SHARE)
-    wanted = [buffer for buffer in weights if uses[buffer] > 1 or buffer in for_routines]
-    _keep(sorted(wanted, key=lambda buffer: (-uses[buffer], buffer.nbytes)), room, machine)
+    _keep([each for each in weights if uses[each] > 1 or each in for_routines], room, machine)
 
 
 def _keep(buffers: list[Buffer], room: int, machine: Machine) -> int:

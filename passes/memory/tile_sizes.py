@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
-from math import prod
+from math import cbrt, prod
 
 from rowcast.passes.kernels.nest import Nest, ceil_div, round_up
 from rowcast.passes.memory.footprint import footprint
@@ -53,7 +53,7 @@ def choose_tiling(nest: Nest, staging: Staging, budget: int, settings: Settings)
     best, stale = None, 0
 
     def promise(tiling: Tiling) -> float:
-        return tiling.cycles * max(1.0, tiling.nbytes / budget) ** 0.3
+        return tiling.cycles * cbrt(max(1.0, tiling.nbytes / budget))
 
     while beam and stale < 2:
         fitting = min((each for each in beam if each.nbytes <= budget), key=promise, default=None)

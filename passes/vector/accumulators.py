@@ -112,7 +112,7 @@ class Accumulators:
         mapping = nest.mapped
         values = [self._cleared(region, value, unit.active(mapping.lanes)) for value in values]
         # One row for each result, which holds the lanes of its terms.
-        terms = _lane_numbers(mapping).reshape(prod(mapping.lanes[: nest.parallel]), -1)
+        terms: Array = _lane_numbers(mapping).reshape(prod(mapping.lanes[: nest.parallel]), -1)
         (loop,) = mapping.fold_along
         shape = [*mapping.lanes[:loop], terms.shape[1], *mapping.lanes[loop : nest.parallel]]
         final = np.moveaxis(

@@ -24,8 +24,9 @@ from rowcast.passes.vector.scalar_unit import ScalarUnit
 from rowcast.passes.vector.units import intrinsic, load_integer
 from rowcast.passes.vector.vector_unit import VectorUnit
 
-# A kernel with several calls is inlined if it is so short that a call would be a fair part of it.
-_CYCLES_WORTH_INLINING, _MOST_INLINED_CALLS = 150, 64
+# Inlining saves some twenty cycles a call, and costs the kernel's code again. A kernel with
+# several calls is inlined if the estimated cycles of all those after the first are this few.
+_CYCLES_WORTH_INLINING = 4000
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,7 @@ def row_broadcast(module: ir.Module, settings: Settings) -> None:
         for number, (nest, count) in enumerate(counts.items()):
             model = CostModel(nest, machine)
             cycles = round(model.cycles(nest.mapped))
-            inline = count == 1 or (
-                cycles < _CYCLES_WORTH_INLINING and count <= _MOST_INLINED_CALLS
-            )
+            inline = cycles * (count - 1) <= _CYCLES_WORTH_INLINING
             inline &= settings.cross_scheduling and settings.opt_level == 2
             name = f"{kind_of(nest)}.{number}"
             content = _lower(top, name, model, settings, inline)

@@ -50,7 +50,7 @@ def test_streamed_weights_keep_the_dma_busy_and_the_sram_full():
 
 @pytest.mark.parametrize(
     ("switch", "width", "depth"),
-    [("fusion", 64, 3), ("cross_scheduling", 64, 3), ("prefetch", 192, 6)],
+    [("fusion", 64, 3), ("cross_scheduling", 64, 3), ("prefetch", 128, 24)],
 )
 def test_each_switch_is_worth_cycles(switch, width, depth):
     case = dense_layers(16, width, depth)
