@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rowcast.intrinsics import elf
+from rowcast.intrinsics import elf, native_object
 from rowcast.intrinsics.assembly import DATA_SECTIONS, Symbol
 from rowcast.intrinsics.elf import Flags, Section, Type
 from rowcast.intrinsics.errors import FormatError
@@ -113,6 +113,8 @@ def read_object(content: bytes, name: str = "object") -> Object | HostObject:
     if not content.startswith(elf.MAGIC):
         raise FormatError(f"{name}: {_describe_foreign(content)}")
     try:
+        if content.startswith(native_object.IDENTITY):
+            return _read_native(content)
         return _read_sections(elf.read_elf(content))
     except FormatError as error:
         raise FormatError(f"{name}: not a usable rowcast object: {error}") from None
@@ -128,16 +130,28 @@ def _describe_foreign(content: bytes) -> str:
     return "not a rowcast object; make one from a model with `rowcast compile MODEL -o FILE`"
 
 
-def _read_sections(sections: list[Section]) -> Object | HostObject:
-    named = {part.name: part for part in sections}
-    if _HEADER not in named:
-        raise FormatError(f"it has no {_HEADER} section")
-    header = json.loads(bytes(named[_HEADER].content))
+def _read_header(text: bytes) -> Any:
+    header = json.loads(text)
     if header["version"] != FORMAT_VERSION:
         raise FormatError(
             f"it has format version {header['version']!r}, but this rowcast reads version "
             f"{FORMAT_VERSION}; upgrade rowcast, or compile the model again"
         )
+    return header
+
+
+def _read_native(content: bytes) -> HostObject:
+    note = native_object.NativeFile(content).note()
+    header = _read_header(note)
+    sections = {"object": content, "description": json.dumps(header["description"]).encode()}
+    return HostObject(str(header["target"]), signature_from_dict(header["signature"]), sections)
+
+
+def _read_sections(sections: list[Section]) -> Object | HostObject:
+    named = {part.name: part for part in sections}
+    if _HEADER not in named:
+        raise FormatError(f"it has no {_HEADER} section")
+    header = _read_header(bytes(named[_HEADER].content))
     if named[_CHECKSUM].content != checksum([part for part in sections if part.name != _CHECKSUM]):
         raise FormatError("its checksum is wrong, so the file is damaged; compile it again")
     if header["target"] != _DSP:

@@ -1,0 +1,66 @@
+"""Where buffers lie when memory is flat: in the workspace, among the weights, or in the state."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from mlir import ir
+
+from rowcast.passes.cpu.core import machine_with
+from rowcast.passes.kernels.nest import round_up
+from rowcast.passes.kernels.plan import Buffer, Plan, Role, Space
+from rowcast.passes.kernels.plan_ir import editing
+from rowcast.passes.manager import Pass
+from rowcast.passes.memory.arena import Arena, Timeline
+from rowcast.passes.settings import Settings
+
+ALIGNMENT = 64
+"""A cache line."""
+_UNBOUNDED = 1 << 62
+
+
+def plan_workspace(module: ir.Module, _settings: Settings) -> None:
+    with editing(module) as plan:
+        timeline = Timeline(plan)
+        arena = Arena(timeline, machine_with(ALIGNMENT // 4), Space.DRAM)
+        temporaries = [buffer for buffer in timeline.lives if buffer.in_arena]
+        for buffer in sorted(temporaries, key=lambda buffer: -buffer.nbytes):
+            arena.place(buffer, _UNBOUNDED)
+
+
+PLAN_WORKSPACE = Pass(
+    "plan-workspace", "Give temporaries addresses, shared by those that never meet.", plan_workspace
+)
+
+
+def workspace_bytes(plan: Plan) -> int:
+    ends = (each.address + each.nbytes for each in plan.buffers() if each.address is not None)
+    return round_up(max(ends, default=0), ALIGNMENT)
+
+
+def ports_of(plan: Plan, role: Role) -> list[Buffer]:
+    """In the order of the signature."""
+    ports = [buffer for buffer in plan.ports if buffer.role is role]
+    return sorted(ports, key=lambda buffer: int(buffer.name.rpartition(".")[2]))
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Buffers that lie one after the other."""
+
+    offsets: dict[Buffer, int]
+    size: int
+
+    @staticmethod
+    def of(buffers: Iterable[Buffer]) -> "Segment":
+        offsets, size = {}, 0
+        for buffer in buffers:
+            offsets[buffer] = size
+            size += round_up(buffer.nbytes, ALIGNMENT)
+        return Segment(offsets, size)
+
+    def content(self) -> bytearray:
+        content = bytearray(self.size)
+        for buffer, offset in self.offsets.items():
+            if buffer.data is not None:
+                content[offset : offset + buffer.nbytes] = buffer.data.tobytes()
+        return content

@@ -1,0 +1,29 @@
+"""The passes from a tensor graph to the LLVM dialect for a processor, in order."""
+
+from functools import partial
+
+from rowcast.passes.cpu.choose import choose_lanes
+from rowcast.passes.cpu.core import Core
+from rowcast.passes.cpu.entry import convert_to_llvm, lower_main
+from rowcast.passes.cpu.kernels import row_broadcast
+from rowcast.passes.cpu.layout import PLAN_WORKSPACE
+from rowcast.passes.cpu.math import EXPAND_HOST_MATH
+from rowcast.passes.cpu.pack import pack_weights
+from rowcast.passes.cpu.tile import tile
+from rowcast.passes.kernels.form import FORM_KERNELS
+from rowcast.passes.manager import Pass
+
+
+def cpu_passes(core: Core, name: str) -> list[Pass]:
+    """`name` begins the names of the object's functions."""
+    return [
+        FORM_KERNELS,
+        EXPAND_HOST_MATH,
+        Pass("choose-lanes", "Pick lanes and register blocks.", partial(choose_lanes, core)),
+        Pass("tile", "Cut products into panels and cache tiles.", partial(tile, core)),
+        Pass("pack-weights", "Store constants in the order of their use.", pack_weights),
+        PLAN_WORKSPACE,
+        Pass("row-broadcast", "Lower kernels to `vector` loops.", partial(row_broadcast, core)),
+        Pass("lower-main", "Write the functions that C calls.", partial(lower_main, name)),
+        Pass("convert-to-llvm", "Convert everything to the LLVM dialect.", convert_to_llvm),
+    ]

@@ -1,0 +1,1 @@
+"""The lowering for OpenCL devices: the same kernels, as OpenCL C."""
