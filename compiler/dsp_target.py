@@ -8,8 +8,9 @@ from typing import Any
 from mlir import ir
 
 from rowcast.backend import compile_llvm
-from rowcast.dialects import ports, read
+from rowcast.dialects import read
 from rowcast.intrinsics.assembly import Unit
+from rowcast.intrinsics.disassembler import disassemble
 from rowcast.intrinsics.linker import SramOverflow, link
 from rowcast.intrinsics.objects import Object
 from rowcast.intrinsics.printer import format_unit
@@ -18,6 +19,7 @@ from rowcast.options import Options
 from rowcast.passes.llvm.translate import Lowered, to_llvm_ir
 from rowcast.passes.lowering import dsp_passes
 from rowcast.stages import Stages
+from rowcast.targets.signatures import signature_of
 from rowcast.work import describe_work
 
 _ATTEMPTS = 3
@@ -37,50 +39,47 @@ def compile_for_dsp(module: ir.Module, options: Options, stages: Stages) -> Obje
 
 
 def _compile(module: ir.Module, options: Options, stages: Stages) -> Object:
-    settings = stages.settings
-    model_ports, work = ports.read_ports(module), describe_work(module)
+    machine = stages.settings.machine
+    ports, work = signature_of(module), describe_work(module)
 
-    library = None
+    routines: list[Unit] = []
     if options.library:
         from rowcast.library import Library
 
-        library = Library(settings.machine, [Path(path) for path in options.routines])
-    stages.run(module, library.passes() if library else dsp_passes())
-    if library:
-        work["compiled_layers"] = library.compiled_layers
+        library = Library(machine, [Path(path) for path in options.routines])
+        stages.run(module, library.passes())
+        routines, work["compiled_layers"] = library.units(), library.compiled_layers
+    else:
+        stages.run(module, dsp_passes())
+
     with stages.timed("translate"):
         lowered = to_llvm_ir(module)
     stages.record_text("translate", ".ll", lowered.text)
 
     with stages.timed("backend"):
         dump = partial(_record_backend, stages) if stages.is_watched else None
-        unit = compile_llvm(lowered.text, settings.machine, dump=dump)
+        unit = compile_llvm(lowered.text, machine, dump=dump)
     unit.data += lowered.data
-    unit.signature = _signature(model_ports, lowered, work)
-    _record_assembly(unit, stages)
+    unit.signature = _completed(ports, lowered, work)
+    if stages.is_watched:
+        stages.record_text("schedule", ".s", format_unit(unit, _DUMPED_DATA_BYTES))
 
     with stages.timed("link"):
-        return link([unit, *(library.units() if library else [])], settings.machine)
+        program = link([unit, *routines], machine)
+    # The unit has the back end's remarks on its loops, but only the object has the routines.
+    stages.listings[".s"] = lambda: disassemble(program) if routines else format_unit(unit)
+    return program
 
 
-def _signature(model: ports.Ports, lowered: Lowered, work: dict[str, Any]) -> Signature:
-    def placed(group: tuple[ports.Port, ...], stem: str) -> tuple[Port, ...]:
-        return tuple(
-            Port(
-                port.name,
-                port.type.shape,
-                port.host_dtype.name,
-                port.type.dtype.name,
-                f"{stem}.{n}",
-            )
-            for n, port in enumerate(group)
-        )
+def _completed(ports: Signature, lowered: Lowered, work: dict[str, Any]) -> Signature:
+    def placed(group: tuple[Port, ...], stem: str) -> tuple[Port, ...]:
+        return tuple(replace(port, symbol=f"{stem}.{n}") for n, port in enumerate(group))
 
     return Signature(
-        placed(model.inputs, "input"),
-        placed(model.outputs, "output"),
-        placed(model.state, "state"),
-        layers=tuple(lowered.layers),
+        placed(ports.inputs, "input"),
+        placed(ports.outputs, "output"),
+        placed(ports.state, "state"),
+        layers=lowered.layers,
         traps=lowered.traps,
         metadata=work | {"buffers": [astuple(use) for use in lowered.arena]},
     )
@@ -91,12 +90,6 @@ def _record_backend(stages: Stages, file_name: str, text: str) -> None:
     file = PurePath(file_name)
     if file.suffix != ".s":
         stages.record_text(file.stem, file.suffix, text)
-
-
-def _record_assembly(unit: Unit, stages: Stages) -> None:
-    if stages.is_watched:
-        stages.record_text("schedule", ".s", format_unit(unit, _DUMPED_DATA_BYTES))
-    stages.listings[".s"] = lambda: format_unit(unit)
 
 
 def _copy(module: ir.Module) -> ir.Module:

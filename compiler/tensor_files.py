@@ -18,8 +18,8 @@ _ZIP_MAGIC = b"PK"
 _DAMAGE = (
     EOFError,
     MemoryError,
-    NotImplementedError,
     OSError,
+    RuntimeError,
     SyntaxError,
     TokenError,
     ValueError,

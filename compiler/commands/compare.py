@@ -8,15 +8,13 @@ import json
 import sys
 from dataclasses import replace
 
-import numpy as np
-
 from rowcast.commands.input_flags import add_input_arguments, read_frames
 from rowcast.commands.measuring import add_format_arguments, compile_for_dsp, measure
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.options import OptionError, Options
-from rowcast.program import Tensors
 from rowcast.reports.comparison import Comparison
 from rowcast.reports.table import printable
+from rowcast.verification import metrics
 
 _FP32_TOLERANCE, _NARROW_TOLERANCE = 2e-4, 2e-2
 
@@ -44,7 +42,8 @@ def run(args: argparse.Namespace) -> int:
     their_outputs, theirs = measure(compile_for_dsp(args.model, _baseline(options)), inputs)
 
     tolerance = _default_tolerance(options) if args.tolerance is None else args.tolerance
-    differing = differing_outputs(our_outputs, their_outputs, tolerance)
+    differences = metrics.compare([our_outputs], [their_outputs])
+    differing = [each.name for each in differences if not each.is_within(tolerance)]
     comparison = Comparison(library=theirs, compiled=ours)
     if args.json:
         print(json.dumps(comparison.to_dict() | {"outputs_agree": not differing}, indent=2))
@@ -55,19 +54,6 @@ def run(args: argparse.Namespace) -> int:
     for name in differing:
         print(f"the two builds disagree on {printable(name)}, beyond {tolerance}", file=sys.stderr)
     return 1 if differing else 0
-
-
-def differing_outputs(ours: Tensors, theirs: Tensors, tolerance: float) -> list[str]:
-    """Floats may differ by `tolerance` of their largest magnitude, and integers not at all."""
-
-    def agree(name: str) -> bool:
-        want = theirs[name]
-        if want.dtype.kind not in "fc":
-            return np.array_equal(ours[name], want)
-        allowed = tolerance * float(np.abs(want[np.isfinite(want)]).max(initial=1e-3))
-        return np.allclose(ours[name], want, rtol=0, atol=allowed, equal_nan=True)
-
-    return [name for name in theirs if not agree(name)]
 
 
 def _baseline(options: Options) -> Options:

@@ -105,6 +105,12 @@ def test_assembly_makes_the_same_program_again(dense_model, dense_object):
         assert_close(got.outputs, want.outputs, tolerance=0)
 
 
+def test_the_assembly_of_a_library_build_is_whole(dense_model):
+    succeed("compile", dense_model, "--library", "--emit", "asm", "-o", "calls.s")
+    succeed("as", "calls.s")
+    assert_close(rowcast.load("calls.o").run({"x": X}).outputs, oracle(dense_model, {"x": X}))
+
+
 def test_every_dump_is_read_again(dense_model):
     succeed("compile", dense_model, "--dump-ir", "dumps")
     dumps = sorted(Path("dumps").glob("[0-9]*"))

@@ -5,16 +5,15 @@ import json
 from itertools import pairwise
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import rowcast
-from rowcast.commands.compare import differing_outputs
+from rowcast.commands.measuring import measure
 from rowcast.models.catalogue import save_example
 from rowcast.reports.layers import make_report
 from rowcast.reports.timeline import sram_map
 from tests.support.cli import run_rowcast
-from tests.support.onnx_models import normal
+from tests.support.onnx_models import node, normal, save_model
 
 
 @pytest.fixture(scope="module")
@@ -87,14 +86,23 @@ def test_compare_shows_the_cycles_of_both_builds(awkward_model):
 
 
 def test_compare_fails_when_the_outputs_disagree(dense_model, monkeypatch):
-    monkeypatch.setattr("rowcast.commands.compare.differing_outputs", lambda *_: ["y"])
+    scales = iter([1.0, 1.001])
+
+    def skewed(program, inputs):
+        outputs, report = measure(program, inputs)
+        return {"y": outputs["y"] * next(scales)}, report
+
+    monkeypatch.setattr("rowcast.commands.compare.measure", skewed)
     status, stdout, stderr = run_rowcast("compare", dense_model, "--csv")
     assert status == 1
     assert stdout.splitlines()[-1].startswith("total,")
     assert "disagree on y" in stderr
 
 
-def test_what_counts_as_disagreement():
-    theirs = {"near": np.array([100.0, np.nan]), "far": np.array([1.0]), "label": np.array([7])}
-    ours = {"near": np.array([100.5, np.nan]), "far": np.array([1.02]), "label": np.array([8])}
-    assert differing_outputs(ours, theirs, 0.01) == ["far", "label"]
+def test_compare_marks_what_the_library_lacks(tmp_path):
+    nodes = [node("MatMul", "x w", "p", name="product"), node("Sin", "p", "y", name="sine")]
+    model = save_model(tmp_path, nodes, {"x": normal(4, 32)}, {"w": normal(32, 64)})
+    table = printed("compare", model)
+    assert "\nsine *" in table
+    assert "product *" not in table
+    assert "% of the library's cycles" in table
