@@ -36,6 +36,7 @@ class Configuration:
             "opt_level": self.opt_level,
             "precision": self.precision,
             "calibration": calibration,
+            "note": lambda _note: None,
         }
 
     def plainer(self):
@@ -71,7 +72,7 @@ def random_machine(rng):
     return f"""version = 1
 name = "random"
 vector_bits = {bits}
-sram_bytes = {1024 * rng.choice([16, 24, 32, 48, 64])}
+sram_bytes = {max(1024 * rng.choice([16, 24, 32, 48, 64]), 64 * bits // 8)}
 branch_penalty = {rng.integers(1, 6)}
 
 [slots]

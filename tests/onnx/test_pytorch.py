@@ -10,7 +10,23 @@ from tests.support.onnx_models import assert_close
 
 pytestmark = pytest.mark.sweep
 
-NETWORKS = ["keyword_spotter", "conformer", "transformer", "causal_decoder", "recurrent", "streaming_cell", "mobile_block", "u_net", "vocoder", "spectrogram", "recommender", "classifier_head", "pools", "volume", "assignments"]
+NETWORKS = [
+    "keyword_spotter",
+    "conformer",
+    "transformer",
+    "causal_decoder",
+    "recurrent",
+    "streaming_cell",
+    "mobile_block",
+    "u_net",
+    "vocoder",
+    "spectrogram",
+    "recommender",
+    "classifier_head",
+    "pools",
+    "volume",
+    "assignments",
+]
 
 
 @pytest.mark.filterwarnings("ignore")

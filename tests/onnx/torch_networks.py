@@ -201,7 +201,7 @@ def assignments():
             masked.repeat(1, 2, 1),
             x[:, position],
             torch.atan2(x, y),
-            (x * 3).floor().long() // 2,
+            (x * 3).floor().long().div(2, rounding_mode="floor"),
         )
 
     return Network(run), (torch.randn(2, 5, 4), torch.tensor([4, -2]))
