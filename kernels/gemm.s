@@ -9,21 +9,27 @@
 #                   segments, this is the channels-last convolution.
 #   gemm_rows_f32   c holds a bias for each row. With filters as rows and the pixels of a plane in
 #                   the lanes, this is the channels-first convolution, for layers with few filters.
+#   gemm_pairs_f32  For columns that fill half a vector at most. A broadcast takes two neighbouring k,
+#                   so b is packed as [k/2][lane][2], and c has a zero after each bias.
 #   gemm_f16        A word holds two neighbouring k, so b is packed as [k/2][lane][2]. Sums and the
 #                   bias are fp32, and the result is fp16.
 #   gemm_f16_f32    The same, with an fp32 result.
 
 .include "tile.inc"
 
+.set ONE_F32, 0             # the terms that a step takes from each row
+.set TWO_F32, 1
+.set TWO_F16, 2
+
 # An unaligned load takes both memory slots, so row 0 is broadcast a bundle late.
 .macro fetch_rows rows, t, a_step, b_step
     .if \t == 0
         vloadum.32 loaded, [pb] += \b_step, lanes
     .elif \t == 1
-        vloadr.32 v(TERM), [r(ROW)] += \a_step
+        vloadr.\(32 << PAIRS) v(TERM), [r(ROW)] += \a_step
     .endif
     .if \t > 0 && \t < \rows
-        vloadr.32 v(TERM + \t), [r(ROW + \t)] += \a_step
+        vloadr.\(32 << PAIRS) v(TERM + \t), [r(ROW + \t)] += \a_step
     .endif
 .endm
 
@@ -53,19 +59,21 @@
     .endr
 .endm
 
-.macro gemm name, combine, start, shared, halves, narrow
+.macro gemm name, combine, start, shared, packing, narrow
     .set LAG, 0
     .set ALU_BOUND, 0
     .set SPARE, 1
     .set FACTORS, 1
     .set RESUMES, !\narrow
     .set SHARED, \shared
-    .set HALVES, \halves
+    .set HALVES, \packing == TWO_F16
+    .set PAIRS, \packing == TWO_F32
     .set NARROW, \narrow
     tiled \name, fetch_rows, \combine, \start
 .endm
 
-instance gemm_f32,      gemm, multiply_f32, bias_of_lanes, 1, 0, 0
-instance gemm_rows_f32, gemm, multiply_f32, bias_of_rows,  0, 0, 0
-instance gemm_f16,      gemm, multiply_f16, bias_of_lanes, 1, 1, 1
-instance gemm_f16_f32,  gemm, multiply_f16, bias_of_lanes, 1, 1, 0
+instance gemm_f32,       gemm, multiply_f32, bias_of_lanes, 1, ONE_F32, 0
+instance gemm_rows_f32,  gemm, multiply_f32, bias_of_rows,  0, ONE_F32, 0
+instance gemm_pairs_f32, gemm, multiply_f32, bias_of_lanes, 1, TWO_F32, 0
+instance gemm_f16,       gemm, multiply_f16, bias_of_lanes, 1, TWO_F16, 1
+instance gemm_f16_f32,   gemm, multiply_f16, bias_of_lanes, 1, TWO_F16, 0

@@ -18,6 +18,7 @@
 #   ALU_BOUND  whether `combine` takes the ALU slot, which the clamp must then wait for
 #   SHARED   whether all rows start from `bias`, and not from what `start` loads
 #   HALVES   whether a row has a second accumulator, for the odd fp16 terms
+#   PAIRS    whether neighbouring lanes hold the even and the odd terms of one result
 #   NARROW   whether the result is stored as fp16
 
 .include "common.inc"
@@ -79,6 +80,7 @@ field JUMPS, 0              # for each segment: a, b
 .set bias, v27
 .set low, v28
 .set high, v29
+.set LANES_OF, 16           # with PAIRS, v16..v18: the even lanes, the odd, and the way back
 
 .set lanes, m0
 .set bias_lanes, m1
@@ -155,9 +157,22 @@ field JUMPS, 0              # for each segment: a, b
     .endr
 .endm
 
+.macro add_pairs rows, t
+    .set PAIR, \t / 2 - 2
+    .if PAIR >= 0 && PAIR < \rows
+        vperm.32 v(TERM + PAIR - \t % 2 * (TERM - SUM)), v(SUM + PAIR), v(LANES_OF + \t % 2)
+    .endif
+    .if PAIR >= 2 && PAIR - 2 < \rows && \t % 2 == 0
+        vadd.40 v(SUM + PAIR - 2), v(SUM + PAIR - 2), v(TERM + PAIR - 2)
+    .endif
+.endm
+
 # The last terms, the clamp and the stores, each stage following the one before row by row.
 .macro finish label, rows, combine, both_bounds
     .set RAISE, max(4 + 4 * HALVES, \rows * ALU_BOUND)
+    .if PAIRS
+        .set RAISE, max(4 + 2 * \rows, 11 + \rows)
+    .endif
     .set LOWER, RAISE + \rows * \both_bounds
     .set ROUND, LOWER + \rows * NARROW
     .set STORE, ROUND + 1 + 3 * NARROW
@@ -175,6 +190,9 @@ field JUMPS, 0              # for each segment: a, b
         .endif
         .if HALVES && t >= 4 && t - 4 < \rows
             vadd.40 v(SUM + t - 4), v(SUM + t - 4), v(ODD + t - 4)
+        .endif
+        .if PAIRS
+            add_pairs \rows, t
         .endif
         .if t >= RAISE && t - RAISE < \rows
             vmax.40 v(SUM + t - RAISE), v(SUM + t - RAISE), low
@@ -219,6 +237,9 @@ field JUMPS, 0              # for each segment: a, b
         .rept \rows, row
             vloadum.32 v(SUM + row), [jumps] += out_row, out_lanes
         .endr
+        .rept \rows * PAIRS, row
+            vperm2.32 v(SUM + row), v(SUM + row), zero, v(LANES_OF + 2)
+        .endr
         step \label, \rows, \fetch, \combine, FIRST
         jump \label.inner
     .endif
@@ -226,6 +247,12 @@ field JUMPS, 0              # for each segment: a, b
 
 .macro tiled name, fetch, combine, start
     routine \name
+    # With PAIRS, the parameters start with the three tables, of a byte a lane.
+    .if PAIRS
+        mfirst lanes, LANES
+        .rept 3, j; vloadum.32 v(LANES_OF + j), [params] += LANES, lanes; .endr
+        .rept 3, j; vwiden.u8 v(LANES_OF + j), v(LANES_OF + j); .endr
+    .endif
     # The registers are saved under the stack pointer, as nothing is called from here.
     { store.32 lr, [sp - 28]; load.32 entry, [params + HEIGHT]; vsplat.32 zero, -0.0 }
     { store.32 r24, [sp - 4]; load.32 r6, [params + A_AT] }
@@ -251,11 +278,17 @@ field JUMPS, 0              # for each segment: a, b
       add pout, out, pout; mfirst out_lanes, tiles; jump entry }
 
 .L\name.heights:
-    .rept 8, less
-        { load.32 tiles, [params + TILES]; mov entry, .L\name.\(less + 1); jump .L\name.\(less + 1) }
+    .irp rows, 1, 2, 3, 4, 5, 6, 7, 8
+        .if !defined(PICKED) || defined(pick.\name.\rows)
+            { load.32 tiles, [params + TILES]; mov entry, .L\name.\rows; jump .L\name.\rows }
+        .else
+            nop
+        .endif
     .endr
     .irp rows, 1, 2, 3, 4, 5, 6, 7, 8
-        tiles_of \name, .L\name.\rows, \rows, \fetch, \combine, \start
+        .if !defined(PICKED) || defined(pick.\name.\rows)
+            tiles_of \name, .L\name.\rows, \rows, \fetch, \combine, \start
+        .endif
     .endr
 
 .L\name.middle:

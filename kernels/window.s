@@ -72,6 +72,7 @@
     .set RESUMES, 0
     .set SHARED, 1
     .set HALVES, 0
+    .set PAIRS, 0
     .set NARROW, 0
     tiled \name, \fetch, \combine, \start
 .endm

@@ -58,5 +58,4 @@ class Library:
         with editing(module) as plan:
             runs = [run for run in plan.runs() if isinstance(run.kernel, str)]
             pending = [Pending(run, *call) for run, call in zip(runs, self._calls, strict=True)]
-            complete_calls(plan, pending, settings)
-            self._symbols = {str(run.kernel) for run in runs}
+            self._symbols = complete_calls(plan, pending, settings)

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import lru_cache
 from math import inf, prod
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ STILL: Strides = (0, 0, 0, 0)
 
 MOST_WALKS = 24
 """A routine has only so many loops. Further ones are unrolled into this many walks at most."""
+_SLICE_CYCLES = 65
 
 
 class Kind(Enum):
@@ -73,6 +75,8 @@ class Code(NamedTuple):
     words: list[int]
     cycles: float
     """An estimate, which only chooses among tilings and routines."""
+    parts: frozenset[str] = frozenset()
+    """The optional pieces of the routine that these parameters use, so that they are linked."""
 
 
 class Routine(ABC):
@@ -100,8 +104,19 @@ class Call:
 
     def cycles(self, machine: Machine) -> float:
         """The estimate with all operands in SRAM."""
-        code = self.routine.encode(Tile(self.loops, machine))
-        return code.cycles if code else inf
+        return _cycles(self.routine, self.loops, machine)
+
+
+@lru_cache(maxsize=4096)
+def _cycles(routine: Routine, loops: tuple[Loop, ...], machine: Machine) -> float:
+    """A nest with more loops than the routine can take is run a slice at a time."""
+    if code := routine.encode(Tile(loops, machine)):
+        return code.cycles
+    outer = next((loop for loop in loops if loop.kind is Kind.PARALLEL and loop.extent > 1), None)
+    if outer is None:
+        return inf
+    inner = tuple(loop._replace(extent=1) if loop is outer else loop for loop in loops)
+    return outer.extent * (_SLICE_CYCLES + _cycles(routine, inner, machine))
 
 
 @dataclass(frozen=True)

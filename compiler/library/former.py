@@ -12,8 +12,7 @@ from rowcast.library.operators import elementwise, indexing, products, reduction
 from rowcast.library.operators.site import Operator, Site
 from rowcast.library.storage import LibraryStorage, NoRoutineError
 from rowcast.passes.kernels.form import Former
-from rowcast.passes.kernels.formula import Formula, splat
-from rowcast.passes.kernels.padding import canvas
+from rowcast.passes.kernels.formula import Formula
 from rowcast.passes.kernels.rooms import Rooms, padding_of
 from rowcast.passes.settings import Settings
 
@@ -64,6 +63,8 @@ class LibraryFormer(Former):
 
 
 class _Rooms(Rooms):
+    _storage: LibraryStorage
+
     def _middle(self, op: Op, formula: Formula) -> Formula | None:
         """Our convolutions read any layout, so their padding keeps that of its operand."""
         if not products.takes_convolution(op):
@@ -71,7 +72,7 @@ class _Rooms(Rooms):
         padding = padding_of(op)
         if padding.cuts or not padding.adds:
             return None
-        self.padded[op] = canvas(self._storage, formula, splat(0, formula.dtype, ()), padding)
+        self.padded[op] = products.zero_canvas(self._storage, op, formula)
         return self.padded[op][1]
 
 

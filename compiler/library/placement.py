@@ -40,7 +40,8 @@ class Pending:
         return dict(zip(self.operands, self.run.views, strict=True))
 
 
-def complete_calls(plan: Plan, calls: Sequence[Pending], settings: Settings) -> None:
+def complete_calls(plan: Plan, calls: Sequence[Pending], settings: Settings) -> set[str]:
+    """Gives the routines, and the parts of them, that the calls need."""
     placement = _Placement(plan, calls, settings)
     resident, bindings = placement.best()
     for buffer in placement.constants:
@@ -59,6 +60,7 @@ def complete_calls(plan: Plan, calls: Sequence[Pending], settings: Settings) -> 
             views.append(View(scratch) if workspace else block)
         pending.run.views = (*views, pending.views[OUT])
         pending.run.kernel, pending.run.cycles = code.symbol, int(code.cycles)
+    return {name for code, _ in bindings for name in (code.symbol, *code.parts)}
 
 
 def _as_array(code: Code) -> np.ndarray:
@@ -165,7 +167,7 @@ class _Placement:
         return sum(1024 if streams else 384 for streams in distinct.values())
 
     def _bindings(self, resident: set[Buffer]) -> list[Bound] | None:
-        """Parameters take room from the workspaces, on which they depend, so this goes in rounds."""
+        """Parameters both take room from the workspaces and depend on them: hence the rounds."""
         free, parameters = self.sram - self._bytes(resident), 0
         while free - parameters >= self.peak or self.machine.flat_memory:
             bindings = []

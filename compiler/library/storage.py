@@ -1,8 +1,9 @@
 """Collects calls of routines, and makes every copy and fill that `Former` asks for one of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from math import inf
+from math import inf, prod
 
 import numpy as np
 
@@ -13,12 +14,17 @@ from rowcast.library.routines.lanewise import Lanewise
 from rowcast.library.routines.shuffle import Pick, StridedCopy, Transpose
 from rowcast.library.streaming import bind
 from rowcast.passes.kernels.formula import Formula, Leaf, aligned, viewing
-from rowcast.passes.kernels.plan import Run, View, constant_buffer
+from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.kernels.plan import Role, Run, Step, View, buffers_of, constant_buffer
 from rowcast.passes.kernels.storage import Storage
 
 WORKSPACE_SHARE = 1 / 6
 """Of the SRAM. Placement can always find this much for a call's tiles."""
 _SHARED_BYTES = 1024
+# The chance that a byte of weights pushes itself or another out of SRAM.
+_CROWDING = 1 / 4
+# Up to this many narrow elements are moved one by one, where they must change lanes.
+_FEW_ELEMENTS = 512
 
 
 class NoRoutineError(Exception):
@@ -43,10 +49,16 @@ class LibraryStorage(Storage):
 
     def constant(self, array: Array) -> View:
         """Small constants stand once, as each takes a whole vector of SRAM."""
+        if array.itemsize > 4:
+            array = np.ascontiguousarray(array).view(np.uint32)
         if array.nbytes > _SHARED_BYTES:
             return View(constant_buffer(array))
         key = array.dtype.char.encode() + array.tobytes()
         return self._small.setdefault(key, View(constant_buffer(array)))
+
+    def constant_leaf(self, array: Array) -> Leaf:
+        """For an operand whose strides its loops give."""
+        return Leaf(self.constant(array), array.dtype, ())
 
     def add(self, request: Request) -> None:
         call = request.call
@@ -61,13 +73,56 @@ class LibraryStorage(Storage):
         self.calls[run] = call, tuple(present)
         self.steps.append(run)
 
+    def add_all(self, requests: Iterable[Request]) -> None:
+        for each in requests:
+            self.add(each)
+
     def add_fastest(self, requests: Iterable[Request]) -> None:
-        for request in sorted(requests, key=lambda each: each.call.cycles(self.machine)):
-            try:
-                return self.add(request)
-            except NoRoutineError:
-                continue
+        for each in sorted(requests, key=lambda each: each.call.cycles(self.machine)):
+            with suppress(NoRoutineError):
+                return self.add(each)
         raise NoRoutineError
+
+    def cheapest(self, ways: Sequence[Callable[[], object]]) -> None:
+        """Keep the steps of the best of several ways to fill the same buffer."""
+        trials = [steps for way in ways if (steps := self._tried(way)) is not None]
+        if not trials:
+            raise NoRoutineError
+        self.steps += min(trials, key=self._cost) if len(trials) > 1 else trials[0]
+
+    def cost_of(self, way: Callable[[], object]) -> float:
+        """About how many cycles some steps would take. They are not kept."""
+        steps = self._tried(way)
+        return inf if steps is None else self._cost(steps)
+
+    def _tried(self, way: Callable[[], object]) -> list[Step] | None:
+        with self.block() as steps, suppress(NoRoutineError):
+            way()
+            return steps
+        return None
+
+    @contextmanager
+    def block(self) -> Iterator[list[Step]]:
+        """As the compiler's, but a trial may end in an exception."""
+        outer, self.steps = self.steps, []
+        try:
+            yield self.steps
+        finally:
+            self.steps = outer
+
+    def _cost(self, steps: list[Step]) -> float:
+        """Weights crowd the SRAM, and a large temporary will go to DRAM and come back."""
+        machine, total = self.machine, 0.0
+        for buffer in buffers_of(steps):
+            is_large = buffer.role is Role.TEMPORARY and buffer.nbytes > machine.sram_bytes // 2
+            share = 2 if is_large else _CROWDING * (buffer.role is Role.CONSTANT)
+            total += share * buffer.nbytes / machine.dma.bytes_per_cycle
+        for step in steps:
+            if isinstance(step, Run) and step in self.calls:
+                total += self.calls[step][0].cycles(machine)
+            elif isinstance(step, Run) and isinstance(step.kernel, Nest):
+                total += prod(step.kernel.extents)
+        return total
 
     def viewed(self, formula: Formula) -> Formula:
         """As `view`, but a splat becomes a broadcast constant."""
@@ -117,6 +172,9 @@ class LibraryStorage(Storage):
             lane = lane._replace(strides=(size, 0, 0, size))
             yield request(Lanewise("copy", group_cycles=8), [*outer, lane], *operands)
         if size != 4:
+            if prod(source.axes) <= _FEW_ELEMENTS:
+                one = Loop(1, (size, 0, 0, size), Kind.LANE)
+                yield request(Lanewise("copy", group_cycles=8), [*loops, one], *operands)
             return
         if lane.strides[A] == 0:
             yield request(Lanewise("spread_32", group_cycles=8), [*outer, lane], *operands)
@@ -158,7 +216,7 @@ def loops_over(axes: Sequence[int], *leaves: Leaf | None) -> list[Loop]:
 
 
 def with_lane(loops: Iterable[Loop], size: int, lanes: int) -> list[Loop]:
-    """The loops, ending with the one in the lanes: where the result is contiguous, or one element."""
+    """The loops, and last the one in the lanes: along the contiguous result, or one element."""
     joined = list(merged(loops))
     lane = next((loop for loop in joined if loop.strides[OUT] == size), Loop(1, (0, 0, 0, size)))
     return [

@@ -183,7 +183,7 @@ class _Tiling:
         return _START_CYCLES + exposed + computing + max((tiles - 1) * computing, moving, paced)
 
     def places(self, at: int) -> list[_Place]:
-        """The kinds of tile along a loop: the first, those between, and the last, where they differ."""
+        """The kinds of tile along a loop: the first, those between, and the last."""
         loop, size, count = self.call.loops[at], self.sizes[at], self.count(at)
         is_deep = loop.kind is Kind.DEPTH
         first = _Place(size, True, not is_deep)
@@ -197,6 +197,7 @@ class _Tiling:
         cores_start = first_kind + _KIND_WORDS * prod(map(len, distinct))
         kinds: list[int] = []
         cores: list[int] = []
+        parts: frozenset[str] = frozenset()
         for places in itertools.product(*distinct):
             extents = list(self.sizes)
             for at, place in zip(self.order, places, strict=True):
@@ -206,6 +207,7 @@ class _Tiling:
                 return None
             kinds.append(4 * (cores_start + len(cores)))
             cores += code.words
+            parts |= code.parts
             for operand in OPERANDS:
                 staging = self.stagings.get(operand)
                 kinds += staging.transfer(extents) if staging else [0] * 7
@@ -215,7 +217,7 @@ class _Tiling:
         words = [4 * (first_kind - _LEVEL_WORDS), 4 * first_kind, *[0] * 8, *starts, *[0] * 8]
         for level in range(len(self.order)):
             words += self._level(level, distinct)
-        return Code(code.symbol + ".streamed", words + kinds + cores, self.cycles)
+        return Code(code.symbol + ".streamed", words + kinds + cores, self.cycles, parts)
 
     def _level(self, level: int, distinct: list[list[_Place]]) -> list[int]:
         at = self.order[level]

@@ -50,7 +50,7 @@ def run(routine, loops, inputs, like, dram="", room=24_000, machine="dsp2048", r
         size = vector + (0 if array is None else array.nbytes)
         main.data.append(Datum(name, section, size, vector, None))
 
-    simulator = Simulator(link([main, *units_for([code.symbol], machine)], machine))
+    simulator = Simulator(link([main, *units_for([code.symbol, *code.parts], machine)], machine))
     simulator.scramble()
     for name, array in zip(NAMES, inputs, strict=False):
         if array is not None:

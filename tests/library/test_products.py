@@ -58,6 +58,21 @@ def test_gemm_in_fp16(symbol, dtype, m, k, n, dram):
     check(Tiled(symbol, clamp), loops, inputs, want, 1e-3, dram=dram)
 
 
+@pytest.mark.parametrize("dram", ["", "a b c out"])
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 4, 1), (3, 6, 32), (23, 400, 19)])
+def test_gemm_in_pairs(m, k, n, dram):
+    a, b, c = normal(m, k), normal(k, n, seed=1), normal(n)
+    clamp = CLAMPS[m % 3]
+    loops = [
+        loop(m, a=4 * k, out=4 * n, granule=8),
+        loop(n, b=8, c=8, out=4, kind=Kind.LANE, granule=32),
+        loop(k // 2, a=8, b=8 * n, kind=Kind.DEPTH, granule=8),
+    ]
+    inputs = [a.view("u8"), in_pairs(b).view("u8"), np.stack([c, 0 * c], 1).view("u8")]
+    want = np.clip(a @ b + c, clamp.low, clamp.high)
+    check(Tiled("gemm_pairs_f32", clamp), loops, inputs, want, dram=dram)
+
+
 @pytest.mark.parametrize("dram", SPACES)
 def test_channels_last_convolution(dram):
     x, w, bias = normal(2, 11, 9, 5), normal(3, 2, 5, 70), normal(70)

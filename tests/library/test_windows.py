@@ -5,6 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 from rowcast.library.call import Clamp, Kind, float_word
+from rowcast.library.routines.depthwise import Depthwise3x3
 from rowcast.library.routines.rows import ByRows
 from rowcast.library.routines.tiled import Tiled
 from tests.library.bench import check, loop, normal
@@ -25,12 +26,15 @@ def window_loops(x, windows, want, weights=None):
 
 @spaces
 @images
-def test_depthwise(shape, dram):
+@pytest.mark.parametrize(
+    "routine", [Tiled("depthwise_f32", Clamp(0, 6)), Depthwise3x3("depthwise3x3_f32", Clamp(0, 6))]
+)
+def test_depthwise(routine, shape, dram):
     x, w, bias = normal(*shape), normal(3, 3, shape[2], seed=1), normal(shape[2])
     windows = sliding_window_view(x, (3, 3), (0, 1))[::2]
     want = np.ascontiguousarray(np.clip(np.einsum("hwcij,ijc->hwc", windows, w) + bias, 0, 6))
     loops = window_loops(x, windows, want, w)
-    check(Tiled("depthwise_f32", Clamp(0, 6)), loops, [x, w, bias], want, dram=dram)
+    check(routine, loops, [x, w, bias], want, dram=dram)
 
 
 @spaces
@@ -90,3 +94,18 @@ def test_layer_norm(shape, dram):
     want = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 0.01) * scale + shift
     routine = ByRows("layer_norm_f32", (float_word(0.01), float_word(1 / shape[1])))
     check(routine, row_loops(x, 4), [x, scale, shift], want, 2e-6, dram=dram)
+
+
+@spaces
+@pytest.mark.parametrize(("length", "gap"), [(70, 1), (300, 7), (900, 3)])
+def test_planar_depthwise_3x3(length, gap, dram):
+    x, w, bias = normal(3, length), normal(3, 3, 3, seed=1), normal(3)
+    windows = sliding_window_view(sliding_window_view(x, 2 * gap + 1, 1)[..., ::gap], 3, 1)
+    want = (np.einsum("cpij,cij->cp", windows, w) + bias[:, None]).copy("C")
+    loops = [
+        loop(3, a=4 * length, b=36, c=4, out=want.strides[0]),
+        loop(want.shape[1], a=4, out=4, kind=Kind.LANE, granule=64),
+        loop(3, a=4 * gap, b=12, kind=Kind.DEPTH, granule=0),
+        loop(3, a=4, b=4, kind=Kind.DEPTH, granule=0),
+    ]
+    check(Depthwise3x3("depthwise3x3_planar_f32"), loops, [x, w, bias], want, dram=dram)

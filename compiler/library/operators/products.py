@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -9,9 +10,10 @@ import numpy as np
 from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import F16, F32, Array, DType
-from rowcast.library.call import UNCLAMPED, Clamp, Kind, Loop, merged
+from rowcast.library.call import UNCLAMPED, Clamp
+from rowcast.library.operators import channels_first, channels_last
 from rowcast.library.operators.elementwise import converted
-from rowcast.library.operators.filters import Filters, apply_filters, cuttable, row_granule
+from rowcast.library.operators.filters import Filters, is_channels_last
 from rowcast.library.operators.reductions import along
 from rowcast.library.operators.site import (
     Operator,
@@ -21,16 +23,15 @@ from rowcast.library.operators.site import (
     other_operand,
     sole_user,
 )
-from rowcast.library.routines.rows import ByRows
-from rowcast.library.routines.tiled import Tiled
-from rowcast.library.storage import LibraryStorage, byte_strides, request
-from rowcast.passes.kernels.formula import Formula, splat, viewing
-from rowcast.passes.kernels.padding import pad
+from rowcast.library.operators.variables import VariableProduct
+from rowcast.library.storage import LibraryStorage
+from rowcast.passes.kernels.formula import Formula, splat
+from rowcast.passes.kernels.padding import canvas, pad
 from rowcast.passes.kernels.products import DotSide, Window
 from rowcast.passes.kernels.rooms import padding_of
 
-# With fewer rows than this, columns that are contiguous in depth are not worth transposing.
-_ROWS_WORTH_A_TRANSPOSE = 3
+# The cycles an element that planar results are charged, as what follows may have to turn them.
+_TURNING = 0.05
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ class _Tail:
 
     @property
     def dtype(self) -> DType:
-        return read.dtype_of(self.result)
+        """A depthwise convolution computes in fp32, so what only such read is not rounded."""
+        is_converted = self.ops[-1].name == "dsp.convert"
+        is_wasted = is_converted and all(map(_is_depthwise, read.users(self.result)))
+        return F32 if is_wasted else read.dtype_of(self.result)
 
 
 def _tail_of(op: Op, features: Sequence[int]) -> _Tail:
@@ -75,6 +79,20 @@ def takes_convolution(op: Op) -> bool:
     return is_constant and _is_floating(op)
 
 
+def _is_depthwise(op: Op) -> bool:
+    return takes_convolution(op) and read.shape_of(op.operands[1])[-2] == 1
+
+
+def zero_canvas(storage: LibraryStorage, op: Op, image: Formula) -> tuple[Formula, Formula]:
+    """A convolution's padded input and its middle. Thin edges cost more to fill than the whole."""
+    zero = splat(0, image.dtype, ())
+    with storage.block() as edges:
+        whole, middle = canvas(storage, image, zero, padding_of(op))
+    at_once = partial(storage.write, zero.broadcast(whole.shape, []), whole)
+    storage.cheapest([lambda: storage.steps.extend(edges), at_once])
+    return whole, middle
+
+
 def convolution(op: Op) -> Operator | None:
     weights = read.constant_of(op.operands[1]) if takes_convolution(op) else None
     if weights is None:
@@ -85,12 +103,13 @@ def convolution(op: Op) -> Operator | None:
 
     def emit(site: Site) -> Formula:
         image = site.operand(op.operands[0])
-        if op in site.rooms.padded:
-            whole, middle = site.rooms.padded[op]
+        padding = padding_of(op)
+        if padding.adds and not padding.cuts:
+            whole, middle = site.rooms.padded.get(op) or zero_canvas(site.storage, op, image)
             site.storage.write(image, middle)
         else:
-            whole = pad(site.storage, image, splat(0, image.dtype, ()), padding_of(op))
-        return apply_filters(site, whole, filters, tail.result)
+            whole = pad(site.storage, image, splat(0, image.dtype, ()), padding)
+        return _apply_filters(site, whole, filters, tail.result)
 
     return operator(tail.ops, emit, op)
 
@@ -104,7 +123,7 @@ def dot(op: Op) -> Operator | None:
     constants = [not batch and read.constant_of(value) is not None for value in op.operands]
     is_swapped = constants == [True, False]
     tail = _tail_of(op, range(first_column) if is_swapped else range(first_column, len(shape)))
-    rows, columns = shape[batch:first_column], shape[first_column:]
+    columns = shape[first_column:]
 
     def emit(site: Site) -> Formula:
         storage = site.storage
@@ -116,17 +135,17 @@ def dot(op: Op) -> Operator | None:
         terms = prod(left.shape[first_column:])
         if is_swapped:
             x = _reshaped(storage, right, [*columns, terms])
-            result = apply_filters(site, x, _dense_filters(left, x, tail), None)
+            result = _apply_filters(site, x, _dense_filters(left, x, tail), None)
             return _reshaped(
                 storage, result.transposed([len(columns), *range(len(columns))]), shape
             )
         x = _reshaped(storage, left, [*shape[:first_column], terms])
         value = tail.result if len(columns) == 1 else None
         if constants[1]:
-            result = apply_filters(site, x, _dense_filters(right, x, tail), value)
+            result = _apply_filters(site, x, _dense_filters(right, x, tail), value)
         else:
             y = _reshaped(storage, right, [*shape[:batch], prod(columns), terms])
-            result = _of_variables(site, x, y, tail, value, prod(rows))
+            result = _of_variables(site, x, y, tail, value)
         return _reshaped(storage, result, shape)
 
     return operator(tail.ops, emit, op)
@@ -146,44 +165,38 @@ def _dense_filters(weights: Formula, x: Formula, tail: _Tail) -> Filters:
     )
 
 
-def _of_variables(
-    site: Site, x: Formula, y: Formula, tail: _Tail, value: Value | None, rows: int
-) -> Formula:
-    """x[batch..., rows..., k] times y[batch..., n, k], neither of which can be packed ahead."""
+def _apply_filters(site: Site, image: Formula, filters: Filters, value: Value | None) -> Formula:
+    """Try each layout that could be the best, and keep the cheapest."""
     storage, lanes = site.storage, site.storage.machine.lanes
+    image = storage.strided(image)
+    pixels = prod(filters.pixels(image))
+
+    def as_it_lies(value: Value | None) -> Formula:
+        return channels_last.apply(site, image, filters, value)
+
+    def turned(value: Value | None) -> Formula:
+        return channels_last.apply(site, storage.dense(image), filters, value)
+
+    def planar(value: Value | None) -> Formula:
+        return channels_first.apply(site, image, filters, value)
+
+    ways = {as_it_lies: 0.0}
+    if not is_channels_last(image):
+        ways[turned] = 0.0
+    side_by_side = filters.count if filters.is_depthwise else filters.per_group
+    if side_by_side % lanes and pixels >= lanes // 4:
+        ways[planar] = _TURNING * pixels * filters.count * (filters.count > 1)
+    if len(ways) == 1:
+        return as_it_lies(value)
+    # A trial claims no room, as that would fix the layout of what follows.
+    costs = {way: extra + storage.cost_of(partial(way, None)) for way, extra in ways.items()}
+    return min(costs, key=costs.__getitem__)(value)
+
+
+def _of_variables(site: Site, x: Formula, y: Formula, tail: _Tail, value: Value | None) -> Formula:
+    storage = site.storage
     x, y = (storage.strided(converted(site, each, F32)) for each in (x, y))
-    *batch, columns, terms = y.shape
-    is_along_rows = byte_strides(x)[-1] == byte_strides(y)[-1] == 4
-    by_dots = is_along_rows and min(rows, columns) < _ROWS_WORTH_A_TRANSPOSE
-    if not by_dots and columns > 1 and byte_strides(y)[-2] != 4:
-        rank = len(y.shape)
-        copy = storage.allocate(y.shape, F32, [*range(len(batch)), rank - 1, rank - 2])
-        storage.write(y, copy)
-        y = copy
-
-    shape = [*x.shape[:-1], columns]
-    result = site.home(value if tail.dtype == F32 else None, storage.allocate(shape, F32))
-    (*in_x, x_step), (*in_y, across, y_step) = byte_strides(x), byte_strides(y)
-    in_y += [0] * (len(in_x) - len(in_y))
-    outer = [
-        Loop(size, (a, b, 0, out), granule=row_granule(size))
-        for size, a, b, out in zip(shape[:-1], in_x, in_y, byte_strides(result), strict=False)
-    ]
-    bias = viewing(storage.constant(tail.bias), F32, [columns]).leaves[0]
-    leaves = x.leaves[0], y.leaves[0], bias, result.leaves[0]
-    lane = Loop(columns, (0, 4, 4, 4), Kind.LANE, lanes)
-    loops = cuttable(merged([*outer, lane, Loop(terms, (x_step, y_step, 0, 0), Kind.DEPTH, 0)]))
-    if by_dots:
-        swapped = [_other_way_round(loop) for loop in outer]
-        results = Loop(columns, (across, 0, 4, 4), granule=4)
-        loops = (*merged([*swapped, results]), Loop(terms, (4, 4, 0, 0), Kind.LANE, 0))
-        routine = ByRows("dot_f32", tuple(tail.clamp.words()))
-        storage.add(request(routine, loops, leaves[1], leaves[0], *leaves[2:]))
-    else:
-        storage.add(request(Tiled("gemm_f32", tail.clamp), loops, *leaves))
+    fresh = storage.allocate([*x.shape[:-1], y.shape[-2]], F32)
+    result = site.home(value if tail.dtype == F32 else None, fresh)
+    VariableProduct(storage, tail.bias, tail.clamp, result).apply(x, y)
     return converted(site, result, tail.dtype, value)
-
-
-def _other_way_round(loop: Loop) -> Loop:
-    a, b, *rest = loop.strides
-    return loop._replace(strides=(b, a, *rest))

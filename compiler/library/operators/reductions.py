@@ -18,7 +18,7 @@ from rowcast.library.routines.tiled import MOST_ROWS, Tiled
 from rowcast.library.storage import LibraryStorage, Request, loops_over, request, with_lane
 from rowcast.passes.graph.match import splat_of
 from rowcast.passes.kernels import products
-from rowcast.passes.kernels.formula import Formula, Leaf, aligned, viewing
+from rowcast.passes.kernels.formula import Formula, Leaf, aligned
 from rowcast.passes.kernels.padding import cut
 
 _KINDS = {"add": "sum", "maximum": "max", "minimum": "min"}
@@ -110,7 +110,7 @@ def _reduce(
     *outer, lane = with_lane(parallel, 4, storage.machine.lanes)
     if lane.strides[A] != 4:
         outer, lane = [*outer, lane._replace(kind=Kind.PARALLEL)], Loop(1, (4, 0, 0, 4), Kind.LANE)
-    factor = _leaf(storage, np.float32([scale])) if kind == "sum" else None
+    factor = storage.constant_leaf(np.float32([scale])) if kind == "sum" else None
     ways = [request(Tiled(f"pool_{kind}_f32"), [*outer, lane, *depth], source, factor, None, out)]
     if len(depth) == 1 and depth[0].strides[A] == 4:
         routine = ByRows(f"row_{kind}_f32", (float_word(scale), 0))
@@ -129,10 +129,6 @@ def _in_rows(storage: LibraryStorage, x: Formula, dimensions: Sequence[int]) -> 
     rows = storage.moved(x.transposed([*kept, *dimensions]), lambda y: y.reshaped(shape)).merged()
     is_contiguous = len(rows.runs()[-1]) == 1 and rows.leaves[0].strides[-1] == 1
     return rows if is_contiguous else storage.dense(rows)
-
-
-def _leaf(storage: LibraryStorage, array: Array) -> Leaf:
-    return viewing(storage.constant(array), array.dtype, array.shape).leaves[0]
 
 
 @dataclass(frozen=True)
@@ -264,7 +260,9 @@ def _along_rows(
         rows = storage.strided(_in_rows(storage, site.operand(x), dimensions))
         is_in_place = dimensions == [len(shape) - 1]
         target = site.home(result if is_in_place else None, storage.allocate(rows.shape, F32))
-        storage.add(_rows_request(routine, rows, [_leaf(storage, t) for t in tables], target))
+        storage.add(
+            _rows_request(routine, rows, [storage.constant_leaf(t) for t in tables], target)
+        )
         whole = storage.moved(target, lambda y: y.reshaped([shape[dim] for dim in order]))
         return whole.transposed(np.argsort(order).tolist())
 

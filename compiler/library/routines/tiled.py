@@ -25,6 +25,7 @@ from rowcast.library.call import (
     chained,
     gains,
     longest,
+    packed_words,
     points,
     scaled,
     strips,
@@ -34,6 +35,7 @@ from rowcast.library.call import (
 MOST_ROWS = 8
 _MOST_SEGMENTS = 256
 _NEXT = 31
+_SUMMED_TWICE = ("gemm_f16", "gemm_f16_f32", "gemm_pairs_f32")
 # Cycles to set up a walk, to step an outer loop, and to start and finish a tile besides its rows.
 _WALK_CYCLES, _SWEEP_CYCLES, _TILE_CYCLES = 45, 16, 10
 
@@ -59,7 +61,7 @@ class Tiled(Routine):
             return None
         walks = [
             walk
-            for strip in strips(lane, tile.machine.lanes)
+            for strip in strips(lane, tile.machine.vector_bytes // max(lane.strides))
             for walk in min(
                 self._blockings(strip, parallel),
                 key=lambda walks: self._cycles(walks, run, segments),
@@ -73,7 +75,11 @@ class Tiled(Routine):
             for walk in walks
             for start in points(walk.unrolled, walk.start)
         ]
-        return Code(self.symbol, chained(records, _NEXT), self._cycles(walks, run, segments))
+        words = chained(records, _NEXT)
+        if self.symbol == "gemm_pairs_f32":
+            words = _pair_tables(tile.machine.lanes) + words
+        heights = frozenset(f"{self.symbol}.{walk.height}" for walk in walks)
+        return Code(self.symbol, words, self._cycles(walks, run, segments), heights)
 
     def _blockings(self, strip: Strip, parallel: list[Loop]) -> Iterator[list[_Walk]]:
         """For each loop that could give a tile's rows, the walks that cover a strip."""
@@ -98,7 +104,7 @@ class Tiled(Routine):
         for walk in walks:
             step = max(walk.height + (not is_gemm and not is_pool), 4 if is_pool else 5)
             terms = trips(segments) * (run.extent * step + (not is_gemm))
-            each = terms + walk.height * (3 if "f16" in self.symbol else 1) + _TILE_CYCLES
+            each = terms + walk.height * (3 if self.symbol in _SUMMED_TWICE else 1) + _TILE_CYCLES
             sweeps = trips(walk.levels[1:])
             cycles = _WALK_CYCLES + sweeps * (_SWEEP_CYCLES + walk.levels[0].extent * each)
             total += trips(walk.unrolled) * cycles
@@ -112,12 +118,23 @@ class Tiled(Routine):
         middle_gain, outer_gain = gains(walk.levels)
         return [
             *(walk.height, start[A], walk.row.strides[A], start[B], start[C], start[OUT]),
-            *(4 * walk.width, lane.strides[C] * walk.width, lane.strides[OUT] * walk.width),
+            *(
+                max(lane.strides) * walk.width,
+                lane.strides[C] * walk.width,
+                lane.strides[OUT] * walk.width,
+            ),
             *(walk.row.strides[OUT], *terms),
             *(*clamp.words(), clamp.high != inf, not tile.is_first),
             *(inner.extent, inner.strides[C], inner.strides[OUT]),
             *(middle.extent, *middle_gain, outer.extent, *outer_gain, 0),
         ]
+
+
+def _pair_tables(lanes: int) -> list[int]:
+    """The even lanes, the odd lanes, and each result followed by a lane of the second operand."""
+    evens, odds = ([(2 * lane + odd) % lanes for lane in range(lanes)] for odd in (0, 1))
+    spread = [lanes if lane % 2 else lane // 2 for lane in range(lanes)]
+    return packed_words(bytes([*evens, *odds, *spread]))
 
 
 def _jumps(run: Loop, segments: list[Loop], tiles: Loop) -> list[int]:
