@@ -24,6 +24,8 @@ from rowcast.targets.signatures import signature_of
 _NOTE = (
     '@note = internal constant [{size} x i8] zeroinitializer, section "{section}", !exclude !{{}}'
 )
+# LLVM's loader puts its table of library addresses among writable data, but reserves none for it.
+_WRITABLE = "@unused = internal global i8 0"
 _LENGTH_CHECK = """
   %vscale = call i32 @llvm.vscale.i32()
   %fits = icmp eq i32 %vscale, {vscale}
@@ -69,7 +71,7 @@ def compile_for_cpu(module: ir.Module, options: Options, stages: Stages) -> Host
     stages.listings[".s"] = assembly
     with stages.timed("backend"):
         room = _NOTE.format(size=len(note), section=NOTE)
-        with _optimised(f"{text}\n{room}", machine) as code:
+        with _optimised(f"{text}\n{room}\n{_WRITABLE}", machine) as code:
             content = bytearray(machine.emit_object(code))
     program = read_object(_filled(content, lowered.weights, note))
     assert isinstance(program, HostObject)

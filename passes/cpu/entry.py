@@ -109,6 +109,10 @@ def to_llvm_ir(module: ir.Module) -> Lowered:
     )
 
 
+def failure_message(trap: steps.Trap) -> str:
+    return f"{trap.message}; in layer '{trap.layer}'" if trap.layer else trap.message
+
+
 def _traps(module: ir.Module) -> list[Op]:
     functions = [op for op in read.ops_in(module.body) if op.name == "llvm.func"]
     entries = [op for op in functions if read.attribute(op, "sym_name").endswith("_run")]
@@ -168,6 +172,6 @@ class _Writer(StepWriter):
             case steps.Put():
                 cursor.op("llvm.store", [self.values[step.scalar], *pointers])
             case steps.Trap():
-                self.traps.append(f"{step.layer}: {step.message}" if step.layer else step.message)
+                self.traps.append(failure_message(step))
                 named = {"message": step.message, "dspk.code": len(self.traps)}
                 cursor.op("dspk.trap", attributes=named)

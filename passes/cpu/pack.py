@@ -1,4 +1,4 @@
-"""`pack-weights` for a processor: constants as whole vectors, in the order in which they are read."""
+"""`pack-weights` for a processor: constants as whole vectors, in the order of their use."""
 
 from dataclasses import replace
 from math import prod
