@@ -1,5 +1,6 @@
 """The back end's stages, in order."""
 
+import math
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from rowcast.backend.llvm.reader import read_module
 from rowcast.backend.loops.optimize import find_counted_loops, overlap_iterations
 from rowcast.backend.mir import Function
 from rowcast.backend.mir_printer import format_functions
+from rowcast.backend.prices import price_code
 from rowcast.backend.select.data import ConstantPool, select_global
 from rowcast.backend.select.function import select_function
 from rowcast.backend.simplify import simplify
@@ -65,14 +67,16 @@ def compile_llvm(
         find_counted_loops(function)
     show("count-loops.mir", lambda: format_functions(functions))
 
-    slots = slots_of(machine)
+    slots, prices = slots_of(machine), price_code(functions)
     for function in functions if pipeline and not machine.serial else ():
-        overlap_iterations(function, slots, 0.05)
+        overlap_iterations(function, slots, prices[function.name])
     show("pipeline.mir", lambda: format_functions(functions))
 
     layouts = {}
     for function in functions:
-        allocation = allocate(function, slots)
+        allocation = allocate(
+            function, slots, math.inf if machine.serial else prices[function.name]
+        )
         if check:
             check_allocation(allocation)
             check_schedule(allocation, machine)

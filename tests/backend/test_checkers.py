@@ -36,8 +36,8 @@ def swap_for_a_slower_instruction(code):
 
 
 def compile_damaged(monkeypatch, text, damage):
-    def damaged(function, slots):
-        allocation = allocate(function, slots)
+    def damaged(function, slots, price):
+        allocation = allocate(function, slots, price)
         kernel = next((block for block in function.blocks if block.kernel), function.blocks[0])
         damage(allocation.code[kernel])
         return allocation

@@ -10,6 +10,7 @@ from rowcast.backend.emit.joins import choose_entry
 from rowcast.backend.emit.liveness import Liveness
 from rowcast.backend.emit.prepare import KEPT_FOR_CALLER, fold_steps, prepare
 from rowcast.backend.emit.registers import Locations
+from rowcast.backend.emit.reorder import by_critical_path
 from rowcast.backend.emit.shuffle import shuffle
 from rowcast.backend.emit.timeline import Placed, Timeline
 from rowcast.backend.mir import Block, Edge, Function, Value, by_number
@@ -17,6 +18,11 @@ from rowcast.backend.slots import Slots
 
 _LEAVING_A_LOOP = 1000
 """How many instructions off a use seems, for each loop that must end before it."""
+_UNAVOIDABLE_IDLE = 16
+_SHARE_RECOVERED = 0.3
+"""A guess at how many of a block's other idle cycles a better order can fill."""
+_REORDERING_BUDGET = {"r": 24, "v": 26, "m": 6}
+"""The rest of the registers are for constants."""
 
 
 @dataclass
@@ -30,13 +36,14 @@ class Allocation:
     entries: dict[Block, Locations] = field(default_factory=dict)
 
 
-def allocate(function: Function, slots: Slots) -> Allocation:
-    return _Allocator(function, prepare(function, slots.machine), slots).run()
+def allocate(function: Function, slots: Slots, price: float) -> Allocation:
+    """`price` is the cycles that scheduling an op a second time must promise to save."""
+    return _Allocator(function, prepare(function, slots.machine), slots, price).run()
 
 
 class _Allocator:
-    def __init__(self, function: Function, shape: cfg.Shape, slots: Slots) -> None:
-        self._shape, self._slots = shape, slots
+    def __init__(self, function: Function, shape: cfg.Shape, slots: Slots, price: float) -> None:
+        self._shape, self._slots, self._price = shape, slots, price
         self._liveness = Liveness(function, shape)
         self._result = Allocation(function, Frame(slots.machine))
         self._pending: dict[Block, list[int]] = {}
@@ -57,25 +64,45 @@ class _Allocator:
 
     def _emit(self, block: Block) -> None:
         result, liveness = self._result, self._liveness
-        live_out, timeline = (
-            liveness.live_out[block],
-            Timeline(self._slots, self._pending.pop(block)),
-        )
-        issuer = Issuer(timeline, result.frame, result.entries[block])
-        issuer.hints, issuer.layer = self._hints, self._layer
+        live_out = liveness.live_out[block]
         crossing = liveness.live_in[block] | live_out
         lasting = {value for value in crossing if liveness.last_block[value] is not block}
-        if not block.kernel:
-            fold_steps(block, live_out)
-        self._look_ahead(block, issuer)
         if block.kernel:
+            issuer = self._start(block, result.frame)
             issue_kernel(block, issuer, live_out)
         else:
-            BlockWalk(block, issuer, lasting).run()
+            issuer = self._walk_in_best_order(block, lasting)
+        result.frame = issuer.frame
         self._leave(block, issuer)
         for value in sorted((crossing - lasting) & result.frame.slots.keys(), key=by_number):
             result.frame.release(value)
-        result.code[block], self._layer = timeline.placed, issuer.layer
+        result.code[block], self._layer = issuer.timeline.placed, issuer.layer
+
+    def _start(self, block: Block, frame: Frame) -> Issuer:
+        timeline = Timeline(self._slots, list(self._pending[block]))
+        issuer = Issuer(timeline, frame, self._result.entries[block])
+        issuer.hints, issuer.layer = self._hints, self._layer
+        self._look_ahead(block, issuer)
+        return issuer
+
+    def _walk_in_best_order(self, block: Block, lasting: set[Value]) -> Issuer:
+        """Source order, unless it leaves enough slots idle to be worth trying another."""
+        live_out, frame = self._liveness.live_out[block], self._result.frame
+        fold_steps(block, live_out)
+        first, source_order = self._start(block, frame.copy()), block.ops
+        BlockWalk(block, first, lasting).run()
+        idle = first.timeline.last - self._slots.bound(op.opcode for op in block.ops)
+        loop = self._shape.innermost.get(block)
+        gain = _SHARE_RECOVERED * (idle - _UNAVOIDABLE_IDLE) * (loop.executions if loop else 1)
+        if gain <= self._price * len(block.ops):
+            return first
+        block.ops = by_critical_path(source_order, live_out, _REORDERING_BUDGET, self._slots)
+        second = self._start(block, frame)
+        BlockWalk(block, second, lasting).run()
+        if second.timeline.last < first.timeline.last and frame.size <= first.frame.size:
+            return second
+        block.ops = source_order
+        return first
 
     def _look_ahead(self, block: Block, issuer: Issuer) -> None:
         """Tells the issuer what the loops around the block expect at their ends."""

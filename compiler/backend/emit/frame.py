@@ -1,5 +1,7 @@
 """A function's stack frame."""
 
+import copy
+
 from rowcast.backend.llvm.types import round_up
 from rowcast.backend.mir import CALLER, LOCALS, SCALAR_SLOTS, VECTOR_SLOTS, Function, Value
 from rowcast.intrinsics.assembly import Symbol
@@ -14,6 +16,16 @@ class Frame:
         self.sizes = {SCALAR_SLOTS: 4, VECTOR_SLOTS: machine.vector_bytes}
         self._used = dict.fromkeys(self.sizes, 0)
         self._free: dict[str, list[Symbol]] = {area: [] for area in self.sizes}
+
+    @property
+    def size(self) -> int:
+        return sum(self._used.values())
+
+    def copy(self) -> "Frame":
+        twin = copy.copy(self)
+        twin.slots, twin._used = dict(self.slots), dict(self._used)
+        twin._free = {area: list(slots) for area, slots in self._free.items()}
+        return twin
 
     def slot(self, value: Value) -> Symbol:
         if value not in self.slots:

@@ -57,6 +57,7 @@ class Layout:
             if block.note:
                 text.append(Comment(block.note))
             text += self._block(block, following)
+        _fill_layers([item for item in text if isinstance(item, Bundle)])
         return [
             item
             for place, item in enumerate(text)
@@ -157,7 +158,21 @@ class Layout:
         return Address(ZERO, displaced(base, offset))
 
 
-def _claim_to_layer(placed: Placed) -> tuple[bool, bool, bool]:
-    """A bundle belongs to the layer of its call, or else of its multiply, or of any real work."""
+def _fill_layers(bundles: list[Bundle]) -> None:
+    """Bundles of pure bookkeeping go to the layer that they lead to."""
+    layer = 0
+    for bundle in reversed(bundles):
+        layer = bundle.layer = bundle.layer or layer
+
+
+def _claim_to_layer(placed: Placed) -> tuple[bool, ...]:
+    """A bundle belongs to the layer of its call or transfer, which the profile charges to the
+    bundle, or else to that of its multiply, or of any real work."""
     opcode = placed.op.opcode
-    return opcode.effect is Effect.CALL, opcode.slot is Slot.MULTIPLY, bool(placed.op.layer)
+    is_charged = opcode.effect in (Effect.CALL, Effect.DMA, Effect.WAIT)
+    return (
+        opcode.effect is Effect.CALL,
+        is_charged,
+        opcode.slot is Slot.MULTIPLY,
+        placed.op.layer > 0,
+    )

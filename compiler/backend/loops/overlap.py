@@ -6,7 +6,7 @@ interval. Where registers or slots run short the interval grows a little, instea
 """
 
 from rowcast.backend.loops.body import Body
-from rowcast.backend.loops.list_scheduler import Name, Task, list_schedule
+from rowcast.backend.list_scheduler import Name, Task, list_schedule
 from rowcast.backend.slots import Slots
 
 _REACH = 3

@@ -1,0 +1,88 @@
+"""Another order for a block: longest dependence chain first, as far as the registers allow.
+
+Source order finishes one chain before it starts the next. That needs few registers, but a block
+of long chains, such as the gates of a recurrent cell, runs faster with them interleaved.
+"""
+
+from collections import deque
+
+from rowcast.backend import memory
+from rowcast.backend.list_scheduler import Name, Task, list_schedule
+from rowcast.backend.mir import Input, Op, Value
+from rowcast.backend.slots import Slots
+from rowcast.intrinsics.opcode import Effect
+
+_MOVABLE = (Effect.NONE, Effect.LOAD, Effect.STORE)
+_LONGEST_RUN = 1000
+_SHORTEST_RUN = 16
+_REMEMBERED_ACCESSES = 48
+_REACH = 12
+
+
+def by_critical_path(
+    ops: list[Op], live_out: set[Value], budget: dict[str, int], slots: Slots
+) -> list[Op]:
+    """Reorders each run of ops between calls and transfers."""
+    live, end = set(live_out), len(ops)
+    runs: list[list[Op]] = []
+    while end:
+        start = end
+        while start and end - start < _LONGEST_RUN and _can_move(ops[start - 1]):
+            start -= 1
+        run = ops[min(start, end - 1) : end]
+        runs.append(_reorder(run, live, budget, slots) if len(run) >= _SHORTEST_RUN else run)
+        for op in reversed(run):
+            live.difference_update(op.results)
+            live.update(_variables(op.inputs))
+        end -= len(run)
+    return [op for run in reversed(runs) for op in run]
+
+
+def _can_move(op: Op) -> bool:
+    """A post-increment must stay the last use of its pointer."""
+    return op.opcode.effect in _MOVABLE and not op.step
+
+
+def _variables(operands: list[Input]) -> list[Value]:
+    return [each for each in dict.fromkeys(operands) if isinstance(each, Value) and not each.recipe]
+
+
+def _reorder(ops: list[Op], live: set[Value], budget: dict[str, int], slots: Slots) -> list[Op]:
+    needs = slots.balanced_needs([op.opcode for op in ops])
+    tasks: list[Task] = []
+    maker: dict[Value, int] = {}
+    for place, op in enumerate(ops):
+        operands = _variables(op.inputs)
+        reads: list[Name] = [(each.file, each) for each in operands]
+        writes: list[Name] = [(each.file, each) for each in op.results]
+        tasks.append(Task(needs[op.opcode], slots.need[op.opcode], reads, writes))
+        for source in (maker[each] for each in operands if each in maker):
+            tasks[source].after.append((place, slots.latency[ops[source].opcode]))
+        maker.update(dict.fromkeys(op.results, place))
+    _order_accesses(ops, tasks)
+    for task in reversed(tasks):
+        task.due = min((tasks[later].due - latency for later, latency in task.after), default=0)
+    lasting: set[Name] = {(value.file, value) for value in live}
+    cycles = list_schedule(tasks, lasting, budget, slots.empty, _REACH)
+    return [ops[place] for place in sorted(range(len(ops)), key=cycles.__getitem__)]
+
+
+def _order_accesses(ops: list[Op], tasks: list[Task]) -> None:
+    """An access is compared with the recent ones. Older ones are taken to conflict with it, which
+    a chain through them says in few edges."""
+    recent: dict[bool, deque[tuple[int, memory.Footprint]]] = {False: deque(), True: deque()}
+    forgotten: dict[bool, int] = {}
+    for place, op in enumerate(ops):
+        if not op.access:
+            continue
+        mark, writes = memory.footprint(op), op.opcode.effect is Effect.STORE or op.access.volatile
+        for kind in (False, True) if writes else (True,):
+            conflicts = [other for other, its in recent[kind] if memory.may_overlap(mark, its)]
+            for other in [*conflicts, forgotten[kind]] if kind in forgotten else conflicts:
+                tasks[other].after.append((place, 1))
+        recent[writes].append((place, mark))
+        if len(recent[writes]) > _REMEMBERED_ACCESSES:
+            oldest, _ = recent[writes].popleft()
+            if writes in forgotten:
+                tasks[forgotten[writes]].after.append((oldest, 0))
+            forgotten[writes] = oldest
