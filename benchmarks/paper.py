@@ -6,11 +6,13 @@ from typing import Any
 from benchmarks.chart import bar_chart
 from benchmarks.record import ROOT, record
 from benchmarks.workloads import Workload, generated
-from rowcast.intrinsics.machine import load_machine
+from rowcast.commands.measuring import measure
 from rowcast.models import dense, recommenders, speech
 from rowcast.options import Options
 from rowcast.pipeline import emit
-from rowcast.reports.table import markdown_table
+from rowcast.program import DspProgram
+from rowcast.reports.comparison import Comparison
+from rowcast.reports.table import markdown_table, percent
 
 PAGE = "docs/paper.md"
 SIDE = 1024
@@ -36,17 +38,34 @@ LADDER: dict[tuple[str, str], dict[str, Any]] = {
 }
 
 
+def compare(workload: Workload) -> Comparison:
+    reports = []
+    for library in (True, False):
+        program = workload.compile(library=library)
+        assert isinstance(program, DspProgram)
+        workload.run(program)
+        reports.append(measure(program, workload.inputs)[1])
+    return Comparison(*reports)
+
+
 def against_library(workloads: list[Workload]) -> None:
-    cycles = {w.name: (w.cycles(library=True), w.cycles()) for w in workloads}
-    rows = [(name, hand, ours, f"{1 - ours / hand:.1%}") for name, (hand, ours) in cycles.items()]
-    table = markdown_table(("model", "library cycles", "compiled cycles", "saving"), rows)
-    least = SIDE**3 / load_machine("dsp2048").peak_macs()
-    hand, ours = cycles[workloads[0].name]
-    peaks = f"On the product the library reaches {least / hand:.1%} of the peak"
-    record(PAGE, "library", f"{table}\n\n{peaks}, and the compiler {least / ours:.1%}.")
-    savings = " and ".join(row[-1] for row in rows if row[0].startswith("recommender"))
-    headline = f"- On two recommenders the compiler saves {savings} of the library's cycles."
-    record("README.md", "library", f"{headline} [The paper]({PAGE}) reports 21.27%.")
+    rows, cycles, savings = [], {}, []
+    for workload in workloads:
+        comparison = compare(workload)
+        total, roofline = comparison.total, comparison.compiled.roofline
+        cycles[workload.name] = hand, ours = total.library_cycles, total.compiled_cycles
+        shares = (percent(share) for share in (total.saving, roofline / hand, roofline / ours))
+        rows.append((workload.name, hand, ours, *shares))
+        if workload.name.startswith("recommender"):
+            savings.append(percent(total.saving))
+    header = ["model", "library cycles", "compiled cycles", "saving"]
+    header += ["library, of the roofline", "compiler, of the roofline"]
+    record(PAGE, "library", markdown_table(header, rows))
+    headline = (
+        f"- On two recommenders the compiler saves {' and '.join(savings)} of the library's cycles."
+        f"\n  [The paper]({PAGE}) reports 21.27% over its own library."
+    )
+    record("README.md", "library", headline)
     (ROOT / "docs/paper.svg").write_text(bar_chart(cycles, ("handwritten library", "compiler")))
 
 

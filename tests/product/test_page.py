@@ -2,28 +2,13 @@
 
 import html
 import json
-import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
+from benchmarks.screenshot import CHROMIUM, open_in_chromium
 from tests.support.cli import run_rowcast
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--window-size=1300,1000",
-    *["--no-sandbox"] * (os.geteuid() == 0),
-]
 
 
 @pytest.fixture(scope="module")
@@ -46,11 +31,9 @@ def seen(folder, report):
     visit = Path(__file__).with_name("visit.js").read_text()
     page = (folder / "page.html").read_text()
     (folder / "visited.html").write_text(page.replace("<body>", f"<body><script>{visit}</script>"))
-    command = [CHROMIUM, *FLAGS, f"--user-data-dir={folder / 'profile'}", "--dump-dom"]
-    address = (folder / "visited.html").as_uri()
-    done = subprocess.run([*command, address], capture_output=True, text=True, timeout=120)
-    found = re.search(r'<output id="seen">(.*?)</output>', done.stdout, re.DOTALL)
-    assert found, done.stderr
+    document = open_in_chromium(folder / "visited.html", "--dump-dom")
+    found = re.search(r'<output id="seen">(.*?)</output>', document, re.DOTALL)
+    assert found
     seen = json.loads(html.unescape(found[1]))
     assert seen["errors"] == []
     return seen
