@@ -43,8 +43,9 @@ def samples(name: str, count: int, seed: int = 0) -> list[Floats]:
     """Operands for a function. The first few hundred pair up every special value."""
     rng = np.random.default_rng(seed)
     limits = np.finfo(np.float32)
-    special = [0, limits.smallest_subnormal, limits.tiny, 0.5, 1, 2, 3, limits.max, np.inf, np.nan]
-    grid = np.meshgrid(*[np.float32(special + [-value for value in special])] * 2)
+    extremes = np.array([limits.smallest_subnormal, limits.tiny, limits.max])
+    special = np.append(extremes, np.array([0, 0.5, 1, 2, 3, np.inf, np.nan], np.float32))
+    grid = np.meshgrid(*[np.append(special, -special)] * 2)
     operands = []
     for corners in grid[: 1 + (name in BINARY)]:
         patterns = rng.integers(0, 1 << 32, count, dtype=np.uint32).view(np.float32)

@@ -86,6 +86,14 @@ def test_cuts(custom_front_end):
         evaluated(custom_front_end, **cut | {"outputs": ["produce"]})
 
 
+def test_two_files_may_give_different_functions_one_name(tf, freeze):
+    path = freeze(lambda x: tf.cond(x[0, 0] < 99, lambda: tf.sin(x), lambda: x), X)
+    sine = reference_runner(path, ImportRequest(outputs=["out0"]))
+    assert_same(sine({"in0:0": X})["out0:0"], np.sin(X))
+    path.write_bytes(path.read_bytes().replace(b"Sin", b"Cos"))
+    assert_same(evaluated(path, outputs=["out0"])({"in0:0": X})["out0:0"], np.cos(X))
+
+
 def test_explicit_state(tf, freeze):
     path = freeze(lambda x, total: (total * 2, total + x), X, X)
     options = {"state": {"in1": "out1"}, "outputs": ["out0", "out1"]}
@@ -177,6 +185,21 @@ def test_a_saved_model_is_cut_at_its_layer_names(saved):
         saved, signature="dense", inputs=["product"], outputs=["z"], shapes={"product": (1, 3)}
     )
     assert_same(tail({"product": X[:1], "bias": X[1:]})["z"], np.maximum(X[:1] + X[1:], 0))
+
+
+def test_a_cut_keeps_the_loops_and_state_of_a_saved_model(tf, tmp_path):
+    model = tf.Module()
+    model.total = tf.Variable(np.zeros(3, np.float32))
+
+    @tf.function(input_signature=[tf.TensorSpec((2, 3), name="x")], autograph=False)
+    def step(x):
+        sums = tf.scan(lambda last, row: last + row + model.total, tf.negative(x, "front"))
+        return {"y": model.total.assign(sums[-1])}
+
+    tf.saved_model.save(model, str(tmp_path), step)
+    run = evaluated(tmp_path, inputs=["front"])
+    for calls in (1, 2):
+        assert_same(run({"front": X})["y"], X.sum(0) * calls)
 
 
 def test_missing_variables(saved, tmp_path):

@@ -1,5 +1,6 @@
 """Reads a GraphDef, and cuts it at the requested tensors."""
 
+import itertools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,12 +10,14 @@ from typing import Any
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError
+from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_registry
 
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, check_names
 from rowcast.frontends.tensorflow.replay import Replay, node_name, tensor_name
+from rowcast.frontends.tensorflow.runtime import blaming
 from rowcast.frontends.tensorflow.screening import refusal_for
 from rowcast.frontends.tensorflow.source import Source, declare_input
 from rowcast.intrinsics.errors import ModelError
@@ -23,6 +26,7 @@ __all__ = ["Graph", "graph_source", "load_frozen_graph", "tensor_name"]
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _NEVER_OUTPUTS = {*_PLACEHOLDERS, "Const", "NoOp", "Assert", "Exit", "Switch", "Assign"}
+_serials = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -107,7 +111,8 @@ def load_frozen_graph(path: Path, request: ImportRequest) -> Source:
         raise ModelError("not a frozen TensorFlow graph, or damaged or cut short") from None
     if not definition.node or not all(node.name and node.op for node in definition.node):
         raise ModelError("not a frozen TensorFlow graph; a checkpoint must be frozen first")
-    return graph_source(Graph(definition), request, {}, {})
+    with blaming("the frozen graph is damaged"):
+        return graph_source(Graph(definition), request, {}, {})
 
 
 def with_tensor_names(request: ImportRequest) -> ImportRequest:
@@ -126,6 +131,8 @@ def graph_source(
     graph: Graph, request: ImportRequest, inputs: Mapping[str, str], outputs: Mapping[str, str]
 ) -> Source:
     """`inputs` and `outputs` are the model's own ports, with their tensors, where it has any."""
+    with blaming("the graph's functions are damaged"):
+        _register_functions(graph.definition)
     if request.outputs:
         outputs = {n: outputs.get(n) or graph.find(n, "--output-at") for n in request.outputs}
     outputs = outputs or {name: name for name in _unused_tensors(graph)}
@@ -149,6 +156,23 @@ def graph_source(
 
     declared = [graph.declare(port, tensor) for port, tensor in fed.items()]
     return Source(declared, list(outputs), call, owner=graph.owner)
+
+
+def _register_functions(definition: Any) -> None:
+    """TensorFlow has one table of functions for the process, and files reuse names: rename."""
+    library, serial = definition.library, next(_serials)
+    names = {f.signature.name: f"{f.signature.name}_rowcast{serial}" for f in library.function}
+    del library.gradient[:]
+    for function in library.function:
+        function.signature.name = names[function.signature.name]
+    for node in itertools.chain(definition.node, *(f.node_def for f in library.function)):
+        node.op = names.get(node.op, node.op)
+        for value in node.attr.values():
+            for called in (value.func, *value.list.func):
+                if called.name in names:
+                    called.name = names[called.name]
+    for function in library.function:
+        context.context().add_function_def(function)
 
 
 def _refuse_unusable(graph: Graph, needed: list[Any], fed: Mapping[str, str]) -> None:
