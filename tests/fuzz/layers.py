@@ -47,6 +47,34 @@ def integer_product(draft):
     return draft.add("MatMulInteger", value, other, zero, exact=True)
 
 
+@recipe(3)
+def quantised_product(draft):
+    """The QDQ form. Its quantisation reads an exact value, so every code must come out right."""
+    value = draft.pick(F32, range(2, 5), exact=True, filled=True)
+    zero = draft.weight(draft.array((), draft.choose([np.uint8, np.int8])))
+    step = draft.weight(draft.choose([0.0371, 0.025, 0.0625]), F32)
+    codes = draft.add("QuantizeLinear", value, step, zero, exact=True)
+    real, width = draft.add("DequantizeLinear", codes, step, zero), draft.size(130)
+    if value.rank > 2 and draft.chance(0.6):
+        operator, attributes, axis = "Conv", window(draft, value.shape[2:]), 0
+        shape = (width, value.shape[1], *attributes["kernel_shape"])
+    else:
+        operator, attributes, axis, shape = "MatMul", {}, 1, (value.shape[-1], width)
+    steps = draft.rng.uniform(0.005, 0.02, width) * (width / math.prod(shape)) ** 0.5
+    stored = draft.weight(draft.array(shape, np.int8)), draft.weight(steps, F32)
+    filters = draft.add("DequantizeLinear", *stored, axis=axis)
+    return draft.add(operator, real, filters, **attributes)
+
+
+@recipe(1)
+def spectrum(draft):
+    value = draft.pick(F32, range(2, 5), filled=True)
+    length = draft.weight(draft.choose([draft.size(64), 160, 256]), np.int64)
+    axis = draft.weight(draft.between(0, value.rank - 1), np.int64)
+    signal = draft.add("Unsqueeze", value, [-1])
+    return draft.add("DFT", signal, length, axis, onesided=draft.between(0, 1))
+
+
 def window(draft, sizes):
     kernel = [draft.between(1, min(size, 4)) for size in sizes]
     return {
