@@ -4,7 +4,6 @@ import ctypes
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from rowcast.intrinsics.native_object import NativeFile
 from rowcast.intrinsics.objects import HostObject
 from rowcast.intrinsics.signature import Port, Signature
 from rowcast.port_values import host_value
-from rowcast.program import Program, Result
+from rowcast.program import Program, Result, Tensors
 from rowcast.targets.cpu_object import WRONG_VECTOR_LENGTH, Description, description_of
 from rowcast.targets.processor import host_processor, why_not_here
 
@@ -38,55 +37,44 @@ class CpuProgram(Program):
         super().__init__(program.signature)
         self.description = description_of(program)
         self._content = program.sections["object"]
-        inputs = self.signature.inputs
-        self._expected = [(port.name, port.shape, _plain_type(port)) for port in inputs]
-        self._names = [port.name for port in self.signature.outputs]
-        self._converted = [port for port in self.signature.outputs if _plain_type(port) is None]
+        self._loaded: _Loaded | None = None
+        self._converted = [port for port in self.signature.outputs if not _is_plain(port)]
 
     def run(self, inputs: Mapping[str, ArrayLike] | None = None) -> Result:
         """Call the model once. A call that fails a check leaves the state as it was."""
-        arrays = self._as_they_are(inputs) or self._stored(inputs)
         with self._lock:
-            outputs = dict(zip(self._names, self._loaded.call(arrays), strict=False))
+            loaded = self._loaded or self._load()
+            outputs = loaded.call(inputs) if type(inputs) is dict else None
+            if outputs is None:
+                outputs = loaded.call_stored(self._stored(inputs))
         for port in self._converted:
             outputs[port.name] = host_value(port, outputs[port.name])
         return Result(outputs)
 
     def reset(self) -> None:
         with self._lock:
-            self._loaded.reset()
+            if self._loaded:
+                self._loaded.reset()
 
     def to_bytes(self) -> bytes:
         return self._content
 
-    def _as_they_are(self, inputs: object) -> list[NDArray[Any]]:
-        """The inputs, if none needs converting or refusing."""
-        if type(inputs) is not dict or len(inputs) != len(self._expected):
-            return []
-        arrays = []
-        for name, shape, dtype in self._expected:
-            array = inputs.get(name)
-            if type(array) is not np.ndarray or array.dtype is not dtype or array.shape != shape:
-                return []
-            arrays.append(array)
-        return arrays
-
     def _execute(self, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
-        return self._loaded.call(inputs)
+        return list((self._loaded or self._load()).call_stored(inputs).values())
 
     def _read_state(self) -> list[NDArray[Any]]:
         places = zip(self.signature.state, self.description.state_offsets, strict=True)
-        state = self._loaded.state
+        state = (self._loaded or self._load()).state
         return [np.ndarray(port.shape, port.storage, state, at).copy() for port, at in places]
 
-    @cached_property
-    def _loaded(self) -> "_Loaded":
+    def _load(self) -> "_Loaded":
         if reason := why_not_here(self.description.processor):
             raise ProcessorError(
                 f"the object {reason}; link it there with its C header, or compile the model "
                 "on this machine without --triple, --cpu and --features"
             )
-        return _Loaded(self._content, self.signature, self.description)
+        self._loaded = _Loaded(self._content, self.signature, self.description)
+        return self._loaded
 
 
 class _Loaded:
@@ -101,35 +89,66 @@ class _Loaded:
         )
         self.state = _aligned(description.state_bytes)
         self._workspace = _aligned(description.workspace_bytes)
-        self._inputs = [_fixed_place(port) for port in signature.inputs]
-        self._outputs = [_fixed_place(port) for port in signature.outputs]
-        arrays = [*self._inputs, *self._outputs, *[self.state] * bool(signature.state)]
-        addresses = [0 if each is None else each.ctypes.data for each in [*arrays, self._workspace]]
+        inputs, outputs = (
+            [_fixed_place(port) for port in ports]
+            for ports in (signature.inputs, signature.outputs)
+        )
+        arrays = [*inputs, *outputs, *[self.state] * bool(signature.state), self._workspace]
+        addresses = [None if each is None else each.ctypes.data for each in arrays]
         self._table = (ctypes.c_void_p * len(addresses))(*addresses)
+        self._inputs = [
+            (slot, port.name, port.shape, _quick_type(port), place, not _is_plain(port))
+            for slot, (port, place) in enumerate(zip(signature.inputs, inputs, strict=True))
+        ]
+        self._outputs = dict(zip((port.name for port in signature.outputs), outputs, strict=True))
         self._large_outputs = [
-            (len(self._inputs) + at, at, port)
-            for at, port in enumerate(signature.outputs)
-            if self._outputs[at] is None
+            (slot, port)
+            for slot, port in enumerate(signature.outputs, start=len(inputs))
+            if self._outputs[port.name] is None
         ]
         self.reset()
 
     def reset(self) -> None:
         self._reset(self.state.ctypes.data)
 
-    def call(self, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
-        for at, place in enumerate(self._inputs):
-            if place is None:
-                inputs[at] = np.require(inputs[at], requirements="CA")
-                self._table[at] = inputs[at].ctypes.data
+    def call(self, inputs: Mapping[str, Any]) -> Tensors | None:
+        """The quick way, for arrays that are just what the model takes. None if any is not."""
+        if len(inputs) != len(self._inputs):
+            return None
+        for slot, name, shape, dtype, place, is_narrowed in self._inputs:
+            array = inputs.get(name)
+            if type(array) is not np.ndarray or array.dtype is not dtype or array.shape != shape:
+                return None
+            if place is not None:
+                place[...] = array
+                if is_narrowed and place.astype(dtype).tobytes() != array.tobytes():
+                    return None
+            elif array.flags.c_contiguous and array.flags.aligned and not is_narrowed:
+                self._table[slot] = array.ctypes.data
             else:
-                place[...] = inputs[at]
+                return None
+        return self._enter()
+
+    def call_stored(self, inputs: list[NDArray[Any]]) -> Tensors:
+        arrays = [np.require(array, requirements="CA") for array in inputs]
+        for (slot, *_, place, _), array in zip(self._inputs, arrays, strict=True):
+            if place is None:
+                self._table[slot] = array.ctypes.data
+            else:
+                place[...] = array
+        return self._enter()
+
+    def _enter(self) -> Tensors:
         fresh = {}
-        for slot, at, port in self._large_outputs:
-            fresh[at] = _array_for(port)
-            self._table[slot] = fresh[at].ctypes.data
+        for slot, port in self._large_outputs:
+            fresh[port.name] = _array_for(port)
+            self._table[slot] = fresh[port.name].ctypes.data
         if code := self._call(self._table):
             raise self._failure(code)
-        return [fresh[at] if each is None else each.copy() for at, each in enumerate(self._outputs)]
+        return {
+            name: fresh[name] if place is None else place.copy()
+            for name, place in self._outputs.items()
+        }
 
     def _failure(self, code: int) -> RowcastError:
         if code == WRONG_VECTOR_LENGTH:
@@ -160,9 +179,14 @@ def _provide(symbol: str) -> None:
     raise ProcessorError(f"the object calls {symbol}, which this system's C libraries lack")
 
 
-def _plain_type(port: Port) -> np.dtype[Any] | None:
-    """The type of an array that crosses a port unchanged."""
-    return np.dtype(port.dtype) if port.dtype == port.storage != "bool" else None
+def _is_plain(port: Port) -> bool:
+    """Whether arrays cross a port unchanged."""
+    return port.dtype == port.storage != "bool"
+
+
+def _quick_type(port: Port) -> np.dtype[Any] | None:
+    """The type of the arrays that need no conversion beyond the narrowing of integers."""
+    return np.dtype(port.dtype) if _is_plain(port) or "int" in port.dtype else None
 
 
 def _fixed_place(port: Port) -> NDArray[Any] | None:

@@ -1,0 +1,88 @@
+"""Objects in C programs: on this machine, and on AArch64 under QEMU."""
+
+import subprocess
+
+import numpy as np
+import pytest
+
+import rowcast
+from rowcast.dialects import build as b
+from rowcast.intrinsics.native_object import NativeFile
+from rowcast.targets import c_header
+from tests.hosts.support import (
+    compile_graph,
+    execute,
+    link,
+    need_tools,
+    running_sum,
+    small_network,
+)
+from tests.support.cli import run_rowcast
+from tests.support.onnx_models import oracle
+
+ARM = "aarch64-linux-gnu"
+
+
+def assert_answers(command, path, inputs):
+    outcome = execute(command, inputs["x"])
+    assert outcome.returncode == 0, outcome.stderr
+    want = oracle(path, inputs)["y"].ravel()
+    np.testing.assert_allclose(np.frombuffer(outcome.stdout, np.float32), want, atol=1e-5)
+
+
+def test_a_c_program_runs_the_object_within_its_workspace(tmp_path):
+    path, inputs = small_network(tmp_path)
+    outputs = ["-o", tmp_path / "model.o", "--header", tmp_path / "model.h"]
+    assert run_rowcast("compile", path, "--target", "cpu", *outputs)[0] == 0
+    assert "#define MODEL_IN_X_SHAPE {1, 3, 11, 13}" in (tmp_path / "model.h").read_text()
+    needed = NativeFile((tmp_path / "model.o").read_bytes()).undefined_symbols()
+    assert set(needed) <= {"memcpy", "memset"}
+    assert_answers([link(tmp_path)], path, inputs)
+
+
+def test_state_and_failed_checks_in_c(tmp_path):
+    main = link(tmp_path, compile_graph(running_sum(), target="cpu"))
+    outcome = execute([main], np.ones(5), np.ones(5), -np.ones(5))
+    assert np.frombuffer(outcome.stdout, np.float32).tolist() == [1, 2, 3, 4, 5, 2, 3, 4, 5, 6]
+    assert (outcome.returncode, outcome.stderr) == (3, b"x is \"negative\"; in layer 'guard'")
+
+
+def test_any_name_stays_text_in_the_header(tmp_path):
+    need_tools("gcc")
+    names = ["a/b:0", "a_b_0", "A B 0", '*/ "x" \\\n#error ??/', "输入", "int"]
+    with b.Graph() as graph:
+        for name in names:
+            graph.output(f"{name}'", -graph.input(name, (), np.float32))
+    (tmp_path / "model.h").write_text(c_header(compile_graph(graph, target="cpu")))
+    (tmp_path / "main.c").write_text(
+        '#include <stdio.h>\n#include "model.h"\n'
+        "int main(void) { return puts(MODEL_IN_X_ERROR_NAME MODEL_IN_4_NAME) < 0; }\n"
+    )
+    strict = ["-std=c99", "-pedantic", "-Wall", "-Werror"]
+    subprocess.run(["gcc", *strict, "main.c", "-o", "main"], cwd=tmp_path, check=True, timeout=120)
+    assert execute([tmp_path / "main"]).stdout.decode() == f"{names[3]}{names[4]}\n"
+
+
+def test_neon(tmp_path):
+    need_tools("qemu-aarch64")
+    path, inputs = small_network(tmp_path)
+    program = rowcast.compile(path, target="cpu", triple=ARM)
+    main = link(tmp_path, program, f"{ARM}-gcc", ["-static"])
+    assert_answers(["qemu-aarch64", "-cpu", "cortex-a53", main], path, inputs)
+
+
+@pytest.mark.parametrize("bits", [256, 2048])
+def test_sve(tmp_path, bits):
+    need_tools("qemu-aarch64")
+    path, inputs = small_network(tmp_path)
+    options = {"triple": ARM, "features": f"+sve,sve-bits={bits}", "dump_ir": tmp_path / "ir"}
+    program = rowcast.compile(path, target="cpu", **options)
+    assert "ld1rw" in next(tmp_path.glob("ir/*.s")).read_text()
+    main = link(tmp_path, program, f"{ARM}-gcc", ["-static"])
+
+    def qemu(vector_bits):
+        return ["qemu-aarch64", "-cpu", f"max,sve-default-vector-length={vector_bits // 8}", main]
+
+    assert_answers(qemu(bits), path, inputs)
+    refused = execute(qemu(512), inputs["x"])
+    assert (refused.returncode, f"exactly {bits} bits" in refused.stderr.decode()) == (3, True)
