@@ -196,6 +196,11 @@ class Nest:
     def is_copy(self) -> bool:
         return len(self.body) == 1 and self.body[0].op == "read"
 
+    @property
+    def fetches_rows(self) -> bool:
+        """Whether this is a gather from DRAM, which queues a transfer for each row."""
+        return self.is_copy and self.operands[self.body[0].operand].far and not self.output.far
+
     @cached_property
     def reads_output(self) -> bool:
         last = len(self.operands) - 1

@@ -5,6 +5,7 @@ larger buffer. That buffer is made early, when its first part is stored.
 """
 
 from collections.abc import Mapping
+from math import prod
 
 from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
@@ -12,6 +13,10 @@ from rowcast.passes.kernels.formula import Formula, splat
 from rowcast.passes.kernels.padding import Padding, canvas, cut
 from rowcast.passes.kernels.plan import Role
 from rowcast.passes.kernels.storage import Storage
+
+# A large buffer may lie in DRAM, where a transfer moves short runs one a cycle. Parts that would
+# be interleaved there are better joined apart, and transposed into their room together.
+_SHORTEST_RUN, _MOST_INTERLEAVED = 8, 1 << 15
 
 
 def padding_of(op: Op) -> Padding:
@@ -71,6 +76,10 @@ class Rooms:
             order = like.memory_order()
             model = self._storage.allocate(shape, like.dtype, order)
             whole = self.find(op.result, model) or model
+            widest = max(read.shape_of(part)[dim] for part in parts_of(op))
+            interleaved = whole.memory_order()[-1] == dim and widest < _SHORTEST_RUN
+            if interleaved and prod(shape) > _MOST_INTERLEAVED:
+                whole = model
             rooms, start = [], 0
             for part in parts_of(op):
                 size = read.shape_of(part)[dim]

@@ -52,7 +52,7 @@ def candidates_of(
         fillers.setdefault(load.target.buffer, []).append(load)
     found: dict[object, Candidate] = {}
     for buffer, (load, *others) in fillers.items():
-        if others or load.target.terms or not load.source.is_constant:
+        if others or not load.run or load.target.terms or not load.source.is_constant:
             continue
         size = round_up(buffer.nbytes, machine.vector_bytes)
         key = load.source, load.target.offset, load.run, load.strides, buffer.count
@@ -70,30 +70,40 @@ def choose_resident(candidates: list[Candidate], room: int, machine: Machine) ->
     # Keep back one more staging buffer, so that the DMA can run on while resident tiles are used.
     room -= largest if largest <= room // 8 else 0
 
-    chosen = []
+    chosen, rest = [], []
     for each in sorted(
         candidates, key=lambda each: (each.nbytes > small, -each.repeats, each.nbytes)
     ):
         if (each.nbytes <= small or each.repeats > 1) and each.nbytes <= room:
             chosen.append(each)
             room -= each.nbytes
-    rest = [each for each in candidates if each not in set(chosen)] if chosen else candidates
+        else:
+            rest.append(each)
+    rest.sort(key=lambda each: each.needed_at)
 
+    late = _spread(rest, room, 2 * largest, machine)
+    room -= sum(each.nbytes for each in late)
+    for each in rest:
+        if each in late:
+            chosen.append(each)
+        elif each.nbytes <= room:
+            chosen.append(each)
+            room -= each.nbytes
+    return chosen
+
+
+def _spread(candidates: list[Candidate], room: int, ahead: int, machine: Machine) -> set[Candidate]:
+    """The tiles that are too late for the slowest DMA whose late tiles still fit in `room`."""
     slow, fast = 0.0, float(machine.vector_bytes)
-    spread: list[Candidate] = []
+    found: list[Candidate] = []
     for _ in range(_BISECTIONS):
         pace = (slow + fast) / 2
-        behind = _too_late(rest, pace, 2 * largest, machine)
-        if sum(each.nbytes for each in behind) <= room:
-            spread, fast = behind, pace
+        late = _too_late(candidates, pace, ahead, machine)
+        if sum(each.nbytes for each in late) <= room:
+            found, fast = late, pace
         else:
             slow = pace
-    room -= sum(each.nbytes for each in spread)
-    for each in rest:
-        if each.nbytes <= room and each not in spread:
-            spread.append(each)
-            room -= each.nbytes
-    return chosen + spread
+    return set(found)
 
 
 def _too_late(
@@ -101,7 +111,7 @@ def _too_late(
 ) -> list[Candidate]:
     """The tiles that a DMA of `pace` times the true speed could not bring in time."""
     late, credit, now = [], 0.0, 0
-    for each in sorted(candidates, key=lambda each: each.needed_at):
+    for each in candidates:
         credit = min(credit + pace * (each.needed_at - now), ahead / machine.dma.bytes_per_cycle)
         now, cost = each.needed_at, dma_cycles(each.loads[0].run, each.loads[0].strides, machine)
         if cost <= credit:

@@ -12,7 +12,7 @@ from mlir import ir
 from rowcast.intrinsics.errors import LimitError
 from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.nest import Access, Body, Nest, Node, ceil_div, row_major
-from rowcast.passes.kernels.plan import Buffer, For, Role, Run, Scalar, Space, Step, View
+from rowcast.passes.kernels.plan import Buffer, For, Role, Run, Scalar, Space, Step, Transfer, View
 from rowcast.passes.kernels.plan_ir import editing
 from rowcast.passes.manager import Pass
 from rowcast.passes.memory.arena import Arena, Timeline, shared_sram
@@ -55,7 +55,7 @@ def tile(module: ir.Module, settings: Settings) -> None:
                     run.kernel = nest = nest.with_operand(at, replace(nest.operands[at], far=True))
             staged = tuple(at for at in in_dram if not nest.operands[at].far)
             if not staged:
-                return [run]
+                return _completed(run)
             staging = Staging(staged, tuple(at for at in staged if run.views[at].is_constant))
             room = max(map(len, arena.gaps([timeline.moment[run]], sram)), default=0)
             nest, tiling = choose(nest, staging, room)
@@ -126,7 +126,7 @@ class _Tiler:
             tile = replace(tile, nest=tile.nest.with_operand(operand, part.access))
             tile = tile.with_view(operand, staged.moved(part.staged_origin))
         if depth == len(order):
-            return [*before, _run(tile, layer), *after]
+            return [*before, *_completed(_run(tile, layer)), *after]
         if order[depth] >= self.nest.parallel and tile.partial is None:
             totals = _totals(tile.nest)
             count = row_major((1, *tile.nest.extents[: tile.nest.parallel]))[0]
@@ -174,6 +174,14 @@ class _Tiler:
             For(counter, trips, body, self.run.layer),
             *(step for number in range(first + trips * group, count) for step in piece(number)),
         ]
+
+
+def _completed(run: Run) -> list[Step]:
+    """A kernel that queues transfers is followed by an empty one, for which others can wait."""
+    if isinstance(run.kernel, Nest) and run.kernel.fetches_rows:
+        table = run.views[run.kernel.body[0].operand]
+        return [run, Transfer(run.views[-1], table, 0, (), run.layer)]
+    return [run]
 
 
 def _staging(access: Access, nbytes: int) -> View:

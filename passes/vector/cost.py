@@ -18,6 +18,8 @@ from rowcast.passes.vector.walks import Kind, Walk, walk_of
 
 # How many trips of a pipelined loop may be in flight at once.
 _OVERLAP = 4
+# The most accumulators that leave the registers for that.
+_ROOMY_BLOCK = 8
 # The share of the memory slots that a schedule fills with ease; and a few masks or indices.
 _EASY_LOADS, _ALWAYS_HELD = 0.7, 4
 # Unaligned accesses take both slots, and leave holes that single ones cannot all fill.
@@ -180,12 +182,17 @@ class CostModel:
             merging = 0
         depth = self._depth(mapping) + merging
         if steps == 1:
+            # The more accumulators, the fewer registers to start a trip while the last one ends.
+            crowding = max(0, accumulators - _ROOMY_BLOCK) / (VECTOR_REGISTERS - _ROOMY_BLOCK)
+            exposed = crowding * (epilogue.demand.cycles(machine) + depth)
             term.demand.add(epilogue.demand)
             depth += chain
             size = term.demand.size
             inner = max(trips[:parallel], default=1)
             overlap = min(_OVERLAP, max(1, 24 // (accumulators + 2)))
-            trip = max(term.demand.cycles(machine), depth / overlap if inner > overlap else 0)
+            trip = max(
+                term.demand.cycles(machine) + exposed, depth / overlap if inner > overlap else 0
+            )
             cycles = blocks / inner * (max(inner * trip, depth) + min(inner * trip, depth) / 2)
         else:
             size = 2 * term.demand.size + epilogue.demand.size

@@ -78,7 +78,7 @@ def _lower(top: Cursor, name: str, model: CostModel, settings: Settings, inline:
     region = Region(body, tuple(pointers))
 
     content = b""
-    if nest.is_copy and nest.operands[nest.body[0].operand].far and not nest.output.far:
+    if nest.fetches_rows:
         _fetch_rows(body, nest, machine, bases, 0)
     elif settings.opt_level == 0:
         Generator(ScalarUnit(nest, machine), 0).generate(region)
@@ -110,21 +110,17 @@ def _describe(function: Op, inline: bool) -> None:
 
 def _fetch_rows(
     cursor: Cursor, nest: Nest, machine: Machine, bases: list[Value], loop: int
-) -> Value:
-    """A gather from DRAM: one transfer for each row, and one wait. Gives the last ticket."""
+) -> None:
+    """A gather from DRAM queues one transfer for each row, and does not wait for them."""
     table = nest.body[0].operand
     lookup, size = nest.operands[table].lookup, nest.output.dtype.itemsize
     assert lookup is not None
     if loop == len(nest.extents) - 1:
         index = load_integer(cursor, bases[lookup.operand], cursor.types.i32)
         row = cursor.moved(bases[table], cursor.scaled(index, lookup.stride * size))
-        return intrinsic(
-            cursor, machine, "dma.1d", bases[-1], row, nest.extents[loop] * size
-        ).result
-    op, inside, (_, _, *pointers) = cursor.loop(nest.extents[loop], [cursor.integer(0), *bases])
-    ticket = _fetch_rows(inside, nest, machine, pointers, loop + 1)
+        intrinsic(cursor, machine, "dma.1d", bases[-1], row, nest.extents[loop] * size)
+        return
+    _, inside, (_, *pointers) = cursor.loop(nest.extents[loop], bases)
+    _fetch_rows(inside, nest, machine, pointers, loop + 1)
     moved = (inside.moved(base, bytes_along(nest, at, loop, 1)) for at, base in enumerate(pointers))
-    inside.op("scf.yield", [ticket, *moved])
-    if loop == 0:
-        intrinsic(cursor, machine, "dma.wait", op.results[0])
-    return op.results[0]
+    inside.op("scf.yield", list(moved))

@@ -46,7 +46,7 @@ def best_mapping(model: CostModel) -> Mapping:
     best = scalar_mapping(model.nest)
     least = model.cost(best)
     for mapping in list(ranked.values())[:_LANE_CHOICES_TRIED]:
-        if bounds[mapping] * 1.03 > least:
+        if bounds[mapping] * 1.005 > least:
             break
         cost, blocked = best_block(model, mapping)
         if cost < least:
