@@ -130,7 +130,7 @@ class _Loaded:
         return self._enter()
 
     def call_stored(self, inputs: list[NDArray[Any]]) -> Tensors:
-        arrays = [np.require(array, requirements="CA") for array in inputs]
+        arrays = [np.require(array, requirements=["C", "A"]) for array in inputs]
         for (slot, *_, place, _), array in zip(self._inputs, arrays, strict=True):
             if place is None:
                 self._table[slot] = array.ctypes.data

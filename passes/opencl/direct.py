@@ -38,7 +38,7 @@ def direct_kernel(name: str, nest: Nest) -> Kernel:
         )
         for loop in sorted(in_order):
             serial.enter_context(source.loop(counter_of(loop), nest.extents[loop]))
-        lanes.finish(reduction and _reduce(lanes, reduction))
+        lanes.finish(_reduce(lanes, reduction) if reduction else None)
     return Kernel(source.text(), (round_up(items, group),), (group,))
 
 
