@@ -8,9 +8,10 @@ from mlir import ir
 from rowcast.intrinsics.assembly import Unit
 from rowcast.intrinsics.machine import Machine
 from rowcast.library import linking
+from rowcast.library.binding import Pending, complete
 from rowcast.library.call import Call
 from rowcast.library.former import LibraryFormer
-from rowcast.library.placement import Pending, complete_calls
+from rowcast.library.placement import Placement
 from rowcast.library.ports import copy_small_ports
 from rowcast.passes.kernels.plan_ir import editing, write_plan
 from rowcast.passes.lowering import dsp_passes
@@ -35,8 +36,8 @@ class Library:
         """The compiler's lowering, with calls in place of the kernels that have routines."""
         form = Pass("form-calls", "Call a routine for each operator that has one.", self._form)
         passes = dsp_passes(form)
-        complete = Pass("complete-calls", "Place weights, and tile each call.", self._complete)
-        passes.insert(passes.index(PLACE_BUFFERS) + 1, complete)
+        completion = Pass("complete-calls", "Place weights, and tile each call.", self._complete)
+        passes.insert(passes.index(PLACE_BUFFERS) + 1, completion)
         return passes
 
     def units(self) -> list[Unit]:
@@ -58,4 +59,4 @@ class Library:
         with editing(module) as plan:
             runs = [run for run in plan.runs() if isinstance(run.kernel, str)]
             pending = [Pending(run, *call) for run, call in zip(runs, self._calls, strict=True)]
-            self._symbols = complete_calls(plan, pending, settings)
+            self._symbols = complete(Placement(plan, pending, settings).decide())

@@ -24,6 +24,7 @@ _FINDERS: list[Finder] = [
     reductions.layer_norm,
     indexing.range_check,
     elementwise.changed_if_negative,
+    elementwise.larger_of_scaled,
     products.convolution,
     products.dot,
     reductions.reduction,
@@ -80,7 +81,8 @@ def _find_operators(main: Op, own: Container[str]) -> dict[Op, Operator]:
     """The operator of each op that has one."""
     ops = [op for op in read.walk(main) if op.name in OPS and not _has_empty_tensors(op)]
     found: dict[Op, Operator] = {}
-    for find in [*_FINDERS, partial(elementwise.elementwise, own=own)]:
+    finders: list[Finder] = [*_FINDERS, partial(elementwise.elementwise, own=own)]
+    for find in finders:
         for op in ops:
             operator = None if op in found else find(op)
             if operator and not any(member in found for member in operator.ops):

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import rowcast.kernels
+from rowcast.dialects.dsp import ELEMENTWISE
 from rowcast.intrinsics.assembler import assemble
 from rowcast.intrinsics.assembly import Unit
 from rowcast.intrinsics.errors import FormatError, UnsupportedError
@@ -44,6 +45,16 @@ def assemble_own(path: Path, machine: Machine) -> Unit:
     unit = assemble(_INCLUDE.sub(located, read_text(path)), machine, str(path))
     if not unit.exports:
         raise FormatError(f"{path} exports no routine; see docs/library.md")
+    for name in sorted(name for name in unit.exports if not name.endswith(".streamed")):
+        op, _, suffix = name.rpartition("_")
+        is_for_an_op = f"dsp.{op}" in ELEMENTWISE and suffix in ("f32", "i32")
+        if not is_for_an_op and name.split(".")[0] not in routine_files():
+            raise FormatError(
+                f"{path} exports {name}, which is neither one of the library's routines nor "
+                "OP_f32 or OP_i32 for an elementwise op of the dsp dialect"
+            )
+        if f"{name}.streamed" not in unit.exports and name not in ("stream", "dma_copy"):
+            raise FormatError(f"{path} lacks {name}.streamed; the macro `routine` defines both")
     if any("sram" in datum.section for datum in unit.data):
         raise FormatError(f"{path} has data in SRAM, which the model's buffers fill; use DRAM")
     return unit
@@ -52,9 +63,9 @@ def assemble_own(path: Path, machine: Machine) -> Unit:
 def units_for(symbols: Iterable[str], machine: Machine, own: Sequence[Unit] = ()) -> list[Unit]:
     """Units that define these symbols. A user's routine takes the place of ours of that name."""
     provided = {name for unit in own for name in unit.exports}
-    names = {symbol.removesuffix(".streamed") for symbol in symbols} - provided
+    names = {symbol.removesuffix(".streamed") for symbol in (*symbols, "stream")} - provided
     picks: dict[Path, list[str]] = {}
-    for name in sorted({*names, "stream"}):
+    for name in sorted(names):
         picks.setdefault(routine_files()[name.split(".")[0]], []).append(name)
     return [*(_assembled(path, tuple(each), machine) for path, each in picks.items()), *own]
 

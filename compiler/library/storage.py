@@ -11,7 +11,7 @@ from rowcast.dialects.types import Array, DType
 from rowcast.intrinsics.machine import Machine
 from rowcast.library.call import OPERANDS, OUT, A, Call, Kind, Loop, Routine, merged, packed_words
 from rowcast.library.routines.lanewise import Lanewise
-from rowcast.library.routines.shuffle import Pick, StridedCopy, Transpose
+from rowcast.library.routines.shuffle import Pick, StridedCopy, Transpose, in_squares
 from rowcast.library.streaming import bind
 from rowcast.passes.kernels.formula import Formula, Leaf, aligned, viewing
 from rowcast.passes.kernels.nest import Nest
@@ -161,8 +161,8 @@ class LibraryStorage(Storage):
         target, size, lanes = destination.leaves[0], source.dtype.itemsize, self.machine.lanes
         if not source.leaves:
             word = packed_words(source.body[-1].value.tobytes() * (4 // size))[0]
-            loops = with_lane(loops_over(source.axes, None, None, None, target), size, lanes)
-            yield request(Lanewise("fill", (word, 0), 4), loops, None, None, None, target)
+            nest = with_lane(loops_over(source.axes, None, None, None, target), size, lanes)
+            yield request(Lanewise("fill", (word, 0), 4), nest, None, None, None, target)
             return
         leaf = source.leaves[0]
         operands = leaf, None, None, target
@@ -186,14 +186,15 @@ class LibraryStorage(Storage):
             yield request(StridedCopy(), loops, *operands)
         for columns in outer:
             if columns.strides[A] == 4 and lane.extent > 1:
-                square = [columns._replace(granule=lanes), lane._replace(kind=Kind.PARALLEL)]
+                square = [in_squares(columns), in_squares(lane)]
                 others = [loop for loop in outer if loop is not columns]
                 yield request(Transpose(), [*square, *others], *operands)
 
 
 def request(routine: Routine, loops: Sequence[Loop], *leaves: Leaf | None) -> Request:
     sizes = tuple(leaf.dtype.itemsize if leaf else 0 for leaf in leaves)
-    return Request(Call(routine, tuple(loops), sizes), tuple(leaf and leaf.view for leaf in leaves))
+    views = tuple(leaf.view if leaf else None for leaf in leaves)
+    return Request(Call(routine, tuple(loops), sizes), views)
 
 
 def picking(

@@ -31,6 +31,7 @@ _FUNCTIONS = {
     "sqrt_f32": 48,
     "rsqrt_f32": 36,
 }
+_UNIT = tuple(Clamp(-1, 1).words())
 _WITH_A_REVERSE = ("subtract", "divide")
 _ORDERED = ("leaky_relu_f32", "wrap_i32")
 
@@ -48,12 +49,12 @@ def elementwise(op: Op, own: Container[str] = ()) -> Operator | None:
         return None
     symbol, values = symbol_for(op), list(op.operands)
     if symbol in own and len(values) <= 2:
-        return _operator([op], Lanewise(symbol, is_general=True), values)
+        return _operator([op], Lanewise(symbol, _UNIT, is_general=True), values)
     if op.name == "dsp.convert":
         name = _CONVERSIONS.get((read.dtype_of(values[0]), read.dtype_of(op.result)))
         return _operator([op], Lanewise(name, group_cycles=8), values) if name else None
     if symbol in _FUNCTIONS:
-        routine = Lanewise(symbol, tuple(Clamp(-1, 1).words()), _FUNCTIONS[symbol])
+        routine = Lanewise(symbol, _UNIT, _FUNCTIONS[symbol])
         return _operator([op], routine, values)
     if symbol == "negate_f32":
         return _operator([op], _binary("multiply_f32"), values, np.float32(-1))
@@ -89,6 +90,17 @@ def changed_if_negative(op: Op) -> Operator | None:
     return _operator(
         [op, test, change], _binary(symbol), [x, second if first == x else first], root=op
     )
+
+
+def larger_of_scaled(op: Op) -> Operator | None:
+    """max(x, x * slope) is a leaky ReLU too."""
+    if op.name != "dsp.maximum" or symbol_for(op) != "maximum_f32":
+        return None
+    for x, other in (tuple(op.operands), tuple(op.operands)[::-1]):
+        product = read.producer(other, "dsp.multiply")
+        if product and product.operands[0] == x and 0 < (splat_of(product.operands[1]) or 0) < 1:
+            return _operator([product, op], _binary("leaky_relu_f32"), list(product.operands))
+    return None
 
 
 def _binary(symbol: str, clamp: Clamp | None = None) -> Lanewise:

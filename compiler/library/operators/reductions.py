@@ -110,7 +110,7 @@ def _reduce(
     *outer, lane = with_lane(parallel, 4, storage.machine.lanes)
     if lane.strides[A] != 4:
         outer, lane = [*outer, lane._replace(kind=Kind.PARALLEL)], Loop(1, (4, 0, 0, 4), Kind.LANE)
-    factor = storage.constant_leaf(np.float32([scale])) if kind == "sum" else None
+    factor = storage.constant_leaf(np.array([scale], F32)) if kind == "sum" else None
     ways = [request(Tiled(f"pool_{kind}_f32"), [*outer, lane, *depth], source, factor, None, out)]
     if len(depth) == 1 and depth[0].strides[A] == 4:
         routine = ByRows(f"row_{kind}_f32", (float_word(scale), 0))
@@ -178,7 +178,7 @@ def _statistic(value: Value) -> _Statistic | None:
     places = spread = np.arange(prod(read.shape_of(value))).reshape(read.shape_of(value))
     for move in ops:
         if move.name in _MOVES:
-            spread = OPS[move.name].evaluate(spread, **read.parameters(move))
+            spread = np.asarray(OPS[move.name].evaluate(spread, **read.parameters(move)))
     wanted = np.expand_dims(places, tuple(read.attribute(op, "dimensions")))
     return _Statistic(op, steps, [op, *ops]) if (compact(spread) == wanted).all() else None
 
@@ -274,4 +274,5 @@ def _rows_request(routine: ByRows, rows: Formula, tables: list[Leaf], target: Fo
     loops = loops_over(rows.axes, source, None, None, out)
     outer = [loop for loop in loops if length == 1 or loop.strides[OUT] != 4]
     row = Loop(length, (4, 4 * bool(tables), 4 * bool(tables), 4), Kind.LANE, 0)
-    return request(routine, [*merged(outer), row], source, *(tables or [None, None]), out)
+    scale, shift = tables or (None, None)
+    return request(routine, [*merged(outer), row], source, scale, shift, out)

@@ -39,7 +39,8 @@ class Depthwise3x3(Routine):
         down = [row - 2 * tap for row, tap in zip(rows, taps, strict=True)]
         window = 2 * rows[A] + 2 * taps[A]
 
-        records, cycles = [], 0
+        records: list[list[int]] = []
+        cycles = 0
         for width, start, across in strips(lane, tile.machine.lanes):
             loops = [*parallel, across]
             sharing = [loop for loop in loops if loop.strides[B] == loop.strides[C] == 0]

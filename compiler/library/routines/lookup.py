@@ -41,7 +41,8 @@ class Lookup(Routine):
         items = items._replace(strides=(4, *items.strides[1:]))
         size = row.strides[OUT]
         per_strip = row.extent if self.table_in_dram else machine.vector_bytes // size
-        records, cycles = [], 0
+        records: list[list[int]] = []
+        cycles = 0
         for width, start, across in strips(row, per_strip):
             (sweeps,), unrolled = longest([*others, across], 1)
             if len(records) + trips(unrolled) > MOST_WALKS:

@@ -111,7 +111,8 @@ class Transpose(Routine):
         lane = np.arange(lanes)
         low = lane - lane % SQUARE + lane % SQUARE // 2 + lane % 2 * lanes
         zips = np.concatenate([low, low + SQUARE // 2]).astype(np.uint8).tobytes()
-        walks, cycles = [], 0
+        walks: list[_Walk] = []
+        cycles = 0
         for width, column, across in _overlapping(columns, lanes):
             for _, row, down in _overlapping(rows, SQUARE):
                 levels, unrolled = longest([*others, across, down], 3)
@@ -130,6 +131,13 @@ class Transpose(Routine):
                 ]
                 cycles += trips(unrolled) * (_WALK_CYCLES + trips(levels) * (86 + width * 17 // 16))
         return Code("transpose_32", _linked(walks), cycles)
+
+
+def in_squares(loop: Loop) -> Loop:
+    """A loop of a transposition, to be cut only where the last tile is still a square wide."""
+    whole, rest = divmod(loop.extent, SQUARE)
+    sizes = (size for size in (4, 3, 5, 2, 7) if not rest or whole % size)
+    return loop._replace(kind=Kind.PARALLEL, granule=SQUARE * next(sizes, 1))
 
 
 def _overlapping(loop: Loop, size: int) -> Iterator[tuple[int, Strides, Loop]]:
