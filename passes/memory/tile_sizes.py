@@ -16,7 +16,7 @@ _BEAM = 3
 # What a tile costs beyond its kernel: the call and its transfers, and the code that they take.
 _TILE_CYCLES = 70
 # Staging buffers displace resident weights, which costs their DMA time where that is the bound.
-_DISPLACEMENT, _DISPLACEMENT_IF_DMA_BOUND = 0.1, 1.2
+_DISPLACEMENT, _DISPLACEMENT_IF_DMA_BOUND = 0.1, 2.5
 # The share of a constant's first transfer that an earlier kernel fails to hide.
 _EXPOSED_CONSTANT = 0.3
 
@@ -96,6 +96,10 @@ class _Search:
         self.nest, self.staging, self.machine = nest, staging, settings.machine
         self.overlaps = settings.opt_level == 2
         self.model = CostModel(nest, self.machine)
+        weights = (footprint(nest, at, nest.extents, self.machine) for at in staging.constants)
+        streaming = sum(each.cycles(self.machine) for each in weights)
+        is_dma_bound = streaming > self.model.cycles(nest.mapped)
+        self.displacement = _DISPLACEMENT_IF_DMA_BOUND if is_dma_bound else _DISPLACEMENT
 
     def estimate(self, extents: tuple[int, ...]) -> Tiling:
         nest, machine = self.nest, self.machine
@@ -141,7 +145,5 @@ class _Search:
         cycles = max(compute + exposed, dma + kernel, ping_pong) + _TILE_CYCLES * prod(counts) / 2
         # Computing is not free behind the DMA: a tile may become resident, or be fetched early.
         cycles += compute / 2
-        streams = dma > compute and self.staging.constants
-        displacement = _DISPLACEMENT_IF_DMA_BOUND if streams else _DISPLACEMENT
-        cycles += nbytes / machine.dma.bytes_per_cycle * displacement
+        cycles += nbytes / machine.dma.bytes_per_cycle * self.displacement
         return Tiling(extents, order, nbytes, cycles, in_a_row)
