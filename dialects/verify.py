@@ -13,6 +13,7 @@ _ATTRIBUTE_CLASSES = {
     Kind.STRING: ir.StringAttr,
     Kind.DENSE: ir.DenseElementsAttr,
 }
+_LOOPS = ("scf.for", "scf.while")
 
 
 class VerificationError(Exception):
@@ -26,7 +27,10 @@ def verify(module: ir.Module) -> None:
     except ir.MLIRError as error:
         raise VerificationError(str(error)) from None
     passed: set[tuple[object, ...]] = set()
-    for op in _dsp_ops(module):
+    for op in _checked_ops(module):
+        if op.name in _LOOPS:
+            _verify_loop(op)
+            continue
         # Deep models repeat a few kinds of op many times, and MLIR's types compare by address.
         kind = (
             op.name,
@@ -44,11 +48,11 @@ def verify(module: ir.Module) -> None:
         passed.add(kind)
 
 
-def _dsp_ops(module: ir.Module) -> list[Op]:
+def _checked_ops(module: ir.Module) -> list[Op]:
     found = []
 
     def visit(op: Op) -> ir.WalkResult:
-        if op.name in OPS:
+        if op.name in OPS or op.name in _LOOPS:
             found.append(op)
         return ir.WalkResult.ADVANCE
 
@@ -67,3 +71,20 @@ def _verify_shapes(op: Op) -> None:
     expected = definition.infer(*types[: len(definition.operands)], **read.parameters(op))
     if expected is not None and expected != types[-1]:
         raise ShapeError(f"the result must be {expected}")
+
+
+def _verify_loop(loop: Op) -> None:
+    """A loop over tensors has the one form that the passes know. Loops in kernels have any."""
+    if not any(isinstance(result.type, ir.RankedTensorType) for result in loop.results):
+        return
+    body = read.body_of(loop)
+    if loop.name == "scf.while":
+        if read.producer(read.terminator_of(body).operands[0], "dsp.to_scalar") is None:
+            raise VerificationError("scf.while: its condition must come from dsp.to_scalar")
+        return
+    sources = [read.producer(bound, "arith.constant") for bound in list(loop.operands)[:3]]
+    start, stop, step = (source and read.attribute(source, "value") for source in sources)
+    if (start, step) != (0, 1) or stop is None:
+        raise VerificationError("scf.for: it must count from 0 by 1 to a constant")
+    if any(user.name != "dsp.from_scalar" for user in read.users(body.arguments[0])):
+        raise VerificationError("scf.for: only dsp.from_scalar may read its counter")

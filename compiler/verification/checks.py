@@ -66,7 +66,7 @@ class Verifier:
 
     def layers(self, frames: Frames) -> tuple[str, list[Difference]]:
         """Each layer's results from a compiled program, in order."""
-        if self.format is Format.ONNX:
+        if self.format is Format.ONNX and not self._branches():
             name, (layers, module, want) = "onnxruntime", self._onnx_layers(frames)
         else:
             name, module = _EVALUATOR, copy_of(self.module)
@@ -117,6 +117,12 @@ class Verifier:
             name = "LiteRT's reference kernels" if is_lite else "TensorFlow"
             return name, front_end.reference_runner(self.path, request)
         return _EVALUATOR, Evaluator(self.module).run
+
+    def _branches(self) -> bool:
+        """onnxruntime shows no tensor inside an If, and some models are one If and no more."""
+        from rowcast.frontends.onnx.reader import read_model
+
+        return any(node.op_type == "If" for node in read_model(self.path).graph.node)
 
     def _onnx_layers(self, frames: Frames) -> tuple[dict[str, str], ir.Module, Frames]:
         """onnxruntime can show every tensor, so a fault of the front end is located too."""

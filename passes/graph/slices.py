@@ -106,15 +106,30 @@ def slice_of_concatenation(op: Op) -> Replacement | None:
     if inner is None:
         return None
     axis, ranges = read.attribute(inner, "dimension"), ranges_of(op)
-    pieces, start = [], 0
-    for part in operands_of(inner):
-        inside = _within(ranges[axis], start, start + part.shape[axis])
-        start += part.shape[axis]
-        if inside:
-            pieces.append((part, [*ranges[:axis], inside, *ranges[axis + 1 :]]))
-    if len(pieces) > 1 and not _only_sliced(inner.result):
+    # A concatenation that others need is built anyway, so it is passed through but never split.
+    straddles = len(_halves(inner.result, axis, ranges[axis])) > 1
+    pieces, pending = [], [(inner.result, ranges[axis], straddles and _only_sliced(inner.result))]
+    while pending:
+        value, part, may_split = pending.pop()
+        halves = _halves(value, axis, part)
+        if len(halves) == 1 or (halves and may_split):
+            pending += [(x, r, may_split and read.has_one_use(x)) for x, r in reversed(halves)]
+        else:
+            pieces.append((value, [*ranges[:axis], part, *ranges[axis + 1 :]]))
+    if pieces[0][0] == inner.result:
         return None
-    return build.concatenate([cut(part, box) for part, box in pieces], axis)
+    return build.concatenate([cut(value, box) for value, box in pieces], axis)
+
+
+def _halves(value: Value, axis: int, part: range) -> list[tuple[Value, range]]:
+    """What a range takes from each side of a concatenation along its axis; else nothing."""
+    joined = read.producer(value, "dsp.concatenate")
+    if joined is None or read.attribute(joined, "dimension") != axis:
+        return []
+    (first, second), end = joined.operands, read.shape_of(value)[axis]
+    middle = read.shape_of(first)[axis]
+    sides = (first, _within(part, 0, middle)), (second, _within(part, middle, end))
+    return [(side, inside) for side, inside in sides if inside]
 
 
 @pattern("dsp.slice")

@@ -11,6 +11,7 @@ from rowcast.dialects.types import F32
 from rowcast.intrinsics.errors import FormatError
 from rowcast.passes.cleanup import cse, dce
 from rowcast.passes.graph import layout, simplify, weights
+from rowcast.passes.graph.loops import hoist_invariants
 from rowcast.passes.precision import requantise
 from rowcast.passes.precision.fp16 import to_fp16
 from rowcast.passes.precision.int8 import MAX_DEPTH, to_int8
@@ -21,6 +22,7 @@ from rowcast.passes.rewrite import rewrite_and_clean
 
 _HEADROOM = 4
 _SMALLEST_RANGE = 1e-3
+_SMALLEST_STEP = 1024
 _LAYERS_NAMED = 3
 
 
@@ -45,6 +47,8 @@ def risk(
     """Why a product keeps fp32 unless it is named. Measured ranges count for more than guesses."""
     if product.op.result in delicate:
         return delicate[product.op.result]
+    if product.op.parent.name == "scf.for" and product.macs_at_once < _SMALLEST_STEP:
+        return "in a loop, so small a product would lose more time converting than it gains"
     for side, value in enumerate(product.op.operands if precision == "fp16" else ()):
         found = None if table is None else table.ranges.get((product.name, side))
         if found is not None:
@@ -127,3 +131,4 @@ def apply_choices(module: ir.Module, choices: Mapping[str, str], table: Table | 
     tails = (*requantise.PATTERNS, *weights.PATTERNS) if "int8" in choices.values() else ()
     if choices:
         rewrite_and_clean(module, (*simplify.PATTERNS, *layout.SINKING, *tails))
+        hoist_invariants(module)

@@ -14,6 +14,8 @@ Box: TypeAlias = tuple[slice, ...]
 Conversion: TypeAlias = Callable[[Tensor, Box], Tensor]
 """Narrows the part of a tensor that lies in a box."""
 
+_DEEPEST = 16
+
 
 def just_after(value: Value) -> build.Builder:
     """A builder at the place, and in the layer, where a value is made."""
@@ -25,18 +27,19 @@ def just_after(value: Value) -> build.Builder:
     )
 
 
-def narrowed(value: Value, convert: Conversion, box: Box | None = None) -> Tensor:
+def narrowed(value: Value, convert: Conversion, box: Box = (), depth: int = _DEEPEST) -> Tensor:
     """The parts of a concatenation are converted one by one, each in the kernel that makes it."""
     box = box or tuple(slice(0, extent) for extent in read.shape_of(value))
     joined = read.producer(value, "dsp.concatenate")
-    if joined is None or not read.has_one_use(value):
+    if joined is None or depth == 0 or not read.has_one_use(value):
         with just_after(value).active():
             return convert(Tensor.of(value), box)
     axis, parts = read.attribute(joined, "dimension"), []
     start = box[axis].start
     for part in joined.operands:
         stop = start + read.shape_of(part)[axis]
-        parts.append(narrowed(part, convert, (*box[:axis], slice(start, stop), *box[axis + 1 :])))
+        inside = (*box[:axis], slice(start, stop), *box[axis + 1 :])
+        parts.append(narrowed(part, convert, inside, depth - 1))
         start = stop
     with just_after(value).active():
         return rebuilt(joined, *parts)

@@ -51,8 +51,13 @@ class Product:
         return math.prod(lhs[axis] for axis in read.attribute(self.op, "lhs_contracting"))
 
     @property
+    def macs_at_once(self) -> int:
+        return self.depth * read.type_of(self.op.result).size
+
+    @property
     def macs(self) -> int:
-        count, parent = self.depth * read.type_of(self.op.result).size, self.op.parent
+        """In one call of the model, over all trips of the loops around it."""
+        count, parent = self.macs_at_once, self.op.parent
         while parent is not None:
             count *= read.trip_count(parent) if parent.name == "scf.for" else 1
             parent = parent.parent

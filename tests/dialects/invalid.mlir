@@ -53,3 +53,13 @@ func.func @main(%a: tensor<*xf32>) {
   %0 = "dsp.negate"(%a) : (tensor<*xf32>) -> tensor<*xf32>
   return
 }
+
+// -----
+
+// CHECK: scf.for: it must count from 0 by 1 to a constant
+func.func @main(%a: tensor<f32>, %n: i32) {
+  %0 = scf.for %i = %n to %n step %n iter_args(%b = %a) -> tensor<f32> : i32 {
+    scf.yield %b : tensor<f32>
+  }
+  return
+}

@@ -83,6 +83,11 @@ def test_a_recurrence_is_calibrated_over_all_its_steps():
     assert set(result.precisions.values()) == {"int8"} and result.error() < 0.02
 
 
+def test_a_tiny_step_stays_fp32():
+    result = int8(lambda x: b.for_loop(6, lambda _, h: [b.tanh(h[0] @ W)], [x])[0], X[:1])
+    assert set(result.precisions.values()) == {"fp32"} and "in a loop" in result.notes[0]
+
+
 def test_products_share_one_quantised_operand():
     result = int8(lambda x: b.tanh(x @ W) * (x @ W.T))
     assert op_counts(result.module)["convert"] == 3
