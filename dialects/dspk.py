@@ -7,6 +7,7 @@ extents of its loops, and its body is one point of that loop nest, in `dsp` ops 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from rowcast.dialects import irdl
 from rowcast.dialects.dsp import Kind
 
 POINTER, SCALAR, ELEMENT, BUFFER = "!llvm.ptr", "i32", "tensor<T>", "memref<NxT>"
@@ -97,19 +98,15 @@ OPS = (
 
 def _irdl_operation(op: KernelOp) -> str:
     results = {"result": op.result} if op.result else {}
-    lines = [f"%{name} = {_CONSTRAINTS[kind]}" for name, kind in {**op.operands, **results}.items()]
-    lines += [f"%{name} = {kind.value}" for name, kind in op.attributes.items()]
-    for keyword, names in (("operands", op.operands), ("results", results)):
-        lines.append(f"irdl.{keyword}({', '.join(f'{name}: %{name}' for name in names)})")
-    if op.attributes:
-        bindings = ", ".join(f'"{name}" = %{name}' for name in op.attributes)
-        lines.append(f"irdl.attributes {{{bindings}}}")
-    return f"irdl.operation @{op.name} {{ {' '.join(lines)} }}\n"
+    constraints = {name: _CONSTRAINTS[kind] for name, kind in {**op.operands, **results}.items()}
+    constraints |= {name: kind.value for name, kind in op.attributes.items()}
+    operands, given = ({name: name for name in names} for names in (op.operands, results))
+    return irdl.operation(op.name, constraints, operands, given, op.attributes)
 
 
 def irdl_text() -> str:
     """The dialect, in the form that `irdl.load_dialects` registers."""
-    return f"irdl.dialect @dspk {{\n{''.join(map(_irdl_operation, OPS))}}}\n"
+    return irdl.dialect("dspk", map(_irdl_operation, OPS))
 
 
 def render() -> str:

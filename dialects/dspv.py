@@ -3,6 +3,7 @@
 Its verifiers hold all the vectors of an op to one type, and all its masks to another.
 """
 
+from rowcast.dialects import irdl
 from rowcast.intrinsics.opcode import Kind, Opcode
 from rowcast.intrinsics.table import INTRINSICS
 
@@ -31,14 +32,14 @@ def _irdl_operation(name: str, opcode: Opcode) -> str:
 
     operands = constraints(opcode.inputs, opcode.llvm_arguments(1))
     results = constraints(opcode.results, opcode.llvm_results(1))
-    lines = [f"%{kind} = {_CONSTRAINTS[kind]}" for kind in dict.fromkeys(operands + results)]
-    for keyword, stem, kinds in (("operands", "a", operands), ("results", "r", results)):
-        named = (f"{stem}{position}: %{kind}" for position, kind in enumerate(kinds))
-        lines.append(f"irdl.{keyword}({', '.join(named)})")
-    return f"irdl.operation @{name.removeprefix('dspv.')} {{ {' '.join(lines)} }}\n"
+    return irdl.operation(
+        name.removeprefix("dspv."),
+        {kind: _CONSTRAINTS[kind] for kind in operands + results},
+        {f"a{position}": kind for position, kind in enumerate(operands)},
+        {f"r{position}": kind for position, kind in enumerate(results)},
+    )
 
 
 def irdl_text() -> str:
     """The dialect, in the form that `irdl.load_dialects` registers."""
-    operations = "".join(_irdl_operation(name, opcode) for name, opcode in OPS.items())
-    return f"irdl.dialect @dspv {{\n{operations}}}\n"
+    return irdl.dialect("dspv", (_irdl_operation(name, opcode) for name, opcode in OPS.items()))

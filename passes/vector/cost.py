@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from math import ceil, log2, prod
 
 from rowcast.intrinsics.machine import VECTOR_REGISTERS, Machine
-from rowcast.intrinsics.opcode import Slot
-from rowcast.intrinsics.table import OPCODES
 from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div
 from rowcast.passes.vector.arithmetic import Arithmetic, with_fused_negations
+from rowcast.passes.vector.demand import Counter, Demand
 from rowcast.passes.vector.reduction import reduction_of
 from rowcast.passes.vector.walks import Kind, Walk, walk_of
 
@@ -22,50 +21,12 @@ _OVERLAP = 4
 _ROOMY_BLOCK = 8
 # The share of the memory slots that a schedule fills with ease; and a few masks or indices.
 _EASY_LOADS, _ALWAYS_HELD = 0.7, 4
-# Unaligned accesses take both slots, and leave holes that single ones cannot all fill.
-_MEMORY_HOLES = 1.15
 # The longest loop body, in instructions, that is worth the back end's time.
 _LONGEST_BODY = 520
 # What an instruction of code costs, in cycles and as a share: it stands for compile time.
 _CODE_CYCLES, _CODE_SHARE = 0.04, 1 / 25_000
 # The share of a constant's DMA time that is charged for its size, as it may have to be streamed.
 _CONSTANT_SHARE = 0.25
-
-
-@dataclass
-class Demand:
-    """Instructions, by the slot that they need. An unaligned access counts twice in `memory`."""
-
-    multiply: float = 0
-    alu: float = 0
-    either: float = 0
-    memory: float = 0
-    store: float = 0
-
-    def add(self, other: "Demand", times: float = 1) -> None:
-        self.multiply += other.multiply * times
-        self.alu += other.alu * times
-        self.either += other.either * times
-        self.memory += other.memory * times
-        self.store += other.store * times
-
-    @property
-    def size(self) -> float:
-        return self.multiply + self.alu + self.either + self.memory
-
-    def cycles(self, machine: Machine) -> float:
-        if machine.serial:
-            return self.size
-        slots = machine.slots
-        busiest = max(
-            self.multiply / slots.multiply,
-            self.alu / slots.alu,
-            (self.multiply + self.alu + self.either) / (slots.multiply + slots.alu),
-            self.memory / slots.memory * _MEMORY_HOLES,
-            self.store / slots.store,
-        )
-        # A schedule that leaves no slack in any slot is rarely reached.
-        return busiest + 0.008 * self.size
 
 
 @dataclass(frozen=True)
@@ -316,7 +277,7 @@ class CostModel:
         operands = []
 
         def counter(loops: frozenset[int]) -> Arithmetic[int]:
-            return Arithmetic(_Counter(self.machine, work.setdefault(loops, Demand())))
+            return Arithmetic(Counter(self.machine, work.setdefault(loops, Demand())))
 
         for at in sorted({at for root in roots for at in nest.needed_by(root)}):
             node, ready[at] = nest.body[at], 0
@@ -347,23 +308,6 @@ class _Estimate:
     """Of the innermost loop."""
     code: float
     tables: float
-
-
-@dataclass(frozen=True)
-class _Counter:
-    """Issues nothing, but counts. Its values are the cycles at which results are ready."""
-
-    machine: Machine
-    demand: Demand
-
-    def __call__(self, name: str, *operands: int) -> int:
-        if name in ("vsplat.32", "mfirst"):
-            return 0
-        opcode = OPCODES[name]
-        self.demand.multiply += opcode.slot is Slot.MULTIPLY
-        self.demand.alu += opcode.slot is Slot.ALU
-        self.demand.either += opcode.slot is Slot.EITHER_VECTOR
-        return max(operands) + self.machine.latency(opcode)
 
 
 def _vectors(extents: Sequence[int], lanes: Sequence[int]) -> list[int]:
