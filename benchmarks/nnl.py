@@ -19,6 +19,7 @@ from rowcast.frontends.nnl import read_network
 from rowcast.frontends.nnl.parameters import first_values
 from rowcast.frontends.nnl.tables import tabulate
 from rowcast.reports.table import markdown_table
+from rowcast.targets.opencl_runtime import choose_device
 
 PAGE = "docs/nnl-results.md"
 NETWORKS = ("mlp", "lenet5", "lstm", "lrcn")
@@ -101,7 +102,8 @@ def against_baselines() -> None:
     means = {target: statistics.mean(values) for target, values in savings.items()}
     each = ", ".join(f"{mean:.1%} on `{target}`" for target, mean in means.items())
     summary = f"The mean saving is **{statistics.mean(means.values()):.1%}**: {each}."
-    record(PAGE, "baselines", f"{table}\n\n{summary}\nMeasured on {host()}.")
+    hardware = f"Measured on {host()}. The OpenCL device is `{choose_device().name}`."
+    record(PAGE, "baselines", f"{table}\n\n{summary}\n{hardware}")
 
 
 def data_merging() -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rowcast.dialects.types import Array, Shape
+from rowcast.targets.opencl_runtime import choose_device
 
 Baseline = Callable[[Array], Array]
 
@@ -47,8 +48,6 @@ class PlainOpenCl:
 
     def __init__(self, name: str, weights: Mapping[str, Array], x: Array, shape: Shape) -> None:
         import pyopencl
-
-        from rowcast.targets.opencl_runtime import choose_device
 
         self._cl: Any = pyopencl
         self._context = pyopencl.Context([choose_device()])
