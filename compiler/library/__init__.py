@@ -11,7 +11,7 @@ from rowcast.library import linking
 from rowcast.library.binding import Pending, complete
 from rowcast.library.call import Call
 from rowcast.library.former import LibraryFormer
-from rowcast.library.placement import Placement
+from rowcast.library.placement import Placement, set_aside_parameters
 from rowcast.library.ports import copy_small_ports
 from rowcast.passes.kernels.plan_ir import editing, write_plan
 from rowcast.passes.lowering import dsp_passes
@@ -53,10 +53,13 @@ class Library:
         calls = former.storage.calls
         self._calls = [calls[run] for run in plan.runs() if run in calls]
         self.compiled_layers = sorted({run.layer for run in plan.runs() if run not in calls})
+        made = ((run, calls[run][0]) for run in plan.runs() if run in calls)
+        plan.steps.append(set_aside_parameters(made, self.machine))
         write_plan(module, plan)
 
     def _complete(self, module: ir.Module, settings: Settings) -> None:
         with editing(module) as plan:
+            plan.steps.pop()  # the room that was set aside for parameters
             runs = [run for run in plan.runs() if isinstance(run.kernel, str)]
             pending = [Pending(run, *call) for run, call in zip(runs, self._calls, strict=True)]
             self._symbols = complete(Placement(plan, pending, settings).decide())

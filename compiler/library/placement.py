@@ -1,11 +1,15 @@
 """Shares the SRAM that the activations leave among weights, parameters and tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
+from rowcast.dialects.types import I32
 from rowcast.intrinsics.errors import LimitError
+from rowcast.intrinsics.machine import Machine
 from rowcast.library.binding import Pending, Placed, parameter_bytes
-from rowcast.library.call import OUT, UNCLAMPED, A, B, C, Kind
+from rowcast.library.call import OUT, UNCLAMPED, A, B, C, Call, Kind
 from rowcast.library.routines.gemv import Gemv
 from rowcast.passes.kernels.nest import Nest, round_up
 from rowcast.passes.kernels.plan import Buffer, Plan, Role, Run, Space, View, constant_buffer
@@ -19,6 +23,16 @@ _COMPILED_SHARE = 1 / 4
 _TINY_SHARE, _SMALL_SHARE = 1 / 256, 1 / 64
 # About the parameters of a call that is streamed, and of one that is not.
 _STREAMED_BYTES, _DIRECT_BYTES = 1024, 256
+
+
+def set_aside_parameters(calls: Iterable[tuple[Run, Call]], machine: Machine) -> Run:
+    """A step that holds SRAM while the activations are placed, and is then taken out."""
+    small = machine.sram_bytes * _SMALL_SHARE
+    streams = {call: any(x.buffer.nbytes > small for x in run.views) for run, call in calls}
+    size = sum(_STREAMED_BYTES if each else _DIRECT_BYTES for each in streams.values())
+    room = constant_buffer(np.zeros(1 + min(size, machine.sram_bytes // 3) // 4, I32))
+    room.space = Space.SRAM
+    return Run("pending.parameters", (View(room),), "")
 
 
 class Placement:
