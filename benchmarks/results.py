@@ -6,7 +6,7 @@ from benchmarks.record import SHARED, record
 from benchmarks.workloads import Case, read_case
 from rowcast.intrinsics.machine import load_machine
 from rowcast.reports.roofline import roofline_cycles
-from rowcast.reports.table import markdown_table
+from rowcast.reports.table import markdown_table, percent
 
 HEADER = ("model", "MACs", "cycles", "of the roofline", "library cycles", "saving", "fp16 cycles")
 
@@ -27,16 +27,19 @@ def main() -> None:
     for case in (read_case(file.parent) for file in sorted(files)):
         workload = case.workload
         cycles, library = workload.cycles(), workload.cycles(library=True)
-        shares.append(roofline(case) / cycles)
+        share = roofline(case) / cycles if case.macs else None
+        shares += [share] if share else []
         ratios.append(cycles / library)
-        share, saving = f"{shares[-1]:.1%}", f"{1 - ratios[-1]:.1%}"
+        saving = percent(1 - ratios[-1])
         half = workload.cycles(precision="fp16")
-        rows.append((workload.name, case.macs, cycles, share, library, saving, half))
+        rows.append(
+            (workload.name, case.macs or None, cycles, percent(share), library, saving, half)
+        )
         print(*rows[-1], flush=True)
     means = f"{geometric_mean(shares):.1%}", None, f"{1 - geometric_mean(ratios):.1%}"
     table = markdown_table(HEADER, [*rows, ("geometric mean", None, None, *means, None)])
     headline = (
-        f"- {len(rows)} speech, audio, vision and recommendation models run at {means[0]} of their "
+        f"- {len(shares)} speech, audio, vision and recommendation models run at {means[0]} of their "
         f"roofline,\n  in {means[2]} fewer cycles than with the handwritten library "
         "(geometric means)."
     )

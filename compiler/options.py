@@ -3,6 +3,7 @@
 import difflib
 import logging
 import numbers
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from os import PathLike
@@ -18,6 +19,8 @@ HOST_TARGETS = {
     "cpu": "native code for this processor, or for another with --triple",
     "opencl": "OpenCL kernels for a GPU or any other OpenCL device",
 }
+
+_C_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 
 StrPath = str | PathLike[str]
 Samples = Iterable[Mapping[str, ArrayLike]]
@@ -63,6 +66,7 @@ class Options:
     triple: str | None = None
     cpu: str | None = None
     features: str | None = None
+    symbol_prefix: str = "model"
 
     dump_ir: StrPath | None = None
     print_ir_after: Sequence[str] = ()
@@ -132,6 +136,11 @@ class Options:
             or (isinstance(self.max_error, int | float) and self.max_error > 0),
             "a number above 0",
         )
+        self._expect(
+            "symbol_prefix",
+            isinstance(self.symbol_prefix, str) and bool(_C_NAME.fullmatch(self.symbol_prefix)),
+            "a C identifier that starts with a letter",
+        )
         self._expect("dims", all(map(_is_size, self.dims.values())), "a dict of sizes")
         for name, shape in self.shapes.items():
             if not isinstance(shape, Iterable) or not all(map(_is_size, shape)):
@@ -147,9 +156,9 @@ class Options:
             raise OptionError("--routine adds to the library, so it needs --library")
         if self.library and not self.is_dsp:
             raise OptionError(f"--library calls DSP routines, which {self.target} cannot run")
-        for name, default in {"threads": 1, "triple": None, "cpu": None, "features": None}.items():
-            if getattr(self, name) != default and self.target != "cpu":
-                raise OptionError(f"--{name} needs --target cpu")
+        for name in ("threads", "triple", "cpu", "features", "symbol_prefix"):
+            if getattr(self, name) != getattr(Options, name) and self.target != "cpu":
+                raise OptionError(f"--{name.replace('_', '-')} needs --target cpu")
         if both := sorted(self.constants.keys() & self.state.keys()):
             raise OptionError(f"input {both[0]!r} cannot be both a constant and state")
 

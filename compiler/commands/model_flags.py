@@ -142,7 +142,8 @@ def _add_cpu_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threads", type=int, metavar="N", help="threads for large products; 1 by default")
     add("--triple", help="cross-compile for this LLVM target triple")
     add("--cpu", metavar="NAME", help="the processor to compile for, as LLVM names it")
-    add("--features", metavar="LIST", help="LLVM target features, such as +sve")
+    add("--features", metavar="LIST", help="LLVM target features, such as +sve,sve-bits=2048")
+    add("--symbol-prefix", metavar="NAME", help="names the object's C functions; model by default")
 
 
 def add_watch_arguments(parser: argparse.ArgumentParser) -> None:

@@ -36,6 +36,7 @@ def options_of(*flags):
         ({"target": "dsp9"}, "dsp2048"),
         ({"target": "cpu", "library": True}, "--library"),
         ({"routines": ["mine.s"]}, "needs --library"),
+        ({"target": "cpu", "symbol_prefix": "my-model"}, "C identifier"),
         ({"threads": 4}, "--target cpu"),
     ],
 )

@@ -24,7 +24,7 @@ def test_the_files_of_a_release_still_open(folder):
     assert result.cycles == int((folder / "cycles.txt").read_text())
 
     program = rowcast.compile(
-        model, target=folder / "machine.toml", precision="int8", calibration=folder / "ranges.toml"
+        model, target=folder / "machine.toml", precision="int8", calibration=folder / "ranges.json"
     )
     assert_close(program.run(inputs).outputs, expected, tolerance=5e-2)
 
