@@ -14,6 +14,8 @@ from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div
 from rowcast.passes.kernels.plan import Run
 from rowcast.passes.kernels.plan_ir import editing
 from rowcast.passes.settings import Settings
+from rowcast.passes.vector.reduction import reduction_of
+from rowcast.passes.vector.words import in_words
 
 _LANE_CHOICES_TRIED = 4
 # How many steps of an accumulation, over all its results, one trip may hold.
@@ -26,7 +28,10 @@ _MOST_INTERLEAVED_LANES = 64
 def choose_lanes(core: Core, module: ir.Module, settings: Settings) -> None:
     with editing(module) as plan:
         for run, nest in plan.nests():
-            run.kernel = mapped(nest, run, core, settings.opt_level)
+            reduction = reduction_of(nest)
+            in_bytes = settings.opt_level > 0 and reduction and reduction.dtype.kind == "i"
+            worded = in_words(nest, run.views, sum_in_fp16=False) if in_bytes else nest
+            run.kernel = mapped(worded, run, core, settings.opt_level)
 
 
 def mapped(nest: Nest, run: Run, core: Core, opt_level: int = 2) -> Nest:
@@ -40,7 +45,8 @@ def packable(nest: Nest, run: Run) -> tuple[bool, ...]:
     return tuple(
         view.is_constant
         and not access.lookup
-        and prod(nest.extents[loop] for loop in nest.walks(operand)) <= view.buffer.count
+        and prod(nest.extents[loop] for loop in nest.walks(operand)) * access.dtype.itemsize
+        <= view.buffer.nbytes
         for operand, (access, view) in enumerate(zip(nest.operands, run.views, strict=True))
     )
 

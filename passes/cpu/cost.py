@@ -84,7 +84,10 @@ class LaneCosts:
         if results > 1 and results * chains + self._held(block) > self.core.registers:
             return float("inf")
         term = _total(self._term, mean)
-        term.arithmetic += prod(mean) * (2 if self.reduction.kind.endswith("imum") else 1)
+        is_slow = self.reduction.elements or self.reduction.kind in ("maximum", "minimum")
+        term.arithmetic += prod(mean) * (2 if is_slow else 1)
+        if self.reduction.elements:
+            term.arithmetic += term.loads
         step = term.cycles(MULTIPLY_LATENCY * prod(mean[parallel:]) / chains)
 
         folds = prod(outer) * (prod(self._mapping.lanes[parallel:]).bit_length() - 1)
@@ -103,7 +106,9 @@ class LaneCosts:
         sides = [prod(block[loop] for loop in loops if loop < parallel) for loops, _ in self._term]
         shared = [side for side in sides if side < prod(block[:parallel])]
         spare = any(demand.shuffles or demand.arithmetic for _, demand in self._term)
-        return min(shared, default=0) + 1 + 2 * spare
+        held = min(shared, default=0) + 1 + 2 * spare
+        # A word of bytes is split into two registers.
+        return 2 * held + 2 if self.reduction and self.reduction.elements else held
 
     def _work(self, roots: Sequence[int], mapping: Mapping) -> _Work:
         nest = self.nest

@@ -80,6 +80,8 @@ class Instructions:
         stem, _, kind = name.partition(".")
         first = operands[0]
         match stem:
+            case "vfmac" if kind != "40":
+                return self._dot_add(kind, *map(self._integers, operands))
             case "vfmac":
                 return self._same("vector.fma", *operands[1:], first)
             case "vmin" | "vmax":
@@ -109,6 +111,30 @@ class Instructions:
                 return self._cast("extf", self._cast("truncf", first, "f16"), "f32")
         assert name == "vwiden.20", f"{name} has no form on a processor"
         return first
+
+    def _dot_add(self, kind: str, total: Value, left: Value, right: Value) -> Value:
+        """Four bytes of each lane, as two products of pairs of 16 bits: x86's `pmaddwd`."""
+        vectors, cursor, halves = self.vectors, self.cursor, 2 * self.vectors.lanes
+        signs = kind.partition(".")[2] or "ss"
+        factors = (self._bytes(word, sign) for word, sign in zip((left, right), signs, strict=True))
+        for pair in zip(*factors, strict=True):
+            wide = (
+                cursor.value("arith.extsi", [each], vectors.type("i32", halves)) for each in pair
+            )
+            products = self._same("arith.muli", *wide)
+            even, odd = (vectors.shuffle(cursor, [products], range(at, halves, 2)) for at in (0, 1))
+            total = self._same("arith.addi", total, self._same("arith.addi", even, odd))
+        return total
+
+    def _bytes(self, words: Value, sign: str) -> tuple[Value, Value]:
+        """The even bytes and the odd ones, each extended to 16 bits."""
+        kind = self.vectors.type("i16", 2 * self.vectors.lanes)
+        halves, eight = (
+            self.cursor.value("vector.bitcast", [value], kind)
+            for value in (words, self.vectors.splat(0x0008_0008))
+        )
+        down, raised = f"arith.shr{sign}i", self._same("arith.shli", halves, eight)
+        return self._same(down, raised, eight), self._same(down, halves, eight)
 
     def _across_lanes(self, name: str, value: Value) -> Value:
         attribute = self.vectors.attribute

@@ -153,11 +153,15 @@ class _Writer:
         self.source.line(wide if lanes.width > 1 else f"{target} = {value};")
 
     def _multiply(self) -> None:
+        """The loop counts the item's own vectors. PoCL would run a loop that is the same for all
+        items in lockstep, with the sums in memory, at a quarter of the speed.
+        """
         source, depth = self.source, self.product.depth.size
-        lanes = Lanes(source, self.nest, width=_COLUMNS)
+        lanes, element = Lanes(source, self.nest, width=_COLUMNS), ELEMENTS[self.kind]
         steps = f"min({self.slice}, {depth} - slice)" if depth % self.slice else self.slice
-        with source.loop("k", steps):
-            row = lanes.issue.let(self.kind, f"vload{_COLUMNS}(x, right[k])")
+        with source.loop("at", f"{steps} * {self.across}", "x", self.across):
+            source.let("uint", f"(uint)at / {self.across}", "k")
+            row = lanes.issue.let(self.kind, f"vload{_COLUMNS}(at, (local {element} *)right)")
             with source.loop("r", _ROWS, unroll=True):
                 spread = f"({lanes.issue.type_of(self.kind)})left[y * {_ROWS} + r][k]"
                 factors = lanes.issue.let(self.kind, spread), row
