@@ -1,7 +1,7 @@
 """The back end's stages, in order."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rowcast.backend.check.allocation import check_allocation
@@ -20,9 +20,9 @@ from rowcast.backend.select.function import select_function
 from rowcast.backend.simplify import simplify
 from rowcast.backend.slots import slots_of
 from rowcast.backend.stack import deepest_stack
-from rowcast.intrinsics.assembly import Datum, Symbol, Unit
+from rowcast.intrinsics.assembly import Bundle, Datum, Symbol, Unit
 from rowcast.intrinsics.errors import UnsupportedError
-from rowcast.intrinsics.machine import Machine
+from rowcast.intrinsics.machine import PROGRAM_BUNDLES, Machine
 from rowcast.intrinsics.opcode import Effect
 from rowcast.intrinsics.printer import format_unit
 
@@ -37,7 +37,7 @@ def compile_llvm(
     machine: Machine,
     *,
     name: str = "module",
-    data: Iterable[Datum] = (),
+    data: Sequence[Datum] = (),
     dump: Dump | None = None,
     pipeline: bool = True,
     check: bool = False,
@@ -82,6 +82,11 @@ def compile_llvm(
             check_schedule(allocation, machine)
         layouts[function.name] = Layout(allocation, machine)
         unit.text += layouts[function.name].text()
+    if pipeline and sum(isinstance(item, Bundle) for item in unit.text) > PROGRAM_BUNDLES:
+        # Slower code that fits the program memory is better than none.
+        return compile_llvm(
+            text, machine, name=name, data=data, dump=dump, pipeline=False, check=check
+        )
     unit.stack_bytes = deepest_stack(layouts, machine)
     if check:
         check_bundles(unit, machine)

@@ -115,3 +115,25 @@ def test_constants_are_made_again_and_never_spilled():
     result = run(kernels.polynomial(50, 45), inputs={"x": x})
     np.testing.assert_array_equal(result.read("y", np.uint32, x.shape), horner(x, 45))
     assert not re.search(r"vstore.32 v\d+, \[sp", result.listing)
+
+
+def test_chains_that_share_constants_are_interleaved():
+    """One after another, the 16 chains of 20 dependent pairs would take 1,600 cycles."""
+    kernel = Kernel()
+    vectors = [kernel.load("@x", n * VECTOR) for n in range(16)]
+    for n, vector in enumerate(vectors):
+        total = vector
+        for coefficient in range(20):
+            product = kernel.op("vmul.32", total, vector)
+            total = kernel.op("vadd.32", product, kernel.splat(coefficient + 1))
+        kernel.store(total, "@x", (15 - n) * VECTOR)
+    x = np.random.default_rng(0).integers(0, 2**32, (16, 64), np.uint32)
+    result = run(kernel.text(x=16 * VECTOR), inputs={"x": x})
+    np.testing.assert_array_equal(result.read("x", np.uint32, x.shape), horner(x, 20)[::-1])
+    assert result.cycles < 640
+
+
+def test_loops_stay_plain_if_program_memory_is_short(monkeypatch):
+    assert "pipelined" in run_product(2, 4, 4, 50).listing
+    monkeypatch.setattr("rowcast.backend.driver.PROGRAM_BUNDLES", 60)
+    assert "pipelined" not in run_product(2, 4, 4, 50).listing

@@ -10,7 +10,7 @@ from rowcast.backend.emit.joins import choose_entry
 from rowcast.backend.emit.liveness import Liveness
 from rowcast.backend.emit.prepare import KEPT_FOR_CALLER, fold_steps, prepare
 from rowcast.backend.emit.registers import Locations
-from rowcast.backend.emit.reorder import by_critical_path
+from rowcast.backend.emit.reorder import STRATEGIES, by_critical_path
 from rowcast.backend.emit.shuffle import shuffle
 from rowcast.backend.emit.timeline import Placed, Timeline
 from rowcast.backend.mir import Block, Edge, Function, Value, by_number
@@ -21,8 +21,6 @@ _LEAVING_A_LOOP = 1000
 _UNAVOIDABLE_IDLE = 16
 _SHARE_RECOVERED = 0.3
 """A guess at how many of a block's other idle cycles a better order can fill."""
-_REORDERING_BUDGET = {"r": 24, "v": 26, "m": 6}
-"""The rest of the registers are for constants."""
 
 
 @dataclass
@@ -86,23 +84,27 @@ class _Allocator:
         return issuer
 
     def _walk_in_best_order(self, block: Block, lasting: set[Value]) -> Issuer:
-        """Source order, unless it leaves enough slots idle to be worth trying another."""
-        live_out, frame = self._liveness.live_out[block], self._result.frame
+        """Source order, unless it leaves enough slots idle to be worth trying others."""
+        live_out, loop = self._liveness.live_out[block], self._shape.innermost.get(block)
         fold_steps(block, live_out)
-        first, source_order = self._start(block, frame.copy()), block.ops
-        BlockWalk(block, first, lasting).run()
-        idle = first.timeline.last - self._slots.bound(op.opcode for op in block.ops)
-        loop = self._shape.innermost.get(block)
-        gain = _SHARE_RECOVERED * (idle - _UNAVOIDABLE_IDLE) * (loop.executions if loop else 1)
-        if gain <= self._price * len(block.ops):
-            return first
-        block.ops = by_critical_path(source_order, live_out, _REORDERING_BUDGET, self._slots)
-        second = self._start(block, frame)
-        BlockWalk(block, second, lasting).run()
-        if second.timeline.last < first.timeline.last and frame.size <= first.frame.size:
-            return second
-        block.ops = source_order
-        return first
+        best_ops = source_order = block.ops
+        best = self._walk(block, lasting)
+        unavoidable = self._slots.bound(op.opcode for op in block.ops) + _UNAVOIDABLE_IDLE
+        for strategy in STRATEGIES:
+            idle = (best.timeline.last - unavoidable) * (loop.executions if loop else 1)
+            if idle * _SHARE_RECOVERED <= self._price * len(source_order):
+                break
+            block.ops = by_critical_path(source_order, live_out, strategy, self._slots)
+            other = self._walk(block, lasting)
+            if other.timeline.last < best.timeline.last and other.frame.size <= best.frame.size:
+                best, best_ops = other, block.ops
+        block.ops = best_ops
+        return best
+
+    def _walk(self, block: Block, lasting: set[Value]) -> Issuer:
+        issuer = self._start(block, self._result.frame.copy())
+        BlockWalk(block, issuer, lasting).run()
+        return issuer
 
     def _look_ahead(self, block: Block, issuer: Issuer) -> None:
         """Tells the issuer what the loops around the block expect at their ends."""

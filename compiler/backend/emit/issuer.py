@@ -131,12 +131,12 @@ class Issuer:
         return best
 
     def victim(self, file: str, protected: Collection[object]) -> Value:
-        """The value whose next use is furthest off."""
-        position, next_use, is_clean = self.position, self.next_use, self.file.is_clean
+        """The value whose next use is furthest off; a constant, if any is held."""
+        position, next_use, saved = self.position, self.next_use, self.file.saved
 
-        def remoteness(value: Value) -> int:
+        def remoteness(value: Value) -> tuple[bool, int]:
             distance = next_use.get(value, NEVER) - position
-            return distance * _CLEAN_BONUS if is_clean(value) else distance
+            return value.recipe is not None, distance * (_CLEAN_BONUS if value in saved else 1)
 
         return max((each for each in self.file.held(file) if each not in protected), key=remoteness)
 

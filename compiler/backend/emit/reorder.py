@@ -5,6 +5,7 @@ of long chains, such as the gates of a recurrent cell, runs faster with them int
 """
 
 from collections import deque
+from typing import NamedTuple
 
 from rowcast.backend import memory
 from rowcast.backend.list_scheduler import Name, Task, list_schedule
@@ -16,11 +17,23 @@ _MOVABLE = (Effect.NONE, Effect.LOAD, Effect.STORE)
 _LONGEST_RUN = 1000
 _SHORTEST_RUN = 16
 _REMEMBERED_ACCESSES = 48
-_REACH = 12
+_BUDGET = {"r": 24, "v": 26, "m": 6}
+"""The rest of the registers are for constants."""
+
+
+class Strategy(NamedTuple):
+    pace: float
+    """Chains are due to end in source order, this many cycles apart for each op between them."""
+    reach: int
+    """How many cycles before it is due an op may take a register."""
+
+
+STRATEGIES = (Strategy(0.5, 30), Strategy(0, 12))
+"""A few chains at a time, which suits many; and all at once, which suits few."""
 
 
 def by_critical_path(
-    ops: list[Op], live_out: set[Value], budget: dict[str, int], slots: Slots
+    ops: list[Op], live_out: set[Value], strategy: Strategy, slots: Slots
 ) -> list[Op]:
     """Reorders each run of ops between calls and transfers."""
     live, end = set(live_out), len(ops)
@@ -30,7 +43,7 @@ def by_critical_path(
         while start and end - start < _LONGEST_RUN and _can_move(ops[start - 1]):
             start -= 1
         run = ops[min(start, end - 1) : end]
-        runs.append(_reorder(run, live, budget, slots) if len(run) >= _SHORTEST_RUN else run)
+        runs.append(_reorder(run, live, strategy, slots) if len(run) >= _SHORTEST_RUN else run)
         for op in reversed(run):
             live.difference_update(op.results)
             live.update(_variables(op.inputs))
@@ -47,7 +60,7 @@ def _variables(operands: list[Input]) -> list[Value]:
     return [each for each in dict.fromkeys(operands) if isinstance(each, Value) and not each.recipe]
 
 
-def _reorder(ops: list[Op], live: set[Value], budget: dict[str, int], slots: Slots) -> list[Op]:
+def _reorder(ops: list[Op], live: set[Value], strategy: Strategy, slots: Slots) -> list[Op]:
     needs = slots.balanced_needs([op.opcode for op in ops])
     tasks: list[Task] = []
     maker: dict[Value, int] = {}
@@ -60,10 +73,11 @@ def _reorder(ops: list[Op], live: set[Value], budget: dict[str, int], slots: Slo
             tasks[source].after.append((place, slots.latency[ops[source].opcode]))
         maker.update(dict.fromkeys(op.results, place))
     _order_accesses(ops, tasks)
-    for task in reversed(tasks):
-        task.due = min((tasks[later].due - latency for later, latency in task.after), default=0)
+    for place, task in reversed(list(enumerate(tasks))):
+        dues = (tasks[later].due - latency for later, latency in task.after)
+        task.due = min(dues, default=place * strategy.pace)
     lasting: set[Name] = {(value.file, value) for value in live}
-    cycles = list_schedule(tasks, lasting, budget, slots.empty, _REACH)
+    cycles = list_schedule(tasks, lasting, _BUDGET, slots.empty, strategy.reach)
     return [ops[place] for place in sorted(range(len(ops)), key=cycles.__getitem__)]
 
 

@@ -5,8 +5,8 @@ and the first part of the next then make one block, which is list scheduled, and
 interval. Where registers or slots run short the interval grows a little, instead of failing.
 """
 
-from rowcast.backend.loops.body import Body
 from rowcast.backend.list_scheduler import Name, Task, list_schedule
+from rowcast.backend.loops.body import Body
 from rowcast.backend.slots import Slots
 
 _REACH = 3
