@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,15 +62,12 @@ def prepare(name: str) -> Case:
 
 
 def microseconds(*calls: Callable[[], object]) -> list[float]:
-    """For each call, the mean time in its best round. The calls take turns."""
+    """The least time of each call. They take turns, a round at a time."""
     best = [float("inf")] * len(calls)
     for _ in range(ROUNDS):
         for index, call in enumerate(calls):
-            start = time.perf_counter()
-            for _ in range(CALLS):
-                call()
-            best[index] = min(best[index], (time.perf_counter() - start) / CALLS * 1e6)
-    return best
+            best[index] = min(best[index], *timeit.repeat(call, number=1, repeat=CALLS))
+    return [seconds * 1e6 for seconds in best]
 
 
 def on_host(case: Case, target: str) -> list[float]:
