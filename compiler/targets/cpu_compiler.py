@@ -37,7 +37,7 @@ run:"""
 
 def compile_for_cpu(module: ir.Module, options: Options, stages: Stages) -> HostObject:
     processor, signature = processor_of(options), signature_of(module)
-    name = getattr(options, "symbol_prefix", "model")
+    name = options.symbol_prefix
     stages.run(module, cpu_passes(Core(*processor.vector_registers(), options.threads), name))
     with stages.timed("translate"):
         lowered = to_llvm_ir(module)

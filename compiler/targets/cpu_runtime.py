@@ -4,7 +4,7 @@ import ctypes
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import binding
@@ -77,6 +77,16 @@ class CpuProgram(Program):
         return self._loaded
 
 
+class _Input(NamedTuple):
+    slot: int
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any] | None
+    place: NDArray[Any] | None
+    """None for a large tensor, which is read where the caller has it."""
+    is_narrowed: bool
+
+
 class _Loaded:
     """The code in memory, with its workspace, its state and its table of arguments."""
 
@@ -97,7 +107,7 @@ class _Loaded:
         addresses = [None if each is None else each.ctypes.data for each in arrays]
         self._table = (ctypes.c_void_p * len(addresses))(*addresses)
         self._inputs = [
-            (slot, port.name, port.shape, _quick_type(port), place, not _is_plain(port))
+            _Input(slot, port.name, port.shape, _quick_type(port), place, not _is_plain(port))
             for slot, (port, place) in enumerate(zip(signature.inputs, inputs, strict=True))
         ]
         self._outputs = dict(zip((port.name for port in signature.outputs), outputs, strict=True))
@@ -131,11 +141,11 @@ class _Loaded:
 
     def call_stored(self, inputs: list[NDArray[Any]]) -> Tensors:
         arrays = [np.require(array, requirements=["C", "A"]) for array in inputs]
-        for (slot, *_, place, _), array in zip(self._inputs, arrays, strict=True):
-            if place is None:
-                self._table[slot] = array.ctypes.data
+        for port, array in zip(self._inputs, arrays, strict=True):
+            if port.place is None:
+                self._table[port.slot] = array.ctypes.data
             else:
-                place[...] = array
+                port.place[...] = array
         return self._enter()
 
     def _enter(self) -> Tensors:

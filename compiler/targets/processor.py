@@ -17,6 +17,24 @@ _BASELINES = {"x86_64": "x86-64", "aarch64": "generic"}
 _ALIASES = {"amd64": "x86_64", "arm64": "aarch64"}
 _SVE_BITS = (128, 256, 512, 1024, 2048)
 _SVE_LENGTH = "sve-bits="
+# On AArch64, LLVM lists only some of the features that a host lacks.
+_ARM_EXTENSIONS = (
+    "bf16",
+    "cssc",
+    "dotprod",
+    "fp16fml",
+    "fullfp16",
+    "i8mm",
+    "mops",
+    "rdm",
+    "sve",
+    "sve2",
+)
+# Virtual machines often hide these, and no kernel has a use for them.
+_NEVER_USED = {
+    *("clflushopt", "cldemote", "clwb", "clzero", "invpcid", "lwp", "mwaitx", "pconfig", "pku"),
+    *("ptwrite", "rdpid", "rdpru", "rtm", "sgx", "shstk", "waitpkg", "wbnoinvd", "xsaves"),
+}
 _PROBE = """
 define void @needs.{number}() "target-features"="{features}" {{
   call void @work()
@@ -115,8 +133,10 @@ def why_not_here(processor: Processor) -> str | None:
         return f"is for {processor.triple}, but this machine is {host.architecture}"
     if (processor.cpu, processor.features) == (host.cpu, host.features):
         return None
-    absent = [name for name, present in binding.get_host_cpu_features().items() if not present]
-    if lacking := sorted(processor.having(absent)):
+    absent = {name for name, present in binding.get_host_cpu_features().items() if not present}
+    if host.architecture == "aarch64":
+        absent |= set(_ARM_EXTENSIONS) - set(host.having(_ARM_EXTENSIONS))
+    if lacking := processor.having(sorted(absent - _NEVER_USED)):
         return f"needs features that this processor ({host.cpu}) lacks: {', '.join(lacking)}"
     return None
 

@@ -86,3 +86,21 @@ def test_sve(tmp_path, bits):
     assert_answers(qemu(bits), path, inputs)
     refused = execute(qemu(512), inputs["x"])
     assert (refused.returncode, f"exactly {bits} bits" in refused.stderr.decode()) == (3, True)
+
+
+def test_two_models_fit_one_program(tmp_path):
+    need_tools("gcc")
+    for name, factor in (("twice", 2.0), ("thrice", 3.0)):
+        with b.Graph() as graph:
+            graph.output("y", graph.input("x", (), np.float32) * factor)
+        program = compile_graph(graph, target="cpu", symbol_prefix=name)
+        program.save(tmp_path / f"{name}.o")
+        (tmp_path / f"{name}.h").write_text(c_header(program))
+    (tmp_path / "main.c").write_text(
+        '#include "twice.h"\n#include "thrice.h"\n'
+        "int main(void) { float x = 7, y, z; twice_run(&x, &y, 0); thrice_run(&y, &z, 0); "
+        "return z; }\n"
+    )
+    command = ["gcc", "main.c", "twice.o", "thrice.o", "-o", "main"]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=120)
+    assert execute([tmp_path / "main"]).returncode == 42
