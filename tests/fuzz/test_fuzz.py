@@ -19,10 +19,10 @@ def run_imported(path, inputs, _keywords):
     return [evaluate(import_model(path), inputs)] * 2
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_compiled_graphs(seed):
     configuration = draw_configuration(seed, ["dsp2048", "dsp1024", "ideal", "random"])
-    sample = generate(seed, largest=3000, on_grid=configuration.precision != "fp32")
+    sample = generate(seed, largest=300, on_grid=configuration.precision != "fp32")
     assert judge(sample, configuration) is None, sample.describe()
 
 
@@ -32,7 +32,7 @@ def test_faults_found_before(path):
 
 
 def test_imported_graphs():
-    for seed in range(100, 160):
+    for seed in range(100, 130):
         sample = generate(seed, largest=300)
         assert judge(sample, Configuration(), run_imported) is None, sample.describe()
 

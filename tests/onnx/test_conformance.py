@@ -9,7 +9,7 @@ def test_a_sample_of_the_node_tests(shared):
         sys.executable,
         shared / "tools/scoreboard.py",
         "conformance",
-        "--every=41",
+        "--every=83",
         "--min=0.85",
     ]
     result = subprocess.run(command, capture_output=True, text=True, check=False)

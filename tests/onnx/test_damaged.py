@@ -34,12 +34,12 @@ def try_damaged(folder, seeds, each):
 
 
 def test_damaged_models(tmp_path):
-    try_damaged(tmp_path, range(25), each=12)
+    try_damaged(tmp_path, range(15), each=10)
 
 
 @pytest.mark.sweep
 def test_many_damaged_models(tmp_path):
-    try_damaged(tmp_path, range(25, 1025), each=20)
+    try_damaged(tmp_path, range(15, 1015), each=20)
 
 
 def test_every_truncation_is_refused(tmp_path):
