@@ -24,10 +24,11 @@ _Option = defs.OpSchema.FormalParameterOption
 class Schema:
     """One version of an operator, read once from the `onnx` package."""
 
-    def __init__(self, source: defs.OpSchema) -> None:
-        self._source: Any = source  # The package's type stubs leave out the definitions.
+    def __init__(self, source: Any) -> None:
+        """`source` is an `OpSchema`, whose type stubs leave out much of it."""
+        self._source = source
         self.version: int = source.since_version
-        self._kinds = {name: item.type.value for name, item in source.attributes.items()}
+        self._kinds = {name: int(item.type) for name, item in source.attributes.items()}
         self.defaults: Attributes = {
             name: item.default_value
             for name, item in source.attributes.items()
@@ -79,7 +80,7 @@ class Schema:
             b.refuse(f"the operands or attributes do not fit {node.op_type}: {error}")
         if not body:
             b.refuse(f"the operands or attributes do not fit {node.op_type}")
-        return onnx.FunctionProto.FromString(body)
+        return cast(onnx.FunctionProto, onnx.FunctionProto.FromString(body))
 
 
 @cache
