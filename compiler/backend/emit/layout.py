@@ -108,13 +108,18 @@ class Layout:
         return self._machine.overused([*opcodes, opcode]) is None
 
     def _pop_frame(self, bundles: list[Bundle]) -> None:
+        """Beside the return if there is a slot, and after every access to the frame."""
         last, pop = bundles[-1], self._move_stack(self.frame_bytes)
-        for _ in range(2):
-            if self._has_room(bundles[-1], pop.opcode):
-                bundles[-1].instructions.insert(0, pop)
-                return
-            bundles.append(Bundle([bundles[-1].instructions.pop()], layer=last.layer))
-        bundles[-2].instructions.append(pop)
+        if self._has_room(last, pop.opcode):
+            last.instructions.insert(0, pop)
+            return
+        ret = last.instructions.pop()
+        if not last.instructions:
+            bundles.pop()
+        bundles.append(Bundle([pop], layer=last.layer))
+        if not self._has_room(bundles[-1], ret.opcode):
+            bundles.append(Bundle(layer=last.layer))
+        bundles[-1].instructions.append(ret)
 
     def _move_stack(self, distance: int) -> Instruction:
         return Instruction(OPCODES["add"], (STACK_POINTER, STACK_POINTER, distance))
