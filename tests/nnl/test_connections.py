@@ -163,13 +163,13 @@ def test_a_connection_expands_into_one_op(name):
     assert [o.name for o in read.walk(imported(case.text())) if o.name in heavy] == [f"dsp.{op}"]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_random_connection(seed):
     check(random_case(seed))
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("seed", range(60, 3000))
+@pytest.mark.parametrize("seed", range(40, 3000))
 def test_many_random_connections(seed):
     check(random_case(seed))
 

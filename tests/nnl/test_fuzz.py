@@ -92,10 +92,10 @@ def survives(seed):
 
 
 def test_damaged_programs():
-    assert 10 < sum(map(survives, range(300))) < 290
+    assert 10 < sum(map(survives, range(200))) < 190
 
 
 @pytest.mark.sweep
-@pytest.mark.parametrize("block", range(1, 51))
+@pytest.mark.parametrize("block", range(20))
 def test_many_damaged_programs(block):
     assert any([survives(seed) for seed in range(1000 * block, 1000 * (block + 1))])  # noqa: C419

@@ -7,17 +7,21 @@ import rowcast
 from rowcast.frontends import ImportRequest
 from rowcast.frontends.nnl import read_network
 from rowcast.frontends.nnl.parameters import first_values
+from tests.hosts.support import need_opencl
 from tests.nnl.support import around, assert_close, gradients, normal, saved
 from tests.support.onnx_models import node, save_model
 
 NETWORKS = ["mlp", "lenet5", "lstm", "lrcn"]
 TARGETS = ["dsp2048", "cpu", "opencl"]
-IN_CI = [("mlp", "opencl"), ("lenet5", "cpu"), ("lstm", "dsp2048")]
-RUNS = [
-    pytest.param(name, target, marks=[] if (name, target) in IN_CI else [pytest.mark.sweep])
-    for name in NETWORKS
-    for target in TARGETS
-]
+
+
+def runs(*quick):
+    """Every network on every target. All but the `quick` pairs belong to the long sweep."""
+    return [
+        pytest.param(name, target, marks=[] if (name, target) in quick else [pytest.mark.sweep])
+        for name in NETWORKS
+        for target in TARGETS
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -37,10 +41,12 @@ def sample(path, batch=2):
 
 def needs(target):
     if target == "opencl":
-        pytest.importorskip("pyopencl")
+        need_opencl()
 
 
-@pytest.mark.parametrize(("name", "target"), [*((name, None) for name in NETWORKS), *RUNS])
+@pytest.mark.parametrize(
+    ("name", "target"), [*((name, None) for name in NETWORKS), *runs(("lstm", "cpu"))]
+)
 def test_gradients_match_tensorflow(root, reference, name, target):
     needs(target)
     path = root / "models" / f"{name}.nnl"
@@ -51,7 +57,7 @@ def test_gradients_match_tensorflow(root, reference, name, target):
         assert_close(got[key], value)
 
 
-@pytest.mark.parametrize(("name", "target"), RUNS)
+@pytest.mark.parametrize(("name", "target"), runs(("mlp", "opencl"), ("lstm", "dsp2048")))
 def test_outputs_match_tensorflow(root, reference, name, target):
     needs(target)
     path = root / "models" / f"{name}.nnl"
