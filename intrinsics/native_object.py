@@ -15,6 +15,8 @@ NOTE = ".rowcast"
 CHECKSUM_BYTES = 4
 IDENTITY = MAGIC + bytes([2, 1])
 """64 bits, little-endian."""
+WRONG_VECTOR_LENGTH = -1
+"""What the entry point returns on a processor whose SVE vectors have another length."""
 
 _TABLE = struct.Struct("<40xQ10xHHH")
 _SECTION = struct.Struct("<I20xQQ24x")

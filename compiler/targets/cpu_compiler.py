@@ -16,7 +16,7 @@ from rowcast.passes.cpu.core import Core
 from rowcast.passes.cpu.entry import WEIGHTS_SECTION, to_llvm_ir
 from rowcast.passes.cpu.lowering import cpu_passes
 from rowcast.stages import Stages
-from rowcast.targets.cpu_object import WRONG_VECTOR_LENGTH, Description
+from rowcast.targets.cpu_object import Description
 from rowcast.targets.processor import Processor, processor_of
 from rowcast.targets.signatures import signature_of
 
@@ -26,19 +26,13 @@ _NOTE = (
 )
 # LLVM's loader puts its table of library addresses among writable data, but reserves none for it.
 _WRITABLE = "@unused = internal global i8 0"
-_LENGTH_CHECK = """
-  %vscale = call i32 @llvm.vscale.i32()
-  %fits = icmp eq i32 %vscale, {vscale}
-  br i1 %fits, label %run, label %refuse
-refuse:
-  ret i32 {code}
-run:"""
 
 
 def compile_for_cpu(module: ir.Module, options: Options, stages: Stages) -> HostObject:
     processor, signature = processor_of(options), signature_of(module)
     name = options.symbol_prefix
-    stages.run(module, cpu_passes(Core(*processor.vector_registers(), options.threads), name))
+    core = Core(*processor.vector_registers(), options.threads, processor.sve_bits // 128)
+    stages.run(module, cpu_passes(core, name))
     with stages.timed("translate"):
         lowered = to_llvm_ir(module)
     signature = replace(signature, traps=lowered.traps, entry=f"{name}_run")
@@ -59,7 +53,7 @@ def compile_for_cpu(module: ir.Module, options: Options, stages: Stages) -> Host
     note = bytes(CHECKSUM_BYTES) + json.dumps(header, sort_keys=True).encode()
 
     machine = processor.target_machine()
-    text = _for_processor(lowered.text, processor, machine, signature.entry)
+    text = _for_processor(lowered.text, processor, machine)
     stages.record_text("translate", ".ll", text)
 
     def assembly() -> str:
@@ -78,7 +72,7 @@ def compile_for_cpu(module: ir.Module, options: Options, stages: Stages) -> Host
     return program
 
 
-def _for_processor(text: str, processor: Processor, machine: Any, entry: str) -> str:
+def _for_processor(text: str, processor: Processor, machine: Any) -> str:
     """Name the target in the IR, so that `llc` alone would compile it the same way."""
     common = f'nounwind "target-cpu"="{processor.cpu}" "target-features"="{processor.features}"'
     kernel = f'{common} "min-legal-vector-width"="512"'
@@ -88,11 +82,7 @@ def _for_processor(text: str, processor: Processor, machine: Any, entry: str) ->
 
     def described(definition: re.Match[str]) -> str:
         head = definition[1]
-        if head.startswith("define internal"):
-            return f"{head} {kernel} {{"
-        checks = processor.sve_bits and f"@{entry}(" in head
-        check = _LENGTH_CHECK.format(vscale=processor.sve_bits // 128, code=WRONG_VECTOR_LENGTH)
-        return f"{head} {common} {{{check if checks else ''}"
+        return f"{head} {kernel if head.startswith('define internal') else common} {{"
 
     body = re.sub(r"^(define .*) \{$", described, text, flags=re.MULTILINE)
     return (

@@ -7,9 +7,6 @@ from rowcast.intrinsics.errors import FormatError
 from rowcast.intrinsics.objects import HostObject
 from rowcast.targets.processor import Processor
 
-WRONG_VECTOR_LENGTH = -1
-"""What the entry point returns on a processor whose SVE vectors have another length."""
-
 
 @dataclass(frozen=True)
 class Description:

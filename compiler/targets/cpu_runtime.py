@@ -11,12 +11,12 @@ from llvmlite import binding
 from numpy.typing import ArrayLike, NDArray
 
 from rowcast.intrinsics.errors import RowcastError, TrapError
-from rowcast.intrinsics.native_object import NativeFile
+from rowcast.intrinsics.native_object import WRONG_VECTOR_LENGTH, NativeFile
 from rowcast.intrinsics.objects import HostObject
 from rowcast.intrinsics.signature import Port, Signature
 from rowcast.port_values import host_value
 from rowcast.program import Program, Result, Tensors
-from rowcast.targets.cpu_object import WRONG_VECTOR_LENGTH, Description, description_of
+from rowcast.targets.cpu_object import Description, description_of
 from rowcast.targets.processor import host_processor, why_not_here
 
 _ALIGNMENT = 64

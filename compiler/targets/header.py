@@ -3,6 +3,7 @@
 import math
 import re
 
+from rowcast.intrinsics.native_object import WRONG_VECTOR_LENGTH
 from rowcast.intrinsics.signature import Port
 from rowcast.options import OptionError
 from rowcast.program import Program
@@ -57,7 +58,6 @@ int {name}_reset(void *state);
 
 def c_header(program: Program) -> str:
     """The declarations with which a C or C++ program calls the object that `save` writes."""
-    from rowcast.targets.cpu_object import WRONG_VECTOR_LENGTH
     from rowcast.targets.cpu_runtime import CpuProgram
 
     if not isinstance(program, CpuProgram):

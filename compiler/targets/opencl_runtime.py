@@ -20,6 +20,7 @@ from rowcast.targets.opencl_object import Address, Command, Launch, Schedule, Sp
 
 DEVICE_VARIABLE = "ROWCAST_OPENCL_DEVICE"
 _LONGEST_MESSAGE = 600
+_MOST_KERNELS = 16_384
 
 
 class DeviceError(RowcastError):
@@ -110,7 +111,8 @@ class _Device:
             warnings.simplefilter("ignore", cl.CompilerWarning)
             self._program = cl.Program(context, source).build(["-w"])
         self._state = schedule.state
-        self._kernels: dict[int, tuple[Any, list[tuple[int, Address]]]] = {}
+        self._moving: dict[int, list[Address]] = {}
+        self._kernels: dict[tuple[int, ...], Any] = {}
         self._scalars: dict[int, int] = {}
         self.reset()
 
@@ -157,15 +159,18 @@ class _Device:
                     raise TrapError(message)
 
     def _launch(self, launch: Launch) -> None:
-        if id(launch) not in self._kernels:
-            self._kernels[id(launch)] = self._prepare(launch)
-        kernel, moving = self._kernels[id(launch)]
-        for position, address in moving:
-            kernel.set_arg(position, np.int32(address.element(self._scalars)))
+        """Setting arguments is slow, so a launch in a loop has a kernel for each set of them."""
+        if id(launch) not in self._moving:
+            self._moving[id(launch)] = [address for address in launch.operands if address.terms]
+        key = id(launch), *(address.element(self._scalars) for address in self._moving[id(launch)])
+        kernel = self._kernels.get(key)
+        if kernel is None:
+            kernel = self._prepare(launch)
+            if len(self._kernels) < _MOST_KERNELS or len(key) == 1:
+                self._kernels[key] = kernel
         self._cl.enqueue_nd_range_kernel(self.queue, kernel, launch.grid, launch.group)
 
-    def _prepare(self, launch: Launch) -> tuple[Any, list[tuple[int, Address]]]:
-        """A kernel, and those of its arguments that change from one launch to the next."""
+    def _prepare(self, launch: Launch) -> Any:
         kernel, device = self._cl.Kernel(self._program, launch.kernel), self.queue.device
         limit = kernel.get_work_group_info(self._cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
         if limit < math.prod(launch.group):
@@ -175,8 +180,8 @@ class _Device:
             )
         for number, address in enumerate(launch.operands):
             kernel.set_arg(2 * number, self._buffer(address))
-            kernel.set_arg(2 * number + 1, np.int32(address.offset))
-        return kernel, [(2 * at + 1, each) for at, each in enumerate(launch.operands) if each.terms]
+            kernel.set_arg(2 * number + 1, np.int32(address.element(self._scalars)))
+        return kernel
 
     def _buffer(self, address: Address) -> Any:
         return self._weights if address.in_weights else self.memory

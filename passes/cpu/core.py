@@ -16,6 +16,8 @@ class Core:
     """The 32-bit lanes of a vector register."""
     registers: int
     threads: int = 1
+    vscale: int = 0
+    """On SVE, the vectors' length in units of 128 bits, which the entry point checks."""
     first_cache_bytes: int = 32 << 10
     second_cache_bytes: int = 512 << 10
 

@@ -13,6 +13,8 @@ from mlir.dialects import llvm
 
 from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
+from rowcast.intrinsics.native_object import WRONG_VECTOR_LENGTH
+from rowcast.passes.cpu.core import Core
 from rowcast.passes.cpu.functions import call, function, pointers_from
 from rowcast.passes.cpu.layout import ALIGNMENT, Segment, ports_of, workspace_bytes
 from rowcast.passes.kernels import plan as steps
@@ -26,6 +28,7 @@ from rowcast.passes.settings import Settings
 WEIGHTS_SECTION = ".rodata.weights"
 _WEIGHTS = "weights"
 _CONTENT, _TRAPS, _SIZES, _STATE = "dspk.content", "dspk.traps", "dspk.sizes", "dspk.state"
+_WRONG_LENGTH = steps.Trap("the vectors have another length", "")
 _UPSTREAM = upstream_pass(
     "upstream",
     "",
@@ -44,7 +47,7 @@ class Lowered:
     state_offsets: tuple[int, ...]
 
 
-def lower_main(name: str, module: ir.Module, _settings: Settings) -> None:
+def lower_main(core: Core, name: str, module: ir.Module, _settings: Settings) -> None:
     plan = read_plan(module)
     for op in read.ops_in(module.body):
         if op.name == "memref.global" or read.attribute(op, "sym_name") == "main":
@@ -65,6 +68,8 @@ def lower_main(name: str, module: ir.Module, _settings: Settings) -> None:
     places |= {buffer: (arguments[at], 0) for at, buffer in enumerate(tensors)}
     places |= {each: (arguments[-1], each.address or 0) for each in plan.buffers() if each.in_arena}
     writer = _Writer(places)
+    if core.vscale:
+        writer.check_vector_length(body, core.vscale)
     writer.block(body, plan.steps, None)
     body.op("func.return", [body.integer(0)])
 
@@ -156,6 +161,13 @@ class _Writer(StepWriter):
         self.places = places
         self.traps: list[str] = []
 
+    def check_vector_length(self, cursor: Cursor, vscale: int) -> None:
+        i32 = cursor.types.i32
+        actual = cursor.value("llvm.intr.vscale", (), i32)
+        differs = steps.Scalar()
+        self.values[differs] = cursor.value("arith.subi", [actual, cursor.integer(vscale)], i32)
+        self.block(cursor, [steps.If(differs, [_WRONG_LENGTH], [], "")], None)
+
     def pointer(self, cursor: Cursor, view: View) -> Value:
         base, offset = self.places[view.buffer]
         pointer = cursor.moved(base, offset + view.offset)
@@ -172,6 +184,9 @@ class _Writer(StepWriter):
             case steps.Put():
                 cursor.op("llvm.store", [self.values[step.scalar], *pointers])
             case steps.Trap():
-                self.traps.append(failure_message(step))
-                named = {"message": step.message, "dspk.code": len(self.traps)}
+                code = WRONG_VECTOR_LENGTH
+                if step is not _WRONG_LENGTH:
+                    self.traps.append(failure_message(step))
+                    code = len(self.traps)
+                named = {"message": step.message, "dspk.code": code}
                 cursor.op("dspk.trap", attributes=named)

@@ -24,6 +24,6 @@ def cpu_passes(core: Core, name: str) -> list[Pass]:
         Pass("pack-weights", "Store constants in the order of their use.", pack_weights),
         PLAN_WORKSPACE,
         Pass("row-broadcast", "Lower kernels to `vector` loops.", partial(row_broadcast, core)),
-        Pass("lower-main", "Write the functions that C calls.", partial(lower_main, name)),
+        Pass("lower-main", "Write the functions that C calls.", partial(lower_main, core, name)),
         Pass("convert-to-llvm", "Convert everything to the LLVM dialect.", convert_to_llvm),
     ]

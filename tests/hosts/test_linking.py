@@ -104,3 +104,14 @@ def test_two_models_fit_one_program(tmp_path):
     command = ["gcc", "main.c", "twice.o", "thrice.o", "-o", "main"]
     subprocess.run(command, cwd=tmp_path, check=True, timeout=120)
     assert execute([tmp_path / "main"]).returncode == 42
+
+
+def test_a_loop_right_after_the_check_of_the_vector_length(tmp_path):
+    need_tools("qemu-aarch64")
+    with b.Graph() as graph:
+        x = graph.input("x", (3,), np.float32)
+        graph.output("y", b.for_loop(5, lambda _, carried: [carried[0] * x], [x])[0])
+    program = compile_graph(graph, target="cpu", triple=ARM, features="+sve,sve-bits=512")
+    main = link(tmp_path, program, f"{ARM}-gcc", ["-static"])
+    outcome = execute(["qemu-aarch64", "-cpu", "max,sve-default-vector-length=64", main], [1, 2, 3])
+    assert np.frombuffer(outcome.stdout, np.float32).tolist() == [1, 64, 729]
