@@ -20,6 +20,7 @@ from rowcast.passes.graph.match import (
     PRODUCTS,
     REARRANGEMENTS,
     inverse,
+    is_only_returned,
     is_spread,
     rebuilt,
     reshape_groups,
@@ -124,12 +125,20 @@ def sink_through_elementwise(op: Op) -> Replacement | None:
     return _redone(view, rebuilt(op, *(_undone(view, x, shape) for x in op.operands)), op)
 
 
+def _is_mostly_in_place(op: Op, leaves: list[Value]) -> bool:
+    """Whether a concatenation is an output, half of which has that layout already: a cache."""
+    if not is_only_returned(op.result):
+        return False
+    plain = [leaf for leaf in leaves if _distance_to_product(leaf) == math.inf]
+    return 2 * sum(read.type_of(leaf).size for leaf in plain) >= read.type_of(op.result).size
+
+
 @pattern("dsp.concatenate")
 def sink_through_concatenation(op: Op) -> Replacement | None:
     leaves = leaves_of(op) if is_root(op) else []
     view, axis = _leading_view(leaves), read.attribute(op, "dimension")
     target = None if view is None else source_axes(view).get(axis)
-    if view is None or target is None:
+    if view is None or target is None or _is_mostly_in_place(op, leaves):
         return None
     source = read.shape_of(view.operands[0])
     parts = [(leaf, with_extent(source, target, read.shape_of(leaf)[axis])) for leaf in leaves]

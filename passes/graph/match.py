@@ -13,6 +13,7 @@ from rowcast.dialects.types import Shape
 
 PRODUCTS = ("dsp.dot_general", "dsp.convolution")
 REARRANGEMENTS = ("dsp.transpose", "dsp.reshape")
+_LONGEST_WAY_OUT = 16
 
 
 def operands_of(op: Op) -> list[Tensor]:
@@ -32,6 +33,18 @@ def sole_producer(value: Value, *names: str) -> Op | None:
     """The op that makes a value, if it is among `names` and the value has no other use."""
     op = read.producer(value, *names)
     return op if op is not None and read.has_one_use(value) else None
+
+
+def is_only_returned(value: Value) -> bool:
+    """Whether a value does nothing but become an output or a part of one, which takes a copy."""
+    for _ in range(_LONGEST_WAY_OUT):
+        if not read.has_one_use(value):
+            return False
+        (user,) = read.users(value)
+        if user.name not in ("dsp.concatenate", *REARRANGEMENTS):
+            return bool(user.name == "func.return")
+        value = user.result
+    return False
 
 
 def split_constant(op: Op) -> tuple[Value, Tensor] | None:

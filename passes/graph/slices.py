@@ -13,6 +13,7 @@ from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import Shape
 from rowcast.passes.graph.match import (
     inverse,
+    is_only_returned,
     operands_of,
     rebuilt,
     reshape_groups,
@@ -106,9 +107,10 @@ def slice_of_concatenation(op: Op) -> Replacement | None:
     if inner is None:
         return None
     axis, ranges = read.attribute(inner, "dimension"), ranges_of(op)
-    # A concatenation that others need is built anyway, so it is passed through but never split.
+    # A concatenation that others need is built anyway, so it is split only where that adds no copy.
     straddles = len(_halves(inner.result, axis, ranges[axis])) > 1
-    pieces, pending = [], [(inner.result, ranges[axis], straddles and _only_sliced(inner.result))]
+    is_free = straddles and (is_only_returned(op.result) or _only_sliced(inner.result))
+    pieces, pending = [], [(inner.result, ranges[axis], is_free)]
     while pending:
         value, part, may_split = pending.pop()
         halves = _halves(value, axis, part)
@@ -206,6 +208,20 @@ def slice_of_convolution(op: Op) -> Replacement | None:
     return build.convolution(x, w, **found)
 
 
+@pattern("dsp.convolution")
+def slice_before_dilation(op: Op) -> Replacement | None:
+    """With one output along an axis, as in a streaming layer, a dilation is a strided slice."""
+    found, (source, weights) = read.parameters(op), op.operands
+    box, dilations = whole(source), list(found["dilations"])
+    for axis, places in enumerate(read.shape_of(op.result)[1:-1]):
+        if places == 1 and dilations[axis] > 1 and not found["low"][axis] + found["high"][axis]:
+            box[axis + 1] = box[axis + 1][:: dilations[axis]][: read.shape_of(weights)[axis]]
+            dilations[axis] = 1
+    if tuple(dilations) == found["dilations"]:
+        return None
+    return rebuilt(op, cut(source, box), weights, dilations=dilations)
+
+
 def leaves_of(op: Op) -> list[Value]:
     """The parts of a tree of concatenations along one axis, down to those with other uses."""
     axis, leaves, pending = read.attribute(op, "dimension"), [], list(op.operands)[::-1]
@@ -296,6 +312,7 @@ PATTERNS = (
     slice_of_elementwise,
     slice_of_dot,
     slice_of_convolution,
+    slice_before_dilation,
     rejoin_slices,
     crop_before_padding,
     pad_twice,

@@ -133,7 +133,10 @@ class RandomOps:
         count, groups = x.ndim - 2, self.pick([1, x.shape[1]])
         weights = self.normal((*self.ints(1, 5, count), x.shape[1] // groups, 2 * groups)) / 2
         strides, low, high = self.ints(1, 3, count), self.ints(0, 4, count), self.ints(1, 3, count)
-        result = build.convolution(build.moveaxis(x, 1, -1), weights, strides, 1, low, high, groups)
+        dilations, x = self.ints(1, 3, count), build.moveaxis(x, 1, -1)
+        if self.chance(0.3):
+            low = high = 0
+        result = build.convolution(x, weights, strides, dilations, low, high, groups)
         return build.moveaxis(result, -1, 1)
 
     def rows(self, extent):

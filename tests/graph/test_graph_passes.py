@@ -68,6 +68,18 @@ def test_a_cache_updated_element_by_element_needs_no_scatter():
     assert op_counts(optimised(update, (16, 5, 3), (16, 2, 3)))["scatter"] == 0
 
 
+def test_a_streaming_cache_keeps_its_layout():
+    inputs = {"x": normal(1, 4, 1, 5), "cache": normal(1, 4, 8, 5)}
+    with b.Graph() as graph:
+        x, cache = (graph.input(name, array.shape) for name, array in inputs.items())
+        history = b.concatenate([cache, b.relu(channels_first(x, normal(1, 1, 4, 4)))], 2)
+        graph.output("y", channels_first(history, normal(3, 1, 4, 4), dilations=(4, 1)))
+        graph.output("next", history[:, :, 1:])
+    module = optimise(graph.module, inputs)
+    moved = [read.type_of(op.result).size for op in read.walk(module) if op.name == "dsp.transpose"]
+    assert max(moved) == 2 * 4 * 5
+
+
 def test_softmax_divides_once_a_row():
     module = optimised(lambda x: b.exp(x) / b.exp(x).sum(-1, keepdims=True), (4, 9))
     division = next(op for op in read.walk(module) if op.name == "dsp.divide")

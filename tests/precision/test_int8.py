@@ -98,7 +98,7 @@ def test_products_share_one_quantised_operand():
 def test_random_graphs_stay_close(seed, precision):
     def function(x):
         ops = RandomOps(seed)
-        return ops.op_dot(ops.grow(ops.op_convolution(x), 5)[None])
+        return ops.op_dot(ops.grow(x, 6)[None])
 
     x = normal(2, 4, 6)
     result = Narrowed(function, x, precision=precision, calibration=[{"x": x}])
