@@ -39,8 +39,8 @@ def main() -> None:
     means = f"{geometric_mean(shares):.1%}", None, f"{1 - geometric_mean(ratios):.1%}"
     table = markdown_table(HEADER, [*rows, ("geometric mean", None, None, *means, None)])
     headline = (
-        f"- {len(shares)} speech, audio, vision and recommendation models run at {means[0]} of their "
-        f"roofline,\n  in {means[2]} fewer cycles than with the handwritten library "
+        f"- {len(shares)} speech, audio, vision and recommendation models run at {means[0]} of "
+        f"their roofline,\n  in {means[2]} fewer cycles than with the handwritten library "
         "(geometric means)."
     )
     record("README.md", "models", headline)
