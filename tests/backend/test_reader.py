@@ -157,3 +157,12 @@ for seed in range(8):
         for seed in "12"
     }
     assert len(listings) == 1
+
+
+def test_inlining_that_doubles_at_every_level_is_refused():
+    levels = ["define internal void @f0(ptr %p) alwaysinline {\n store i32 1, ptr %p\n ret void\n}"]
+    for level in range(1, 40):
+        calls = f" call void @f{level - 1}(ptr %p)\n" * 2
+        levels.append(f"define void @f{level}(ptr %p) alwaysinline {{\n{calls} ret void\n}}")
+    with pytest.raises(LimitError, match="inlining makes"):
+        compile_llvm("\n".join(levels), DSP)
