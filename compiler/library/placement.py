@@ -30,6 +30,8 @@ def set_aside_parameters(calls: Iterable[tuple[Run, Call]], machine: Machine) ->
     small = machine.sram_bytes * _SMALL_SHARE
     streams = {call: any(x.buffer.nbytes > small for x in run.views) for run, call in calls}
     size = sum(_STREAMED_BYTES if each else _DIRECT_BYTES for each in streams.values())
+    # The estimate is generous, and the share that is kept free for tiles can spare this much.
+    size = size if size > machine.sram_bytes // 8 else 0
     room = constant_buffer(np.zeros(1 + min(size, machine.sram_bytes // 3) // 4, I32))
     room.space = Space.SRAM
     return Run("pending.parameters", (View(room),), "")
