@@ -26,27 +26,31 @@ class Position:
 
 def counted_position(value: Value, counters: dict[Value, Position]) -> Position | None:
     """A tensor as a linear function of a loop's counter, if it is one."""
-    op = read.producer(value)
-    if op is None:
-        return None
-    if op.name == "dsp.from_scalar":
-        return counters.get(op.operands[0])
+    start, step = 0, 1
+    while (op := read.producer(value)) and op.name != "dsp.from_scalar":
+        if (linear := _as_linear(op)) is None:
+            return None
+        value, scale, shift = linear
+        start, step = start + step * shift, step * scale
+    counter = counters.get(op.operands[0]) if op else None
+    return counter and Position(counter.scalar, counter.trips, start, step)
+
+
+def _as_linear(op: Op) -> tuple[Value, int, int] | None:
+    """An op on one element as `operand * scale + shift`, if it is that."""
     if op.name == "dsp.reshape":
-        return counted_position(op.operands[0], counters)
+        return op.operands[0], 1, 0
     if op.name not in ("dsp.add", "dsp.subtract", "dsp.multiply"):
         return None
     for side in (0, 1):
-        fixed = read.constant_of(op.operands[1 - side])
-        inner = None if fixed is None else counted_position(op.operands[side], counters)
-        if fixed is None or inner is None:
-            continue
-        number = int(fixed.item())
-        scale, shift = {
-            "dsp.add": (1, number),
-            "dsp.subtract": (-1, number) if side else (1, -number),
-            "dsp.multiply": (number, 0),
-        }[op.name]
-        return Position(inner.scalar, inner.trips, inner.start * scale + shift, inner.step * scale)
+        if (fixed := read.constant_of(op.operands[1 - side])) is not None:
+            number = int(fixed.item())
+            scale, shift = {
+                "dsp.add": (1, number),
+                "dsp.subtract": (-1, number) if side else (1, -number),
+                "dsp.multiply": (number, 0),
+            }[op.name]
+            return op.operands[side], scale, shift
     return None
 
 

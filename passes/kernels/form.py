@@ -173,7 +173,7 @@ class Former:
         operand = operands[0]
         match op.name:
             case "dsp.reshape":
-                return storage.moved(operand, lambda whole: whole.reshaped(shape))
+                return storage.reshaped(operand, shape)
             case "dsp.transpose":
                 return operand.transposed(given["permutation"])
             case "dsp.reverse":
@@ -223,9 +223,8 @@ class Former:
         if counted and counted.stays_within(last):
             at = counted
         else:
-            at = Position(
-                self._fetch(indexing.clamped(self.storage, self.formulas[start], last)), 0
-            )
+            clamped = indexing.clamped(self.storage, self.formulas[start], last)
+            at = Position(self._fetch(clamped), last + 1)
         return self.storage.moved(
             whole, lambda formula: formula.sliced_at(dim, at.start, at.scalar, at.step, size)
         )
@@ -258,35 +257,51 @@ class Former:
         return storage.convert(term, wide).accumulated(kind, dimensions)
 
     def _control(self, op: Op) -> list[Formula]:
-        storage, layer = self.storage, self.storage.layer
-        blocks = read.blocks_of(op)
-        tensors = op.results if op.name == "scf.if" else op.operands[3 * (op.name == "scf.for") :]
-        variables = [storage.allocate(read.shape_of(each), read.dtype_of(each)) for each in tensors]
+        return {"scf.if": self._if, "scf.for": self._for, "scf.while": self._while}[op.name](op)
 
-        def assigning(block: ir.Block, arguments: list[Formula]) -> list[Step]:
-            with storage.block() as inner:
-                control.assign(storage, self._block(block, arguments), variables)
-            return inner
+    def _if(self, op: Op) -> list[Formula]:
+        layer, results = self.storage.layer, self._variables(op.results)
+        branches = [self._assigning(block, [], results) for block in read.blocks_of(op)]
+        otherwise = branches[1] if len(branches) > 1 else []
+        self._add(steps.If(self._flags[op.operands[0]], branches[0], otherwise, layer))
+        return results
 
-        if op.name == "scf.if":
-            then, otherwise = ([assigning(block, []) for block in blocks] + [[]])[:2]
-            self._add(steps.If(self._flags[op.operands[0]], then, otherwise, layer))
-            return variables
-        control.assign(storage, [self.formulas[each] for each in tensors], variables)
-        if op.name == "scf.for":
-            counter = Position(Scalar(), read.trip_count(op))
-            self._counters[blocks[0].arguments[0]] = counter
-            body = assigning(blocks[0], variables)
-            self._add(steps.For(counter.scalar, counter.trips, body, layer))
-            return variables
-        with storage.block() as head:
+    def _for(self, op: Op) -> list[Formula]:
+        layer, block = self.storage.layer, read.body_of(op)
+        carried = self._carried(op.operands[3:])
+        counter = self._counters[block.arguments[0]] = Position(Scalar(), read.trip_count(op))
+        body = self._assigning(block, carried, carried)
+        self._add(steps.For(counter.scalar, counter.trips, body, layer))
+        return carried
+
+    def _while(self, op: Op) -> list[Formula]:
+        layer, (before, after) = self.storage.layer, read.blocks_of(op)
+        carried = self._carried(op.operands)
+        with self.storage.block() as head:
             passed = [
-                value if value in variables else storage.store(value)
-                for value in self._block(blocks[0], variables)
+                value if value in carried else self.storage.store(value)
+                for value in self._block(before, carried)
             ]
-        flag = self._flags[read.terminator_of(blocks[0]).operands[0]]
-        self._add(steps.While(head, flag, assigning(blocks[1], passed), layer))
+        flag = self._flags[read.terminator_of(before).operands[0]]
+        self._add(steps.While(head, flag, self._assigning(after, passed, carried), layer))
         return passed
+
+    def _variables(self, like: Sequence[Value]) -> list[Formula]:
+        return [self.storage.allocate(read.shape_of(each), read.dtype_of(each)) for each in like]
+
+    def _carried(self, initial: Sequence[Value]) -> list[Formula]:
+        """The variables of a loop, holding their first values."""
+        variables = self._variables(initial)
+        control.assign(self.storage, [self.formulas[each] for each in initial], variables)
+        return variables
+
+    def _assigning(
+        self, block: ir.Block, arguments: list[Formula], variables: list[Formula]
+    ) -> list[Step]:
+        """The steps of a nested block, which leave what it yields in the variables."""
+        with self.storage.block() as inner:
+            control.assign(self.storage, self._block(block, arguments), variables)
+        return inner
 
     def _fetch(self, formula: Formula) -> Scalar:
         cell = self.storage.view(self.storage.convert(formula, I32))

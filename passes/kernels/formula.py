@@ -283,7 +283,7 @@ def _walk_run(
 ) -> tuple[list[Axis], dict[int, int]] | None:
     """The axes and their starts for walks along a dimension made of these axes."""
     if not extents:
-        return [], {}
+        return [Axis(size, None) for size, _ in walks], {}
     outer, *rest = extents
     if not rest:
         return [Axis(size, outer, step) for size, step in walks], {outer: start}

@@ -85,17 +85,17 @@ def convolution(
     pixels = patches.shape[: 1 + spatial]
     kernel = list(range(2 + spatial, 2 + 2 * spatial))
     # [N, pixel..., group, tap..., channel]
-    patches = _reshape(storage, patches, [*pixels, groups, channels, *window.sizes])
+    patches = storage.reshaped(patches, [*pixels, groups, channels, *window.sizes])
     patches = patches.transposed([*range(2 + spatial), *(dim + 1 for dim in kernel), 2 + spatial])
     # [group, filter, tap..., channel]
-    weights = _reshape(storage, storage.dense(weights), [*window.sizes, channels, groups, filters])
+    weights = storage.reshaped(storage.dense(weights), [*window.sizes, channels, groups, filters])
     weights = weights.transposed([spatial + 1, spatial + 2, *range(spatial + 1)])
 
     shape = [*pixels, groups, filters, *window.sizes, channels]
     lhs = patches.broadcast(shape, [dim for dim in range(len(shape)) if dim != 2 + spatial])
     rhs = weights.broadcast(shape, range(1 + spatial, len(shape)))
     result = _contract(lhs, rhs, spatial + 1, dtype)
-    return _reshape(storage, result, [*pixels, groups * filters])
+    return storage.reshaped(result, [*pixels, groups * filters])
 
 
 def windows(storage: Storage, view: Formula, window: Window, first: int = 0) -> Formula:
@@ -127,10 +127,6 @@ def _contract(lhs: Formula, rhs: Formula, depth: int, dtype: DType) -> Formula:
     return product.accumulated("add", range(rank - depth, rank)).in_row_major()
 
 
-def _reshape(storage: Storage, formula: Formula, shape: Sequence[int]) -> Formula:
-    return storage.moved(formula, lambda whole: whole.reshaped(shape))
-
-
 def _in_rows(storage: Storage, rhs: Formula, columns: range, in_words: bool) -> Formula:
     """The right operand with its columns contiguous, as the row-broadcast product loads them."""
     if rhs.reduced:
@@ -156,7 +152,7 @@ def _in_words(storage: Storage, operand: Formula) -> Formula:
     if padded.is_view and not padded.is_constant and not _walks_words(padded):
         padded = storage.dense(padded)
     shape = [*padded.shape[:-1], padded.shape[-1] // per_word, per_word]
-    return _reshape(storage, padded.in_row_major(), shape)
+    return storage.reshaped(padded.in_row_major(), shape)
 
 
 def _walks_words(view: Formula) -> bool:
@@ -190,8 +186,8 @@ def _widen_channels(
         patches = windows(storage, storage.view(image), last, first=rank - 2)
         patches = patches.transposed([*range(rank - 1), rank, rank - 1])
         channels *= window.sizes[-1]
-        image = _reshape(storage, patches, [*patches.shape[:-2], channels])
-        weights = _reshape(storage, weights, [*window.sizes[:-1], 1, channels, filters])
+        image = storage.reshaped(patches, [*patches.shape[:-2], channels])
+        weights = storage.reshaped(weights, [*window.sizes[:-1], 1, channels, filters])
         window = Window(
             *([*values[:-1], 1] for values in (window.sizes, window.strides, window.dilations))
         )

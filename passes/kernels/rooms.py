@@ -39,10 +39,14 @@ def joined_into(op: Op) -> Op | None:
 
 def parts_of(op: Op) -> list[Value]:
     """All the operands of a tree of concatenations."""
-    parts = []
-    for operand in op.operands:
+    parts, waiting = [], list(op.operands)[::-1]
+    while waiting:
+        operand = waiting.pop()
         inner = read.producer(operand, op.name)
-        parts += parts_of(inner) if inner and joined_into(inner) else [operand]
+        if inner and joined_into(inner):
+            waiting += list(inner.operands)[::-1]
+        else:
+            parts.append(operand)
     return parts
 
 
@@ -53,6 +57,8 @@ class Rooms:
         self.padded: dict[Op, tuple[Formula, Formula]] = {}
         """The buffer that an op pads into, and its middle."""
         self._joined: dict[Op, tuple[Formula, list[Formula]]] = {}
+        self._roots: dict[Op, Op] = {}
+        self._room_of_part: dict[tuple[Op, Value], Formula] = {}
 
     def find(self, value: Value, formula: Formula) -> Formula | None:
         """A place for `value`, whose layout is that of `formula` where it may be."""
@@ -76,14 +82,15 @@ class Rooms:
             order = like.memory_order()
             model = self._storage.allocate(shape, like.dtype, order)
             whole = self.find(op.result, model) or model
-            widest = max(read.shape_of(part)[dim] for part in parts_of(op))
-            interleaved = whole.memory_order()[-1] == dim and widest < _SHORTEST_RUN
+            parts = parts_of(op)
+            sizes = [read.shape_of(part)[dim] for part in parts]
+            interleaved = whole.memory_order()[-1] == dim and max(sizes) < _SHORTEST_RUN
             if interleaved and prod(shape) > _MOST_INTERLEAVED:
                 whole = model
             rooms, start = [], 0
-            for part in parts_of(op):
-                size = read.shape_of(part)[dim]
+            for part, size in zip(parts, sizes, strict=True):
                 rooms.append(cut(self._storage, whole, dim, start, size))
+                self._room_of_part.setdefault((op, part), rooms[-1])
                 start += size
             self._joined[op] = whole, rooms
         return self._joined[op]
@@ -100,12 +107,21 @@ class Rooms:
                 output = self._outputs.get(use.operand_number) if returned else None
                 return output and output.reshaped(formula.shape)
             case "dsp.concatenate":
-                while outer := joined_into(user):
-                    user = outer
-                return self.concatenated(user, formula)[1][parts_of(user).index(value)]
+                root = self._root_of(user)
+                self.concatenated(root, formula)
+                return self._room_of_part[root, value]
             case "dsp.pad" | "dsp.convolution" if position == 0:
                 return self._middle(user, formula)
         return None
+
+    def _root_of(self, op: Op) -> Op:
+        """The whole concatenation of which an op is a stretch."""
+        path = [op]
+        while op not in self._roots and (outer := joined_into(op)):
+            path.append(op := outer)
+        root = self._roots.get(op, op)
+        self._roots.update(dict.fromkeys(path, root))
+        return root
 
     def _middle(self, op: Op, formula: Formula) -> Formula | None:
         padding = padding_of(op)

@@ -67,6 +67,9 @@ class Storage:
         assert result is not None, "a dense view takes every move"
         return result
 
+    def reshaped(self, formula: Formula, shape: Sequence[int]) -> Formula:
+        return self.moved(formula, lambda whole: whole.reshaped(shape))
+
     def apply(
         self, op: str, operands: Sequence[Formula], dtype: DType, detail: str | None = None
     ) -> Formula:

@@ -1,6 +1,6 @@
 """Lifetimes of buffers, and addresses that keep those apart which live at the same time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rowcast.intrinsics.machine import Machine
@@ -107,6 +107,7 @@ class Arena:
     def __init__(self, timeline: Timeline, machine: Machine, space: Space) -> None:
         self.lives, self.machine, self.space = timeline.lives, machine, space
         self._taken: list[dict[Buffer, tuple[int, int]]] = [{} for _ in timeline.steps]
+        self._born: list[set[Buffer]] = [set() for _ in timeline.steps]
         for buffer in self.lives:
             if buffer.space is space and buffer.address is not None:
                 self.put(buffer, buffer.address)
@@ -117,20 +118,22 @@ class Arena:
     def put(self, buffer: Buffer, address: int) -> None:
         buffer.space, buffer.address = self.space, address
         span = address, address + self.size_of(buffer)
+        self._born[self.lives[buffer].first].add(buffer)
         for moment in self.lives[buffer].moments:
             self._taken[moment][buffer] = span
 
     def remove(self, buffer: Buffer) -> None:
         buffer.address = None
+        self._born[self.lives[buffer].first].discard(buffer)
         for moment in self.lives[buffer].moments:
             self._taken[moment].pop(buffer, None)
 
-    def gaps(self, moments: Iterable[int], limit: int, but: Buffer | None = None) -> list[range]:
-        """The addresses below `limit` that are free at all these moments, but for one buffer."""
+    def gaps(self, moments: Sequence[int], limit: int, but: Buffer | None = None) -> list[range]:
+        """The addresses below `limit` that are free over a run of moments, but for one buffer."""
         spans = {
-            span
+            self._taken[moment][buffer]
             for moment in moments
-            for buffer, span in self._taken[moment].items()
+            for buffer in (self._taken if moment == moments[0] else self._born)[moment]
             if buffer is not but
         }
         gaps, start = [], 0

@@ -6,7 +6,6 @@ once they are cut into tiles.
 """
 
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 from mlir import ir
@@ -23,13 +22,13 @@ from rowcast.passes.kernels.plan import (
     Transfer,
     View,
     buffers_of,
-    set_views,
     views_of,
     walk,
 )
 from rowcast.passes.kernels.plan_ir import editing
 from rowcast.passes.manager import Pass
 from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
+from rowcast.passes.memory.residency import redirect
 from rowcast.passes.settings import Settings
 from rowcast.passes.vector.cost import CostModel
 
@@ -66,7 +65,7 @@ def _fill_sram(plan: Plan, settings: Settings) -> None:
     machine = settings.machine
     side = int(machine.sram_bytes * _SIDE_SHARE)
     _keep([port for port in plan.ports if port.role is Role.STATE], side, machine)
-    _copy_in_looped_inputs(plan, side)
+    _copy_in_looped_inputs(plan, side, machine)
 
     timeline = Timeline(plan)
     arena = Arena(timeline, machine, Space.SRAM)
@@ -84,7 +83,9 @@ def _peak(timeline: Timeline, arena: Arena, for_tiles: int) -> int:
         if not isinstance(step, Run) or isinstance(step.kernel, str):
             return 0
         buffers = (view.buffer for view in step.views if view.buffer.role is not Role.CONSTANT)
-        return sum(arena.size_of(each) for each in buffers if each.space is not Space.SRAM)
+        in_dram = [each for each in buffers if each.space is not Space.SRAM]
+        # The tiler allows each tile a whole vector more than its elements take.
+        return sum(map(arena.size_of, in_dram)) + len(in_dram) * arena.machine.vector_bytes
 
     needs = (arena.top(at) + min(staged(step), for_tiles) for at, step in enumerate(timeline.steps))
     return max(needs, default=0)
@@ -130,22 +131,19 @@ def _table_bytes(plan: Plan, machine: Machine) -> int:
     return sum(CostModel(nest, machine).table_bytes(nest.mapped) for nest in nests)
 
 
-def _copy_in_looped_inputs(plan: Plan, room: int) -> None:
+def _copy_in_looped_inputs(plan: Plan, room: int, machine: Machine) -> None:
     """No transfer is prefetched across the trips of a loop, so fetch its inputs before it."""
     for step in list(plan.steps):
         if views_of(step):
             continue
         for source in buffers_of([step]):
-            if source.role is not Role.INPUT or source.nbytes > room:
+            size = occupied_bytes(source, machine)
+            if source.role is not Role.INPUT or size > room:
                 continue
-            room -= source.nbytes
+            room -= size
             copy = Buffer(Role.TEMPORARY, source.dtype, source.count, space=Space.SRAM)
             at = plan.steps.index(step)
-            for user in walk(plan.steps[at:]):
-                views = views_of(user)
-                set_views(
-                    user, [replace(v, buffer=copy) if v.buffer is source else v for v in views]
-                )
+            redirect(list(walk(plan.steps[at:])), {source: copy})
             plan.steps.insert(at, Transfer(View(copy), View(source), source.nbytes, (), step.layer))
 
 

@@ -6,6 +6,7 @@ can overlap their transfers by moving steps, with the same code that prefetches 
 
 from dataclasses import dataclass, replace
 from functools import cache
+from math import prod
 
 from mlir import ir
 
@@ -37,6 +38,9 @@ def tile(module: ir.Module, settings: Settings) -> None:
         """The tiling, and the nest with the register block that suits its tiles."""
         tables = min(CostModel(nest, machine).table_bytes(nest.mapped), room // 4)
         tiling = choose_tiling(nest, staging, max(1, int(room * _FILL) - tables), settings)
+        # Short of room, tiles may take all of it, and have no second buffer.
+        blocking = replace(settings, opt_level=1)
+        tiling = tiling or choose_tiling(nest, staging, max(1, room), blocking)
         if tiling and tiling.order and settings.opt_level == 2:
             model = CostModel(replace(nest, extents=tiling.extents), machine)
             nest = replace(nest, mapping=best_block(model, nest.mapped)[1])
@@ -129,14 +133,17 @@ class _Tiler:
             return [*before, *_completed(_run(tile, layer)), *after]
         if order[depth] >= self.nest.parallel and tile.partial is None:
             totals = _totals(tile.nest)
-            count = row_major((1, *tile.nest.extents[: tile.nest.parallel]))[0]
+            count = prod(tile.nest.extents[: tile.nest.parallel])
             tile = replace(tile, partial=_staging(totals, count * totals.dtype.itemsize))
         return before + self._loop(tile, depth) + after
+
+    def _pieces(self, loop: int) -> int:
+        return ceil_div(self.nest.extents[loop], self.tiling.extents[loop])
 
     def _loop(self, tile: _Tile, depth: int) -> list[Step]:
         loop = self.tiling.order[depth]
         extent, size = self.nest.extents[loop], self.tiling.extents[loop]
-        count, reduced = ceil_div(extent, size), loop >= self.nest.parallel
+        count, reduced = self._pieces(loop), loop >= self.nest.parallel
 
         def piece(number: int, counter: Scalar | None = None, stride: int = 0) -> list[Step]:
             views = []
@@ -157,9 +164,7 @@ class _Tiler:
                 )
             return self._level(part, depth + 1)
 
-        inner = 1
-        for each in self.tiling.order[depth + 1 :]:
-            inner *= ceil_div(self.nest.extents[each], self.tiling.extents[each])
+        inner = prod(map(self._pieces, self.tiling.order[depth + 1 :]))
         in_a_row = self.tiling.in_a_row
         # The pieces that are all alike: not a short last one, nor the two ends of a reduction.
         first, stop = (1, count - 1) if reduced else (0, extent // size)

@@ -51,27 +51,23 @@ def _with_waits(block: list[Step], settings: Settings) -> list[Step]:
 
 
 def _clash(transfer: Transfer, step: Step, machine: Machine) -> bool:
+    """Whether the core touches what the transfer writes, or may write what it reads."""
+    source, target = transfer.source.buffer, transfer.target.buffer
     for each in walk([step]):
         if isinstance(each, Transfer):
             continue
-        if any(_overlap(view.buffer, transfer.target.buffer, machine) for view in views_of(each)):
-            return True
-        if (written := written_by(each)) and _overlap(written, transfer.source.buffer, machine):
-            return True
-        # A routine may also write its workspace, which it lists among what it reads.
-        scratch = (view.buffer for view in views_of(each) if view.buffer.in_arena)
-        if any(
-            buffer is not transfer.source.buffer
-            and _overlap(buffer, transfer.source.buffer, machine)
-            for buffer in scratch
-        ):
-            return True
+        for buffer in (view.buffer for view in views_of(each)):
+            # Any other buffer at the source's address counts: it may be a routine's workspace.
+            may_write = buffer is not source or buffer is written_by(each)
+            if _overlap(buffer, target, machine) or (
+                may_write and _overlap(buffer, source, machine)
+            ):
+                return True
     return False
 
 
 def _overlap(first: Buffer, second: Buffer, machine: Machine) -> bool:
     if first.address is None or second.address is None or first.space is not second.space:
         return first is second
-    return first.address < second.address + occupied_bytes(
-        second, machine
-    ) and second.address < first.address + occupied_bytes(first, machine)
+    distance = second.address - first.address
+    return -occupied_bytes(second, machine) < distance < occupied_bytes(first, machine)

@@ -45,11 +45,8 @@ def pack_weights(module: ir.Module, settings: Settings) -> None:
             mapping, views = nest.mapped, list(run.views)
             for operand, packable in enumerate(_packable(nest, run)):
                 access = nest.operands[operand]
-                if (
-                    walk_of(nest, operand, mapping, settings.machine, packable).kind
-                    is not Kind.PACKED
-                    or access.packed
-                ):
+                walk = walk_of(nest, operand, mapping, settings.machine, packable)
+                if access.packed or walk.kind is not Kind.PACKED:
                     continue
                 extents = [
                     size if step else 1

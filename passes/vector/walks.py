@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from math import gcd
+from math import gcd, prod
 
 from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div, row_major
@@ -34,18 +34,13 @@ class Walk:
 
     def distinct(self, loops: Collection[int], block: Sequence[float]) -> float:
         """How many different vectors a block reads. Loops with equal steps overlap."""
-        count = 1.0
         if self.kind is Kind.PACKED:
-            for loop in loops:
-                count *= block[loop]
-            return count
+            return prod(block[loop] for loop in loops)
         spans: dict[int, float] = {}
         for loop in loops:
             key = self.steps[loop] or -loop - 1
             spans[key] = spans.get(key, 1) + block[loop] - 1
-        for span in spans.values():
-            count *= span
-        return count
+        return prod(spans.values())
 
     def sharing(self, loops: Collection[int], block: Sequence[float]) -> float:
         """How many vectors of a block come out of the same windows."""
@@ -90,10 +85,8 @@ def walk_of(nest: Nest, operand: int, mapping: Mapping, machine: Machine, packab
     alignment = gcd(access.alignment, *moves_by)
     unaligned = alignment < machine.vector_bytes
     fastest, *others = [loop for loop in reversed(in_lanes) if access.strides[loop]] or [0]
-    paired = moves and (access.strides[fastest], mapping.lanes[fastest], in_lanes[fastest]) == (
-        1,
-        2,
-        1,
+    paired = (
+        moves and access.strides[fastest] == in_lanes[fastest] == 1 and mapping.lanes[fastest] == 2
     )
     if paired and not others and size == 4 and alignment >= 8 and len(in_lanes) > 1:
         return Walk(Kind.BROADCAST, steps)

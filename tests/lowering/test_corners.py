@@ -1,0 +1,74 @@
+"""Corners of the lowering that random graphs seldom reach."""
+
+import numpy as np
+import pytest
+
+from rowcast.dialects import build as b
+from rowcast.options import Options
+from rowcast.passes.kernels.form import Former
+from rowcast.stages import settings_of
+from tests.lowering.support import check, small_machine
+from tests.support.onnx_models import normal
+
+
+@pytest.fixture
+def cramped(tmp_path):
+    return small_machine(tmp_path, 16384)
+
+
+@pytest.mark.parametrize("rows", range(50, 53))
+def test_weights_that_only_just_fit_leave_room_for_tiles(cramped, rows):
+    x, w = normal(1, rows), normal(rows, 64, seed=1)
+    check(lambda x: x @ w, x @ w, x, target=cramped)
+
+
+def test_a_kernel_whose_tiles_fit_only_once(cramped):
+    def choose(where, *x):
+        return where(sum(x[1:8], x[0]) > 0, sum(x[9:16], x[8]), sum(x[17:], x[16]))
+
+    arrays = [normal(200, seed=seed) for seed in range(24)]
+    check(lambda *x: choose(b.where, *x), choose(np.where, *arrays), *arrays, target=cramped)
+
+
+def test_a_loop_reads_more_tiny_inputs_than_the_sram_holds(cramped):
+    def loop(*x):
+        return b.for_loop(20, lambda _, last: [sum(x, last[0]) * 0.5], [x[0]])[0]
+
+    arrays = [normal(2, seed=seed) for seed in range(40)]
+    expected = arrays[0]
+    for _ in range(20):
+        expected = sum(arrays, expected) * 0.5
+    check(loop, expected, *arrays, target=cramped)
+
+
+def test_a_chain_of_concatenations_deeper_than_the_stack():
+    with b.Graph() as graph:
+        joined = part = graph.input("x", (3,), np.float32)
+        for _ in range(1050):
+            part = -part
+            joined = b.concatenate([joined, part], 0)
+        graph.output("y", joined)
+    plan = Former(graph.module, settings_of(Options())).plan()
+    written = [run.views[-1] for run in plan.runs()]
+    offsets = [view.offset for view in written if view.buffer.name == "output.0"]
+    assert offsets == list(range(0, 12 * 1051, 12))
+
+
+def test_a_position_computed_by_a_chain_deeper_than_the_stack():
+    def add_row(x, position, total):
+        for _ in range(550):
+            position = (3 - position) * -1
+        return [total + b.dynamic_slice(x, position + 1650, 1, 0)]
+
+    def loop(x):
+        return b.for_loop(30, lambda at, last: add_row(x, at, last[0]), [x[:1]])[0]
+
+    x = normal(50)
+    check(loop, x[:1] + x[:30].sum(), x)
+
+
+def test_constant_indices_repeat_the_only_row(monkeypatch):
+    # The graph passes would make this a broadcast; `rowcast opt` need not run them.
+    monkeypatch.setattr("rowcast.pipeline.tensor_passes", lambda *_: [])
+    x, rows = normal(1, 5), np.array([0, -1, 4, 0] * 10, np.int32)
+    check(lambda x: b.take(x, rows, 0), x.take(rows, 0, mode="clip"), x)
