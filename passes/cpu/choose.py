@@ -8,7 +8,13 @@ from math import prod
 
 from mlir import ir
 
-from rowcast.passes.cpu.core import MULTIPLIERS, MULTIPLY_LATENCY, Core, power_of_two_from
+from rowcast.passes.cpu.core import (
+    MULTIPLIERS,
+    MULTIPLY_LATENCY,
+    NEON_LANES,
+    Core,
+    power_of_two_from,
+)
 from rowcast.passes.cpu.cost import LaneCosts
 from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div
 from rowcast.passes.kernels.plan import Run
@@ -55,7 +61,12 @@ def packable(nest: Nest, run: Run) -> tuple[bool, ...]:
 def _best(nest: Nest, constants: tuple[bool, ...], core: Core, opt_level: int) -> Mapping:
     if opt_level == 0:
         return _laid(nest, {})
-    costs = {lanes: LaneCosts(nest, core, lanes, constants) for lanes in _lane_choices(nest, core)}
+    widths = (core.lanes, NEON_LANES) if core.vscale else (core.lanes,)
+    costs = {
+        lanes: LaneCosts(nest, core, lanes, constants)
+        for width in widths
+        for lanes in _lane_choices(nest, width)
+    }
     if opt_level == 1 or nest.accumulation is None:
         best = min(costs, key=lambda lanes: costs[lanes].cycles(lanes.block))
         return best if opt_level == 1 else _interleaved(nest, best, core)
@@ -79,7 +90,7 @@ def _laid(nest: Nest, widths: dict[int, int]) -> Mapping:
     return Mapping(lanes, tuple(widths), (1,) * len(lanes))
 
 
-def _lane_choices(nest: Nest, core: Core) -> Iterator[Mapping]:
+def _lane_choices(nest: Nest, most: int) -> Iterator[Mapping]:
     """One parallel loop, two if the first is short, or one reduced loop."""
     yield _laid(nest, {})
     indexed = {
@@ -88,16 +99,16 @@ def _lane_choices(nest: Nest, core: Core) -> Iterator[Mapping]:
     loops = [loop for loop, size in enumerate(nest.extents) if size > 1 and loop not in indexed]
     parallel = [loop for loop in reversed(loops) if loop < nest.parallel]
     for loop in parallel:
-        yield _laid(nest, {loop: min(nest.extents[loop], core.lanes)})
+        yield _laid(nest, {loop: min(nest.extents[loop], most)})
     for fast, slow in permutations(parallel, 2):
         width = nest.extents[fast]
-        if 2 * width <= core.lanes and any(abs(each.strides[fast]) == 1 for each in nest.operands):
-            yield _laid(nest, {slow: min(nest.extents[slow], core.lanes // width), fast: width})
+        if 2 * width <= most and any(abs(each.strides[fast]) == 1 for each in nest.operands):
+            yield _laid(nest, {slow: min(nest.extents[slow], most // width), fast: width})
 
     epilogue = (nest.body[at] for at in nest.needed_by(len(nest.body) - 1))
     rereads = any(node.op == "read" and node.operand in nest.term_operands for node in epilogue)
     for loop in loops[len(parallel) :]:
-        lanes = _laid(nest, {loop: min(power_of_two_from(nest.extents[loop]), core.lanes)})
+        lanes = _laid(nest, {loop: min(power_of_two_from(nest.extents[loop]), most)})
         yield lanes
         if parallel and not rereads:
             yield replace(lanes, fold_along=(parallel[0],))

@@ -6,6 +6,7 @@ from functools import cache
 from rowcast.intrinsics.machine import Machine, load_machine
 
 MULTIPLIERS, MULTIPLY_LATENCY = 2, 4
+NEON_LANES = 4
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from math import prod
 from rowcast.passes.cpu.core import (
     MULTIPLIERS,
     MULTIPLY_LATENCY,
+    NEON_LANES,
     Core,
     machine_with,
     power_of_two_from,
@@ -65,6 +66,8 @@ class LaneCosts:
         self._mapping = mapping
         self._width = power_of_two_from(prod(mapping.lanes))
         self._registers = ceil_div(self._width, core.lanes)
+        # LLVM takes a shuffle of SVE vectors apart, lane by lane.
+        self._shuffle = self._width if core.vscale and self._width > NEON_LANES else 1
         folded = mapping.after_folding(nest.parallel)
         self._epilogue = self._work([len(nest.body) - 1], folded)
         self._epilogue.append((frozenset(nest.parallel_loops), self._store(folded)))
@@ -97,7 +100,7 @@ class LaneCosts:
             outer[loop] = groups
         epilogue = _total(self._epilogue, outer)
         epilogue.arithmetic += folds + results * chains
-        epilogue.shuffles += 2 * folds
+        epilogue.shuffles += 2 * folds * (self._shuffle if self._mapping.fold_along else 1)
         return prod(trips[:parallel]) * (prod(trips[parallel:]) * step + epilogue.cycles() + 4)
 
     def _held(self, block: Sequence[int]) -> int:
@@ -143,7 +146,7 @@ class LaneCosts:
             return _Demand(loads=self._registers * (1 + 0.4 * ragged), shuffles=widening)
         loads = sum(ceil_div(piece.count, self.core.lanes) for piece in pieces)
         moves = sum(1 + (piece.count > 1) for piece in pieces)
-        return _Demand(loads=loads, shuffles=max(loads, moves) + widening)
+        return _Demand(loads=loads, shuffles=max(loads, moves) * self._shuffle + widening)
 
     def _store(self, mapping: Mapping) -> _Demand:
         parallel = self.nest.parallel
@@ -152,7 +155,7 @@ class LaneCosts:
         pieces = stored_pieces(spread, self._width)
         lanes = self.core.lanes
         stores = sum(piece.count // lanes + (piece.count % lanes).bit_count() for piece in pieces)
-        return _Demand(stores=stores, shuffles=max(0, stores - self._registers))
+        return _Demand(stores=stores, shuffles=max(0, stores - self._registers) * self._shuffle)
 
     def _counts(self, mapping: Mapping) -> list[int]:
         return list(map(min, self.nest.extents, mapping.lanes))
