@@ -120,11 +120,10 @@ class Accumulators:
         )
         while terms.shape[1] > 1:
             halves = np.split(np.concatenate([terms, terms + width]), 2, axis=1)
-            terms = np.arange(halves[0].size).reshape(halves[0].shape)
+            terms = np.arange(halves[0].size).reshape(len(halves[0]), -1)
+            targets = terms if terms.shape[1] > 1 else final
             indices = np.zeros((2, width), int)
-            indices[:, (terms if terms.shape[1] > 1 else final).ravel()] = np.reshape(
-                halves, (2, -1)
-            )
+            indices[:, targets.ravel()] = np.reshape(halves, (2, -1))
             pairs = [(values[at : at + 2] * 2)[:2] for at in range(0, len(values), 2)]
             values = [
                 self._combine(region, *(unit.permute(region, pair, each) for each in indices))
