@@ -3,12 +3,11 @@ import json
 import numpy as np
 import pytest
 
-import rowcast
 from rowcast.dialects import build as b
 from rowcast.dialects import read
 from tests.graph.support import normal
 from tests.precision.support import Narrowed, dense
-from tests.support.onnx_models import assert_close, oracle
+from tests.support.onnx_models import check_model
 
 X, W = normal(4, 16), normal(16, 16) / 4
 
@@ -79,7 +78,4 @@ def test_basic_pitch_hears_a_pure_tone(shared):
     ((name, audio),) = np.load(folder / "inputs.npz").items()
     tone = np.sin(2 * np.pi * 440 * np.arange(audio.size) / 22050) / 2
     inputs = {name: tone.astype(np.float32).reshape(audio.shape)}
-    program = rowcast.compile(folder / case["model"], **case["options"], precision="fp16")
-    outputs = program.run(inputs).outputs
-    for output, want in oracle(folder / case["model"], inputs).items():
-        assert_close(outputs[output], want, 2e-2)
+    check_model(folder / case["model"], inputs, 2e-2, **case["options"], precision="fp16")
