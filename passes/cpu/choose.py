@@ -35,7 +35,9 @@ def choose_lanes(core: Core, module: ir.Module, settings: Settings) -> None:
     with editing(module) as plan:
         for run, nest in plan.nests():
             reduction = reduction_of(nest)
-            in_bytes = settings.opt_level > 0 and reduction and reduction.dtype.kind == "i"
+            # Adding the products of pairs takes shuffles, which are slow on SVE.
+            pairs = settings.opt_level > 0 and not core.vscale
+            in_bytes = pairs and reduction and reduction.dtype.kind == "i"
             worded = in_words(nest, run.views, sum_in_fp16=False) if in_bytes else nest
             run.kernel = mapped(worded, run, core, settings.opt_level)
 
@@ -74,11 +76,15 @@ def _best(nest: Nest, constants: tuple[bool, ...], core: Core, opt_level: int) -
     def first_guess(lanes: Mapping) -> float:
         return min(map(costs[lanes].cycles, _blocks(nest, costs[lanes].vectors, (2, 3, 8))))
 
-    sizes = tuple(range(2, core.registers - 1))
+    reduction = reduction_of(nest)
+    # Only the factors of a product are shared among results. Otherwise a block just hides latency.
+    is_product = reduction is not None and len(reduction.inputs) == 2
+    most = core.registers if is_product else MULTIPLIERS * MULTIPLY_LATENCY + 2
+    sizes = tuple(range(2, most - 1))
     choices = (
         (costs[lanes].cycles(block), lanes, block)
         for lanes in sorted(costs, key=first_guess)[:_LANE_CHOICES_TRIED]
-        for block in _blocks(nest, costs[lanes].vectors, sizes, core.registers)
+        for block in _blocks(nest, costs[lanes].vectors, sizes, most)
     )
     _, lanes, block = min(choices, key=lambda choice: choice[0])
     return replace(lanes, block=block)

@@ -75,9 +75,18 @@ class HostUnit(VectorUnit):
         size = access.dtype.itemsize
         spread = spread_of(self.nest.mapped, access.strides, place.counts)
         for piece in stored_pieces(spread, self.vectors.lanes):
-            run = self.vectors.shuffle(cursor, [value], [lane for lane, _ in piece.lanes])
             address = cursor.moved(pointer.value, offset + piece.start * size)
-            cursor.op("llvm.store", [run, address], (), {"alignment": size})
+            if self._is_predicated(piece):
+                mask = self.vectors.flags((self.lane < piece.count).tolist())
+                alignment = {"alignment": self.vectors.attribute(f"{size} : i32")}
+                cursor.op("llvm.intr.masked.store", [value, address, mask], (), alignment)
+            else:
+                run = self.vectors.shuffle(cursor, [value], [lane for lane, _ in piece.lanes])
+                cursor.op("llvm.store", [run, address], (), {"alignment": size})
+
+    def _is_predicated(self, piece: Piece) -> bool:
+        """On SVE a mask is cheaper than a shorter vector. Elsewhere a masked store is slow."""
+        return bool(self.core.vscale) and piece.in_order and 1 < piece.count < self.vectors.lanes
 
     def _read(self, cursor: Cursor, address: Value, piece: Piece, dtype: DType) -> Value:
         """One element, or a vector that begins with the piece."""
@@ -85,8 +94,9 @@ class HostUnit(VectorUnit):
         element = f"{'f' if size == 4 or dtype.kind == 'f' else 'i'}{8 * size}"
         if piece.count == 1:
             return cursor.value("llvm.load", [address], cursor.types.named(element))
-        width = power_of_two_from(piece.count)
-        if width == piece.count or size < 4:
+        is_predicated = self._is_predicated(piece)
+        width = vectors.lanes if is_predicated else power_of_two_from(piece.count)
+        if width == piece.count or (size < 4 and not is_predicated):
             kind = vectors.type(element, piece.count)
             return cursor.value("llvm.load", [address], kind, alignment=size)
         mask = vectors.flags([lane < piece.count for lane in range(width)])
