@@ -39,9 +39,9 @@ def main() -> None:
     means = f"{geometric_mean(shares):.1%}", None, f"{1 - geometric_mean(ratios):.1%}"
     table = markdown_table(HEADER, [*rows, ("geometric mean", None, None, *means, None)])
     headline = (
-        f"- {len(shares)} speech, audio, vision and recommendation models run at {means[0]} of "
-        f"their roofline,\n  in {means[2]} fewer cycles than with the handwritten library "
-        "(geometric means)."
+        f"- {len(rows)} speech, audio, vision and recommendation models take {means[2]} fewer "
+        f"cycles than with the\n  handwritten library. The {len(shares)} whose MACs are given "
+        f"reach {means[0]} of their roofline (geometric means)."
     )
     record("README.md", "models", headline)
     record("docs/results.md", "models", table)
