@@ -56,7 +56,7 @@ def against_onnxruntime() -> None:
 def against_blas() -> None:
     workload = _product()
     a, b = workload.inputs["a"], workload.inputs["b"]
-    calls = [partial(np.matmul, a, b), _checked(workload, target="cpu")]
+    calls: list[Callable[[], object]] = [partial(np.matmul, a, b), _checked(workload, target="cpu")]
     with threadpool_limits(1):
         blas, ours = _medians(calls, 41, time.thread_time)
     rows = [
