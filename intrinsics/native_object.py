@@ -13,14 +13,21 @@ from rowcast.intrinsics.errors import FormatError
 
 NOTE = ".rowcast"
 CHECKSUM_BYTES = 4
-IDENTITY = MAGIC + bytes([2, 1])
-"""64 bits, little-endian."""
 WRONG_VECTOR_LENGTH = -1
 """What the entry point returns on a processor whose SVE vectors have another length."""
 
+_IDENTITY = MAGIC + bytes([2, 1])  # 64 bits, little-endian
+_PROCESSOR = slice(18, 20)
+_X86_64, _AARCH64 = 62, 183
 _TABLE = struct.Struct("<40xQ10xHHH")
 _SECTION = struct.Struct("<I20xQQ24x")
 _SYMBOL = struct.Struct("<I2xH16x")
+
+
+def is_native(content: bytes) -> bool:
+    """Whether this is an ELF file for a processor that the `cpu` target compiles for."""
+    processor = int.from_bytes(content[_PROCESSOR], "little")
+    return content.startswith(_IDENTITY) and processor in (_X86_64, _AARCH64)
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ def read_object(content: bytes, name: str = "object") -> Object | HostObject:
     if not content.startswith(elf.MAGIC):
         raise FormatError(f"{name}: {_describe_foreign(content)}")
     try:
-        if content.startswith(native_object.IDENTITY):
+        if native_object.is_native(content):
             return _read_native(content)
         return _read_sections(elf.read_elf(content))
     except FormatError as error:
