@@ -14,9 +14,8 @@ from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.nest_ir import kind_of
 from rowcast.passes.kernels.plan_ir import editing
 from rowcast.passes.settings import Settings
-from rowcast.passes.vector.accumulators import Total
-from rowcast.passes.vector.generate import Generator, LoopBody
-from rowcast.passes.vector.region import Place, Pointer, Region
+from rowcast.passes.vector.generate import Generator
+from rowcast.passes.vector.region import Pointer, Region
 
 
 def row_broadcast(core: Core, module: ir.Module, _settings: Settings) -> None:
@@ -53,15 +52,5 @@ def _write_kernel(top: Cursor, name: str, nest: Nest, core: Core) -> None:
 class _InOrder(Generator):
     """Opens the loops in the nest's own order, which `tile` has chosen for the caches."""
 
-    def _loops(
-        self,
-        region: Region,
-        loops: Sequence[int],
-        block: Place,
-        totals: list[Total],
-        body: LoopBody,
-    ) -> list[Total]:
-        def inner(inside: Region, place: Place, carried: list[Total]) -> list[Total]:
-            return self._loops(inside, loops[1:], place, carried, body)
-
-        return super()._loops(region, loops[:1], block, totals, inner if loops[1:] else body)
+    def _outermost_first(self, loops: Sequence[int]) -> Sequence[int]:
+        return loops

@@ -49,6 +49,10 @@ class Generator:
     def _is_rolled(self, loops: Sequence[int]) -> bool:
         return any(self._trips(loop)[0] > 1 for loop in loops)
 
+    def _outermost_first(self, loops: Sequence[int]) -> Sequence[int]:
+        """The longest loop goes innermost, where it is pipelined."""
+        return sorted(loops, key=self._trips)
+
     def _loops(
         self,
         region: Region,
@@ -57,10 +61,10 @@ class Generator:
         totals: list[Total],
         body: LoopBody,
     ) -> list[Total]:
-        """Open these loops, the longest innermost, around `body`."""
+        """Open these loops around `body`."""
         if not loops:
             return body(region, block, totals)
-        loop, *inner = sorted(loops, key=self._trips)
+        loop, *inner = self._outermost_first(loops)
         trips, rest = self._trips(loop)
         size = self.mapping.lanes[loop] * self.mapping.block[loop]
         whole = block.along(loop, 0, size)
