@@ -31,6 +31,7 @@ from rowcast.dsp_sim.storage import Memories, zeroed
 from rowcast.dsp_sim.traps import Fault, describe
 from rowcast.intrinsics.assembly import LINK, STACK_POINTER, ZERO, M, Register
 from rowcast.intrinsics.errors import FormatError, InputError
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.intrinsics.machine import HARDWARE_LOOPS, SRAM_BASE
 from rowcast.intrinsics.objects import TEXT, Object
 
@@ -174,7 +175,7 @@ class Simulator:
     ) -> NDArray[np.void]:
         machine = self.machine
         # A granule is at least a vector, so an access lies in no more than two.
-        granule = max(machine.vector_bytes, -(-machine.sram_bytes // _GRANULES))
+        granule = max(machine.vector_bytes, ceil_div(machine.sram_bytes, _GRANULES))
         fields = {name: array.ctypes.data for name, array in arrays.items()} | {
             "sram_bytes": machine.sram_bytes,
             "dram_bytes": len(self.memories.dram),

@@ -7,12 +7,12 @@ from dataclasses import replace
 from rowcast.intrinsics.assembly import DATA_SECTIONS, Bundle, Datum, Label, Symbol, Unit
 from rowcast.intrinsics.encoding import IMMEDIATE_OFFSETS, INSTRUCTION, encode_bundle
 from rowcast.intrinsics.errors import FormatError, LimitError
+from rowcast.intrinsics.integers import WORD_MASK, round_up
 from rowcast.intrinsics.machine import DRAM_BASE, DRAM_BYTES, PROGRAM_BUNDLES, SRAM_BASE, Machine
 from rowcast.intrinsics.object_checks import check_object
 from rowcast.intrinsics.objects import TEXT, Definition, Object, Relocation, Segment
 from rowcast.intrinsics.signature import Signature
 
-_WORD = 0xFFFF_FFFF
 _Names = dict[str, str]
 """The name in the object of each symbol that a unit defines."""
 
@@ -69,7 +69,9 @@ def link_part(units: Sequence[Unit], machine: Machine) -> Object:
     for entry in relocations:
         if target := symbols.get(entry.symbol.name):
             body = text if entry.section == TEXT else contents[entry.section]
-            struct.pack_into("<I", body, entry.offset, (target.value + entry.symbol.offset) & _WORD)
+            struct.pack_into(
+                "<I", body, entry.offset, (target.value + entry.symbol.offset) & WORD_MASK
+            )
     for name, body in contents.items():
         segments[name] = replace(segments[name], content=memoryview(body).toreadonly())
     return replace(program, text=bytes(text), relocations=tuple(relocations))
@@ -135,7 +137,7 @@ def _encode_text(
                             offset = len(text) + IMMEDIATE_OFFSETS[place]
                             relocations.append(Relocation(TEXT, offset, _renamed(value, names)))
                         else:
-                            words[place] = int(value) & _WORD
+                            words[place] = int(value) & WORD_MASK
                     text += INSTRUCTION.pack(head, *words)
     return text, layers, symbols, relocations
 
@@ -154,7 +156,7 @@ def _place_data(
         for unit, names in scopes:
             for datum in unit.data:
                 if datum.section == section:
-                    start = ends[memory] + -ends[memory] % datum.alignment
+                    start = round_up(ends[memory], datum.alignment)
                     symbols[names[datum.name]] = Definition(
                         section, start, datum.size, datum.alignment, datum.name in unit.exports
                     )

@@ -13,6 +13,7 @@ from rowcast.intrinsics.assembly import DATA_SECTIONS, Symbol
 from rowcast.intrinsics.elf import Flags, Section, Type
 from rowcast.intrinsics.errors import FormatError
 from rowcast.intrinsics.files import PathLike, read_bytes
+from rowcast.intrinsics.integers import wrap
 from rowcast.intrinsics.machine import machine_from_dict
 from rowcast.intrinsics.object_checks import check_object
 from rowcast.intrinsics.objects import TEXT, Definition, HostObject, Object, Relocation, Segment
@@ -87,7 +88,7 @@ def _dsp_sections(program: Object) -> list[Section]:
             elf.RELOCATION.pack(
                 sections[number - 1].address + entry.offset,
                 indices[entry.symbol.name] << 8 | _ABSOLUTE_32,
-                (entry.symbol.offset + (1 << 31)) % (1 << 32) - (1 << 31),
+                wrap(entry.symbol.offset),
             )
             for entry in program.relocations
             if entry.section == name

@@ -19,6 +19,7 @@ from rowcast.intrinsics.assembly import (
     Symbol,
     Unit,
 )
+from rowcast.intrinsics.integers import WORD_MASK, wrap
 from rowcast.intrinsics.signature import Port, Signature
 
 _PLAIN_NAME = re.compile(r"(?!([rvm]\d+|sp|lr|[A-Z][A-Z_]*)$)[A-Za-z_.$][\w.$]*", re.ASCII)
@@ -77,8 +78,8 @@ def format_operand(operand: Operand) -> str:
     if isinstance(operand, Address):
         step = f" += {format_operand(operand.step)}" if operand.step else ""
         return f"[{format_operand(operand.base)}{_added(operand.offset)}]{step}"
-    value = _signed(operand)
-    return str(value) if abs(value) <= _LARGEST_DECIMAL else hex(value % (1 << 32))
+    value = wrap(int(operand))
+    return str(value) if abs(value) <= _LARGEST_DECIMAL else hex(value & WORD_MASK)
 
 
 def format_name(name: str) -> str:
@@ -86,14 +87,10 @@ def format_name(name: str) -> str:
     return name if _PLAIN_NAME.fullmatch(name) else json.dumps(name)
 
 
-def _signed(value: int) -> int:
-    return (int(value) + (1 << 31)) % (1 << 32) - (1 << 31)
-
-
 def _added(offset: int | Symbol) -> str:
     if isinstance(offset, Symbol):
         return " + " + format_operand(offset)
-    value = _signed(offset)
+    value = wrap(int(offset))
     return f" {'-' if value < 0 else '+'} {abs(value)}" if value else ""
 
 

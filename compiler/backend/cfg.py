@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from rowcast.backend.mir import Block, Edge, Function
+from rowcast.intrinsics.integers import WORD_MASK
 from rowcast.intrinsics.opcode import Effect
 
 UNKNOWN_TRIPS = 8
@@ -43,7 +44,7 @@ class Loop:
     def trips(self) -> int | None:
         """The trip count, if it is a constant."""
         count = self.latch.trips
-        return count & 0xFFFF_FFFF if self.is_counted and isinstance(count, int) else None
+        return count & WORD_MASK if self.is_counted and isinstance(count, int) else None
 
     @property
     def entry_edge(self) -> Edge:

@@ -1,7 +1,9 @@
 """The back end's stages, in order."""
 
+import gc
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rowcast.backend.check.allocation import check_allocation
@@ -20,10 +22,9 @@ from rowcast.backend.select.function import select_function
 from rowcast.backend.simplify import simplify
 from rowcast.backend.slots import slots_of
 from rowcast.backend.stack import deepest_stack
-from rowcast.intrinsics.assembly import Bundle, Datum, Symbol, Unit
+from rowcast.intrinsics.assembly import Bundle, Unit
 from rowcast.intrinsics.errors import UnsupportedError
 from rowcast.intrinsics.machine import PROGRAM_BUNDLES, Machine
-from rowcast.intrinsics.opcode import Effect
 from rowcast.intrinsics.printer import format_unit
 
 Dump = Callable[[str, str], None]
@@ -37,87 +38,103 @@ def compile_llvm(
     machine: Machine,
     *,
     name: str = "module",
-    data: Sequence[Datum] = (),
     dump: Dump | None = None,
     pipeline: bool = True,
     check: bool = False,
 ) -> Unit:
     """Compiles a module of LLVM IR.
 
-    `name` is for messages, and `data` defines the module's `external` globals. Without
-    `pipeline`, no loop is unrolled or pipelined. With `check`, independent checkers go over the
-    allocation and the schedules.
+    `name` is for messages. Without `pipeline`, no loop is unrolled or pipelined. With `check`,
+    independent checkers go over the allocation and the schedules.
     """
-
-    def show(stage: str, render: Callable[[], str]) -> None:
-        if dump:
-            dump(stage, render())
-
     optimized = optimize(text, name)
-    show("llvm-opt.ll", lambda: optimized)
-    module, pool = read_module(optimized, name), ConstantPool()
+    if dump:
+        dump("llvm-opt.ll", optimized)
+    with _collector_paused():
+        module = read_module(optimized, name)
+        unit = _generate(module, machine, dump, pipeline, check)
+        if pipeline and sum(isinstance(item, Bundle) for item in unit.text) > PROGRAM_BUNDLES:
+            # Slower code that fits the program memory is better than none.
+            unit.text.clear()
+            gc.collect()
+            unit = _generate(module, machine, dump, pipeline=False, check=check)
+    if check:
+        check_bundles(unit, machine)
+    if dump:
+        dump("schedule.s", format_unit(Unit(unit.text, [], unit.exports, unit.stack_bytes)))
+    return unit
+
+
+def _generate(
+    module: ir.Module, machine: Machine, dump: Dump | None, pipeline: bool, check: bool
+) -> Unit:
+    def show(stage: str) -> None:
+        if dump:
+            dump(stage, format_functions(functions))
+
+    pool = ConstantPool()
     try:
         functions = _select(module, machine, pool)
-        unit = _unit_with_data(module, machine, [*data, *pool.data.values()], name)
+        unit = _unit_with_data(module, machine, pool)
     except UnsupportedError as error:
-        raise UnsupportedError(f"{name}: {error}") from None
-    show("select.mir", lambda: format_functions(functions))
+        raise UnsupportedError(f"{module.name}: {error}") from None
+    show("select.mir")
 
     for function in functions:
         find_counted_loops(function)
-    show("count-loops.mir", lambda: format_functions(functions))
+    show("count-loops.mir")
 
     slots, prices = slots_of(machine), price_code(functions)
-    for function in functions if pipeline and not machine.serial else ():
-        overlap_iterations(function, slots, prices[function.name])
-    show("pipeline.mir", lambda: format_functions(functions))
+    if pipeline and not machine.serial:
+        for function in functions:
+            overlap_iterations(function, slots, prices[function.name])
+    show("pipeline.mir")
 
-    layouts = {}
+    frame_bytes = {}
     for function in functions:
-        allocation = allocate(
-            function, slots, math.inf if machine.serial else prices[function.name]
-        )
+        price = math.inf if machine.serial else prices[function.name]
+        allocation = allocate(function, slots, price)
         if check:
             check_allocation(allocation)
             check_schedule(allocation, machine)
-        layouts[function.name] = Layout(allocation, machine)
-        unit.text += layouts[function.name].text()
-    if pipeline and sum(isinstance(item, Bundle) for item in unit.text) > PROGRAM_BUNDLES:
-        # Slower code that fits the program memory is better than none.
-        return compile_llvm(
-            text, machine, name=name, data=data, dump=dump, pipeline=False, check=check
-        )
-    unit.stack_bytes = deepest_stack(layouts, machine)
-    if check:
-        check_bundles(unit, machine)
-    show("schedule.s", lambda: format_unit(Unit(unit.text, [], unit.exports, unit.stack_bytes)))
+        layout = Layout(allocation, machine)
+        unit.text += layout.text()
+        frame_bytes[function.name] = layout.frame_bytes
+    unit.stack_bytes = deepest_stack(functions, frame_bytes, machine)
     return unit
 
 
 def _select(module: ir.Module, machine: Machine, pool: ConstantPool) -> list[Function]:
     """The module's functions, and the routines of the C library that they call."""
     functions = [select_function(each, machine, pool) for each in module.functions.values()]
-    missing = {
-        op.inputs[0]
-        for function in functions
-        for block in function.blocks
-        for op in block.ops
-        if op.opcode.effect is Effect.CALL
-    } - {Symbol(name) for name in module.functions}
-    if missing:
+    called = {callee for function in functions for callee in function.callees()}
+    if missing := called - module.functions.keys():
         source = _RUNTIME.read_text()
         for routine in read_module(optimize(source, "runtime"), "runtime").functions.values():
-            if Symbol(routine.name) in missing:
+            if routine.name in missing:
                 functions.append(select_function(routine, machine, pool))
     for function in functions:
         simplify(function)
     return functions
 
 
-def _unit_with_data(module: ir.Module, machine: Machine, data: list[Datum], name: str) -> Unit:
+def _unit_with_data(module: ir.Module, machine: Machine, pool: ConstantPool) -> Unit:
     defined = [each for each in module.globals.values() if each.initializer is not None]
-    unit = Unit(name=name, data=[*data, *(select_global(each, machine) for each in defined)])
-    unit.exports = {datum.name for datum in data if not datum.name.startswith(".L")}
-    unit.exports |= {each.name for each in defined if not each.internal}
-    unit.exports |= {each.name for each in module.functions.values() if not each.internal}
-    return unit
+    data = [*pool.data.values(), *(select_global(each, machine) for each in defined)]
+    exports = {each.name for each in defined if not each.internal}
+    exports |= {each.name for each in module.functions.values() if not each.internal}
+    return Unit(data=data, exports=exports, name=module.name)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The stages make millions of small objects, most of which live to the end. Python's search
+    for cycles would go over them again and again, for a quarter of the time."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rowcast.intrinsics.assembly import Immediate, Symbol
-from rowcast.intrinsics.opcode import Kind, Opcode
+from rowcast.intrinsics.integers import round_up, wrap
+from rowcast.intrinsics.opcode import Effect, Kind, Opcode
 from rowcast.intrinsics.table import OPCODES
 
 FILES = ("m", "v", "r")
@@ -149,6 +150,11 @@ class Block:
     def instructions(self) -> list[Op]:
         return [*self.ops, self.branch] if self.branch else self.ops
 
+    def callees(self) -> list[str]:
+        """The function that each of its calls goes to."""
+        targets = (op.inputs[0] for op in self.ops if op.opcode.effect is Effect.CALL)
+        return [target.name for target in targets if isinstance(target, Symbol)]
+
     def uses(self) -> Iterator[Input]:
         for op in self.instructions():
             yield from op.inputs
@@ -190,6 +196,9 @@ class Function:
     local_alignment: int = 4
     constants: dict[tuple[Opcode, Immediate], Value] = field(default_factory=dict)
 
+    def callees(self) -> list[str]:
+        return [callee for block in self.blocks for callee in block.callees()]
+
     def constant(self, opcode: Opcode, operand: Immediate) -> Value:
         """The value that `opcode operand` makes, the same one every time."""
         value = self.constants.get((opcode, operand))
@@ -200,7 +209,7 @@ class Function:
 
     def reserve(self, size: int, alignment: int) -> Symbol:
         """Room in the stack frame."""
-        start = -(-self.local_bytes // alignment) * alignment
+        start = round_up(self.local_bytes, alignment)
         self.local_bytes = start + size
         self.local_alignment = max(self.local_alignment, alignment)
         return Symbol(LOCALS, start)
@@ -212,11 +221,6 @@ def file_of(operand: Input) -> str:
 
 def by_number(value: Value) -> int:
     return value.number
-
-
-def wrap(number: int) -> int:
-    """The signed 32-bit number with the same low bits."""
-    return (number + 0x8000_0000 & 0xFFFF_FFFF) - 0x8000_0000
 
 
 def displaced(constant: Immediate, offset: int) -> Immediate:

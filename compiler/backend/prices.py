@@ -10,8 +10,6 @@ from collections import Counter
 
 from rowcast.backend import cfg
 from rowcast.backend.mir import Function
-from rowcast.intrinsics.assembly import Symbol
-from rowcast.intrinsics.opcode import Effect
 
 _LEAST_PRICE = 0.05
 _OPS_FOR_A_PERCENT = 20_000
@@ -28,10 +26,9 @@ def price_code(functions: list[Function]) -> dict[str, float]:
         for block in function.blocks:
             executions = innermost[block].executions if block in innermost else 1
             work[function.name] += executions * len(block.ops)
-            for op in block.ops:
-                callee = op.inputs[0] if op.opcode.effect is Effect.CALL else None
-                if isinstance(callee, Symbol) and callee.name in callers:
-                    callers[callee.name][function.name] += executions
+            for callee in block.callees():
+                if callee in callers:
+                    callers[callee][function.name] += executions
     calls: dict[str, int] = {}
     try:
         for name in graphlib.TopologicalSorter(callers).static_order():

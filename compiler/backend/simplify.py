@@ -14,30 +14,29 @@ from rowcast.backend.mir import (
     Op,
     Value,
     displaced,
-    wrap,
 )
 from rowcast.intrinsics.assembly import Symbol
+from rowcast.intrinsics.integers import WORD_MASK, wrap
 from rowcast.intrinsics.opcode import Effect
 from rowcast.intrinsics.table import OPCODES
 
-_UNSIGNED = 0xFFFF_FFFF
 _ON_CONSTANTS: dict[str, Callable[..., int]] = {
     "sub": operator.sub,
     "mul": operator.mul,
     "and": operator.and_,
     "or": operator.or_,
     "xor": operator.xor,
-    "shl": lambda a, b: a << min(b & _UNSIGNED, 32),
-    "shr": lambda a, b: a >> min(b & _UNSIGNED, 32),
-    "shru": lambda a, b: (a & _UNSIGNED) >> min(b & _UNSIGNED, 32),
+    "shl": lambda a, b: a << min(b & WORD_MASK, 32),
+    "shr": lambda a, b: a >> min(b & WORD_MASK, 32),
+    "shru": lambda a, b: (a & WORD_MASK) >> min(b & WORD_MASK, 32),
     "min": min,
     "max": max,
     "cmp.eq": operator.eq,
     "cmp.ne": operator.ne,
     "cmp.lt": operator.lt,
     "cmp.le": operator.le,
-    "cmp.ltu": lambda a, b: a & _UNSIGNED < b & _UNSIGNED,
-    "cmp.leu": lambda a, b: a & _UNSIGNED <= b & _UNSIGNED,
+    "cmp.ltu": lambda a, b: a & WORD_MASK < b & WORD_MASK,
+    "cmp.leu": lambda a, b: a & WORD_MASK <= b & WORD_MASK,
 }
 _RIGHT_IDENTITY = {"mul": 1, "and": -1, "or": 0, "xor": 0, "shl": 0, "shr": 0, "shru": 0}
 _FROM_SCALAR = {OPCODES["vsplat.32"], OPCODES["mfirst"]}

@@ -2,25 +2,24 @@
 
 import graphlib
 
-from rowcast.backend.emit.layout import Layout
+from rowcast.backend.mir import Function
 from rowcast.intrinsics.machine import Machine
 
 _SHARE_FOR_RECURSION = 8
 """Recursion has no depth that can be known, so it is given one part in this many of SRAM."""
 
 
-def deepest_stack(layouts: dict[str, Layout], machine: Machine) -> int:
+def deepest_stack(functions: list[Function], frame_bytes: dict[str, int], machine: Machine) -> int:
     """The bytes of the deepest chain of calls among these functions."""
     calls = {
-        name: [callee for callee in layout.callees if callee in layouts]
-        for name, layout in layouts.items()
+        function.name: [callee for callee in function.callees() if callee in frame_bytes]
+        for function in functions
     }
     depths: dict[str, int] = {}
     try:
         for name in graphlib.TopologicalSorter(calls).static_order():
             below = max((depths[callee] for callee in calls[name]), default=0)
-            depths[name] = layouts[name].frame_bytes + below
+            depths[name] = frame_bytes[name] + below
     except graphlib.CycleError:
-        frames = sum(layout.frame_bytes for layout in layouts.values())
-        return frames + machine.sram_bytes // _SHARE_FOR_RECURSION
+        return sum(frame_bytes.values()) + machine.sram_bytes // _SHARE_FOR_RECURSION
     return max(depths.values(), default=0)

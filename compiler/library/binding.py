@@ -7,11 +7,11 @@ from math import prod
 import numpy as np
 
 from rowcast.dialects.types import I32
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.intrinsics.machine import Machine
 from rowcast.library.call import OUT, A, B, Call, Code, Kind, Loop, merged
 from rowcast.library.routines.lookup import Lookup
 from rowcast.library.streaming import Bound, bind
-from rowcast.passes.kernels.nest import ceil_div
 from rowcast.passes.kernels.plan import Buffer, Role, Run, Space, View, constant_buffer
 
 _COPIES = ("copy", "stridedcopy", "transpose")

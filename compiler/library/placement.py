@@ -7,11 +7,12 @@ import numpy as np
 
 from rowcast.dialects.types import I32
 from rowcast.intrinsics.errors import LimitError
+from rowcast.intrinsics.integers import round_up
 from rowcast.intrinsics.machine import Machine
 from rowcast.library.binding import Pending, Placed, parameter_bytes
 from rowcast.library.call import OUT, UNCLAMPED, A, B, C, Call, Kind
 from rowcast.library.routines.gemv import Gemv
-from rowcast.passes.kernels.nest import Nest, round_up
+from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.plan import Buffer, Plan, Role, Run, Space, View, constant_buffer
 from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
 from rowcast.passes.settings import Settings

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
+from rowcast.intrinsics.integers import ceil_div, round_up
 from rowcast.intrinsics.machine import Machine
 from rowcast.library.call import Loop
-from rowcast.passes.kernels.nest import ceil_div, round_up
 
 _DMA_DIMENSIONS = 3
 

@@ -7,10 +7,10 @@ from functools import cached_property, lru_cache
 from math import inf, prod
 from typing import NamedTuple
 
+from rowcast.intrinsics.integers import ceil_div, round_up
 from rowcast.intrinsics.machine import Machine
 from rowcast.library.call import OPERANDS, OUT, Call, Code, Kind, Loop, Tile
 from rowcast.library.staging import Staging, stage
-from rowcast.passes.kernels.nest import ceil_div, round_up
 
 _MOST_LEVELS = 6
 _START_CYCLES, _TILE_CYCLES = 50, 65

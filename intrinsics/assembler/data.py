@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from rowcast.intrinsics.assembler.expressions import Scope, evaluate, float_bits, integer, string
 from rowcast.intrinsics.assembly import Datum, Symbol
 from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.integers import round_up
 from rowcast.intrinsics.machine import DRAM_BYTES
 
 _INTEGERS = {".byte": 1, ".half": 2, ".word": 4}
@@ -45,7 +46,7 @@ class DatumBuilder:
 
     def pad_to(self, alignment: int) -> None:
         self.alignment = max(self.alignment, alignment)
-        self.size += -self.size % alignment
+        self.size = round_up(self.size, alignment)
 
     def finish(self) -> Datum:
         content = memoryview(self.content) if self.content else None

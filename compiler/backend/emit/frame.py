@@ -2,9 +2,9 @@
 
 import copy
 
-from rowcast.backend.llvm.types import round_up
 from rowcast.backend.mir import CALLER, LOCALS, SCALAR_SLOTS, VECTOR_SLOTS, Function, Value
 from rowcast.intrinsics.assembly import Symbol
+from rowcast.intrinsics.integers import round_up
 from rowcast.intrinsics.machine import Machine
 
 
@@ -40,10 +40,11 @@ class Frame:
         if slot := self.slots.pop(value, None):
             self._free[slot.name].append(slot)
 
-    def layout(self, function: Function, calls: bool) -> dict[str, int]:
+    def layout(self, function: Function) -> dict[str, int]:
         """Where each part starts, from the stack pointer. The caller's is at the frame's size."""
-        vector = self.sizes[VECTOR_SLOTS]
-        alignment = vector if calls or self._used[VECTOR_SLOTS] else function.local_alignment
+        alignment = function.local_alignment
+        if self._used[VECTOR_SLOTS] or function.callees():
+            alignment = self.sizes[VECTOR_SLOTS]
         scalars = round_up(function.local_bytes, 4)
         vectors = round_up(scalars + self._used[SCALAR_SLOTS], alignment)
         size = vectors + self._used[VECTOR_SLOTS]

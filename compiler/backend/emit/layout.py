@@ -34,13 +34,7 @@ _OPPOSITE = {
 class Layout:
     def __init__(self, allocation: Allocation, machine: Machine) -> None:
         self._function, self._code, self._machine = allocation.function, allocation.code, machine
-        self.callees = {
-            callee.name: None
-            for block in self._function.blocks
-            for op in block.ops
-            if op.opcode.effect is Effect.CALL and isinstance(callee := op.inputs[0], Symbol)
-        }
-        self._frame = allocation.frame.layout(self._function, bool(self.callees))
+        self._frame = allocation.frame.layout(self._function)
         self.frame_bytes = self._frame[CALLER]
         loop_ends = (block for block in self._function.blocks if block.trips is not None)
         self._anchored = {self._function.blocks[0], *(end.edges[0].target for end in loop_ends)}

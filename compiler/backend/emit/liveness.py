@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from rowcast.backend.cfg import Loop, Shape
 from rowcast.backend.mir import FILES, Block, Function, Value
-from rowcast.intrinsics.opcode import Effect
 
 
 @dataclass
@@ -61,7 +60,7 @@ class Liveness:
                 needs.used.add(operand)
                 if operand.recipe:
                     needs.constants[operand] = needs.constants.get(operand, 0) + weight
-        needs.calls |= any(op.opcode.effect is Effect.CALL for op in block.ops)
+        needs.calls |= bool(block.callees())
         for file, count in self._pressure(block).items():
             needs.pressure[file] = max(needs.pressure[file], count)
 

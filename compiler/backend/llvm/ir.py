@@ -92,5 +92,7 @@ class Global:
 
 @dataclass(slots=True)
 class Module:
+    name: str
+    """For messages."""
     globals: dict[str, Global] = field(default_factory=dict)
     functions: dict[str, Function] = field(default_factory=dict)

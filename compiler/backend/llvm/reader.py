@@ -51,7 +51,7 @@ def read_module(text: str, name: str) -> Module:
     lines = text.split("\n")
     table = TypeTable()
     metadata = _Metadata({row[: row.find(" ")]: row for row in lines if row.startswith("!")})
-    module = Module()
+    module = Module(name)
     function = Function("", [], False)
     block: list[Operation] = []
     row = ""

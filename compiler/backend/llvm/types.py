@@ -3,6 +3,8 @@
 import functools
 from dataclasses import dataclass
 
+from rowcast.intrinsics.integers import ceil_div, round_up
+
 POINTER_BYTES = 4
 
 
@@ -33,10 +35,6 @@ POINTER = Type("ptr", "ptr", POINTER_BYTES, POINTER_BYTES, 32)
 _FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 
 
-def round_up(size: int, alignment: int) -> int:
-    return -(-size // alignment) * alignment
-
-
 def _power_of_two(size: int) -> int:
     return 1 << max(size - 1, 0).bit_length()
 
@@ -46,7 +44,7 @@ def primitive(word: str, wide_align: int = 4) -> Type | None:
     """The type that one word names, if it names one. 64-bit types align to `wide_align`."""
     if word[0] == "i" and word[1:].isdecimal():
         bits = int(word[1:])
-        size = _power_of_two(round_up(bits, 8) // 8)
+        size = _power_of_two(ceil_div(bits, 8))
         return Type("int", word, size, min(size, wide_align), bits)
     if word in _FLOAT_BITS:
         size = _FLOAT_BITS[word] // 8
@@ -58,7 +56,7 @@ def primitive(word: str, wide_align: int = 4) -> Type | None:
 
 def vector(count: int, element: Type) -> Type:
     bits = count * element.bits
-    size = _power_of_two(round_up(bits, 8) // 8)
+    size = _power_of_two(ceil_div(bits, 8))
     return Type("vector", f"<{count} x {element.text}>", size, size, bits, count, (element,))
 
 

@@ -8,6 +8,7 @@ from rowcast.backend import memory
 from rowcast.backend.cfg import Loop
 from rowcast.backend.mir import ADD, Access, Input, Op, Value
 from rowcast.backend.slots import Slots
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.intrinsics.opcode import Effect
 
 _MOST_ACCESS_PAIRS = 60_000
@@ -197,5 +198,5 @@ def recurrence_bound(body: Body) -> int:
                         reach[other] = max(reach.get(other, 0), reach[place] + latency)
         for tail, latency, distance in closing:
             if tail in reach:
-                bound = max(bound, -(-(reach[tail] + latency) // distance))
+                bound = max(bound, ceil_div(reach[tail] + latency, distance))
     return bound

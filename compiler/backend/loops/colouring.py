@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rowcast.backend.loops.body import Body
 from rowcast.backend.mir import FILES, Value
+from rowcast.intrinsics.integers import ceil_div
 
 _MOST_COPIES = 16
 _CUTS = 5
@@ -38,7 +39,7 @@ def colour(body: Body, times: list[int], interval: int, budget: dict[str, int]) 
         lifetimes[value] = max(ends, default=times[place] + 1) - times[place]
     if not _fits_at_every_cycle(body, times, interval, lifetimes, budget):
         return None
-    fewest = -(-max(lifetimes.values(), default=1) // interval)
+    fewest = ceil_div(max(lifetimes.values(), default=1), interval)
     chains = _accumulators(body, times)
     for copies in sorted({fewest, fewest + 1, fewest + 2, 2 * fewest}):
         if copies > _MOST_COPIES:

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from rowcast.backend.cfg import Loop
 from rowcast.backend.loops.search import Schedule
-from rowcast.backend.mir import MOVES, Input, Kernel, Op, Value, wrap
+from rowcast.backend.mir import MOVES, Input, Kernel, Op, Value
+from rowcast.intrinsics.integers import wrap
 
 
 @dataclass

@@ -3,7 +3,6 @@
 from rowcast.backend.cfg import Loop, Shape
 from rowcast.backend.mir import Op, Value
 from rowcast.intrinsics.machine import HARDWARE_LOOPS
-from rowcast.intrinsics.opcode import Effect
 from rowcast.intrinsics.table import OPCODES
 
 
@@ -13,7 +12,7 @@ def assign_hardware_loops(shape: Shape) -> None:
     for loop in shape.loops:
         level = max((used[child] for child in loop.children), default=0)
         own = (block for block in loop.blocks if shape.innermost[block] is loop)
-        if any(op.opcode.effect is Effect.CALL for block in own for op in block.ops):
+        if any(block.callees() for block in own):
             level = HARDWARE_LOOPS
         used[loop] = level
         if not loop.is_counted:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rowcast.backend.cfg import Loop, Shape, traps
-from rowcast.backend.mir import ADD, Block, Function, Input, Op, Value, displaced, wrap
+from rowcast.backend.mir import ADD, Block, Function, Input, Op, Value, displaced
 from rowcast.intrinsics.assembly import Symbol
+from rowcast.intrinsics.integers import ceil_div, wrap
 
 _OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "le": "gt", "gt": "le"}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
@@ -158,7 +159,7 @@ def _constant_trips(first: int, limit: int, step: int, relation: str, unsigned: 
         return 1
     if step * direction < 0:
         return None
-    steps = -(-distance // abs(step))
+    steps = ceil_div(distance, abs(step))
     return wrap(steps + 1) if low <= first + steps * step < low + (1 << 32) else None
 
 

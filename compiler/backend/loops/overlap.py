@@ -8,6 +8,7 @@ interval. Where registers or slots run short the interval grows a little, instea
 from rowcast.backend.list_scheduler import Name, Task, list_schedule
 from rowcast.backend.loops.body import Body
 from rowcast.backend.slots import Slots
+from rowcast.intrinsics.integers import ceil_div
 
 _REACH = 3
 """Anything that takes a register further ahead of its time starves what is due now."""
@@ -58,7 +59,8 @@ def overlap(
     for place, dependences in enumerate(body.after):
         for other, latency, distance in dependences:
             if laps := distance + stages[other] - stages[place]:
-                interval = max(interval, -((cycle_of[other] - cycle_of[place] - latency) // laps))
+                shortfall = cycle_of[place] + latency - cycle_of[other]
+                interval = max(interval, ceil_div(shortfall, laps))
     return [
         cycle + stage * interval for cycle, stage in zip(cycle_of, stages, strict=True)
     ], interval

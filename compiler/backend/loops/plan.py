@@ -12,7 +12,7 @@ from rowcast.backend.loops.search import Schedule, Search
 from rowcast.backend.loops.unroll import unroll
 from rowcast.backend.mir import FILES, Function, Input, Op, Value
 from rowcast.backend.slots import Slots
-from rowcast.intrinsics.opcode import Effect, Resource
+from rowcast.intrinsics.opcode import Resource
 
 _ALWAYS_UNROLL = 96
 """A loop of up to this many ops in all is unrolled without weighing the other choices."""
@@ -39,7 +39,7 @@ class Planner:
         """Says whether the loop was unrolled."""
         block, trips = loop.header, loop.trips
         assert trips
-        if any(op.opcode.effect is Effect.CALL for op in block.ops) and trips > 1:
+        if block.callees() and trips > 1:
             return False
         if trips == 1 or trips * len(block.ops) <= _ALWAYS_UNROLL:
             return self._unroll(loop)

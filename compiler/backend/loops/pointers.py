@@ -8,8 +8,9 @@ import math
 from dataclasses import dataclass, field
 
 from rowcast.backend.cfg import Loop
-from rowcast.backend.mir import ADD, Input, Op, Value, wrap
+from rowcast.backend.mir import ADD, Input, Op, Value
 from rowcast.intrinsics.assembly import Symbol
+from rowcast.intrinsics.integers import wrap
 
 _MOST_POINTERS = 16
 _DEEPEST_EXPRESSION = 8

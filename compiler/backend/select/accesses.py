@@ -1,10 +1,11 @@
 """Selects addresses, loads and stores."""
 
 from rowcast.backend.llvm import ir, types
-from rowcast.backend.mir import Access, Input, wrap
+from rowcast.backend.mir import Access, Input
 from rowcast.backend.select.arithmetic import Rule
 from rowcast.backend.select.builder import Builder
 from rowcast.intrinsics.errors import LimitError, UnsupportedError
+from rowcast.intrinsics.integers import wrap
 from rowcast.intrinsics.table import OPCODES
 
 _LOADS = {1: "load.u8", 2: "load.u16", 4: "load.32"}

@@ -4,10 +4,11 @@ from collections.abc import Callable
 
 from rowcast.backend.llvm import ir
 from rowcast.backend.llvm.types import Type
-from rowcast.backend.mir import Input, file_of, wrap
+from rowcast.backend.mir import Input, file_of
 from rowcast.backend.select import wide
 from rowcast.backend.select.builder import Builder
 from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.intrinsics.integers import wrap
 
 Rule = Callable[[Builder, ir.Operation], list[Input]]
 

@@ -2,11 +2,12 @@
 
 from rowcast.backend.llvm import ir
 from rowcast.backend.llvm.types import Type
-from rowcast.backend.mir import Access, Block, Function, Input, Op, Value, wrap
+from rowcast.backend.mir import Access, Block, Function, Input, Op, Value
 from rowcast.backend.select.data import ConstantPool, encode
 from rowcast.backend.select.provenance import pointer_targets, target_of_constant
 from rowcast.intrinsics.assembly import Symbol
 from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.intrinsics.integers import wrap
 from rowcast.intrinsics.machine import Machine
 from rowcast.intrinsics.opcode import Opcode
 from rowcast.intrinsics.table import OPCODES

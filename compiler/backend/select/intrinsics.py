@@ -1,10 +1,11 @@
 """Selects LLVM's own intrinsics on scalars."""
 
 from rowcast.backend.llvm import ir
-from rowcast.backend.mir import Input, wrap
+from rowcast.backend.mir import Input
 from rowcast.backend.select.arithmetic import Rule, narrowed, require_scalar, widened
 from rowcast.backend.select.builder import Builder
 from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.intrinsics.integers import wrap
 
 _FLOAT = {
     "sqrt": "fsqrt",

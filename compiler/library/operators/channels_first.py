@@ -12,6 +12,7 @@ import numpy as np
 
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import F32
+from rowcast.intrinsics.integers import round_up
 from rowcast.library.call import Kind, Loop, merged
 from rowcast.library.operators.elementwise import converted
 from rowcast.library.operators.filters import Filters, cuttable, exchanged, is_channels_last
@@ -20,7 +21,7 @@ from rowcast.library.routines.depthwise import Depthwise3x3
 from rowcast.library.routines.tiled import MOST_ROWS, Tiled
 from rowcast.library.storage import LibraryStorage, Request, byte_strides, request
 from rowcast.passes.kernels.formula import Formula, Leaf, viewing
-from rowcast.passes.kernels.nest import round_up, row_major
+from rowcast.passes.kernels.nest import row_major
 from rowcast.passes.kernels.plan import View
 from rowcast.passes.kernels.products import Window, windows
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import F16, F32, Array
+from rowcast.intrinsics.integers import round_up
 from rowcast.library.call import OUT, A, Kind, Loop, merged
 from rowcast.library.operators.elementwise import converted
 from rowcast.library.operators.filters import (
@@ -25,7 +26,7 @@ from rowcast.library.routines.rows import ByRows
 from rowcast.library.routines.tiled import Tiled
 from rowcast.library.storage import LibraryStorage, Request, byte_strides, request
 from rowcast.passes.kernels.formula import Formula, Leaf, splat
-from rowcast.passes.kernels.nest import round_up, row_major
+from rowcast.passes.kernels.nest import row_major
 from rowcast.passes.kernels.padding import Padding, pad
 
 _MOST_GEMV_ROWS = 4

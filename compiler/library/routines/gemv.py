@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.library.call import OUT, UNCLAMPED, A, B, Clamp, Code, Kind, Routine, Tile, longest
 
 _CALL_CYCLES, _PASS_CYCLES = 12, 34
@@ -25,7 +26,7 @@ class Gemv(Routine):
             *(4 * columns.extent, depth.extent, depth.strides[B], not tile.is_first),
             *(*clamp.words(), rows.extent, rows.strides[A], rows.strides[OUT]),
         ]
-        panels = -(-columns.extent // tile.machine.lanes)
+        panels = ceil_div(columns.extent, tile.machine.lanes)
         passes = panels // 4 + (panels % 4).bit_count()
         cycles = _CALL_CYCLES + rows.extent * (panels * depth.extent + passes * _PASS_CYCLES)
         return Code(self.symbol, words, cycles)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.library.call import (
     MOST_WALKS,
     OUT,
@@ -41,7 +42,7 @@ class _Walk(NamedTuple):
 
     @property
     def groups(self) -> int:
-        return -(-self.items.extent // _GROUP)
+        return ceil_div(self.items.extent, _GROUP)
 
     @property
     def padded(self) -> Loop:
@@ -123,7 +124,7 @@ class Lanewise(Routine):
 
 def _coverings(lane: Loop, others: list[Loop], lanes: int) -> Iterator[list[_Walk]]:
     """The items may run along the rows, or across them a strip at a time."""
-    vectors = lane.grouped(lanes, -(-lane.extent // lanes))
+    vectors = lane.grouped(lanes, ceil_div(lane.extent, lanes))
     (sweeps,), unrolled = longest(others, 1)
     yield [_Walk(lanes, (lane.extent - 1) % lanes + 1, STILL, vectors, sweeps, unrolled)]
     for at, items in enumerate(others):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.library.call import (
     ONCE,
     OUT,
@@ -37,7 +38,7 @@ class ByRows(Routine):
         if more:
             return None
         rows = rows or Loop(1, (0, 0, 4 * (self.symbol == "dot_f32"), 0))
-        groups = -(-rows.extent // _GROUP)
+        groups = ceil_div(rows.extent, _GROUP)
         (gain,) = gains([rows._replace(extent=groups * _GROUP), sweeps])
         rest, head = divmod(length.extent - 1, tile.machine.lanes)
         words = [

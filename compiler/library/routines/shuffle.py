@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rowcast.intrinsics.integers import round_up
 from rowcast.library.call import (
     MOST_WALKS,
     ONCE,
@@ -145,7 +146,7 @@ def _overlapping(loop: Loop, size: int) -> Iterator[tuple[int, Strides, Loop]]:
     whole, rest = divmod(loop.extent, size)
     if whole:
         yield size, STILL, loop.grouped(size, whole)
-    squares = min(rest + -rest % SQUARE, loop.extent - loop.extent % SQUARE)
+    squares = min(round_up(rest, SQUARE), loop.extent - loop.extent % SQUARE)
     if squares:
         yield squares, scaled(loop.strides, loop.extent - squares), ONCE
     if squares < rest:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.library.call import (
     MOST_WALKS,
     ONCE,
@@ -88,7 +89,7 @@ class Tiled(Routine):
         for at, row in enumerate(loops):
             if row.extent > 1 and (row.strides[B], row.strides[C]) != (0, bias_step):
                 continue
-            count = -(-row.extent // MOST_ROWS)
+            count = ceil_div(row.extent, MOST_ROWS)
             height, taller = divmod(row.extent, count)
             walks, start = [], strip.start
             for rows, tiles in ((height + 1, taller), (height, count - taller)):
