@@ -1,6 +1,6 @@
 """The compiler options that a random graph is tried with, and the random machines among them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +14,13 @@ TARGETS = {
 }
 LEVELS = {0: 0.12, 1: 0.18, 2: 0.7}
 PRECISIONS = {"fp32": 0.72, "fp16": 0.16, "int8": 0.12}
+# Keywords of `rowcast.compile` that leave their defaults, and how often.
+DSP_SWITCHES = {
+    ("fusion", False): 0.06,
+    ("prefetch", False): 0.06,
+    ("cross_scheduling", False): 0.1,
+}
+HOST_SWITCHES = {"cpu": {("fusion", False): 0.06, ("threads", 3): 0.3}, "opencl": {}}
 
 
 @dataclass(frozen=True)
@@ -23,6 +30,7 @@ class Configuration:
     precision: str = "fp32"
     machine: str = ""
     """The text of a machine file, where the target is "random"."""
+    switches: dict = field(default_factory=dict)
 
     def keywords(self, folder, inputs):
         """For `rowcast.compile`."""
@@ -37,15 +45,18 @@ class Configuration:
             "precision": self.precision,
             "calibration": calibration,
             "note": lambda _note: None,
+            **self.switches,
         }
 
     def plainer(self):
         """Each way to put one option back to its default."""
-        changes = [{"precision": "fp32"}, {"target": "dsp2048", "machine": ""}, {"opt_level": 2}]
+        changes = [{"switches": {}}, {"precision": "fp32"}, {"opt_level": 2}]
+        changes += [{"target": "dsp2048", "machine": ""}]
         return [other for change in changes if (other := replace(self, **change)) != self]
 
     def __str__(self):
-        return f"{self.target} -O{self.opt_level} {self.precision}"
+        switches = (f"{name}={value}" for name, value in self.switches.items())
+        return " ".join([self.target, f"-O{self.opt_level}", self.precision, *switches])
 
 
 def draw_configuration(seed, targets=TARGETS, levels=LEVELS, precisions=PRECISIONS):
@@ -61,9 +72,10 @@ def draw_configuration(seed, targets=TARGETS, levels=LEVELS, precisions=PRECISIO
         draw(LEVELS, levels),
         draw(PRECISIONS, precisions),
     )
-    return Configuration(
-        target, level, precision, random_machine(rng) if target == "random" else ""
-    )
+    machine = random_machine(rng) if target == "random" else ""
+    odds = HOST_SWITCHES.get(target, DSP_SWITCHES)
+    switches = dict(switch for switch, chance in odds.items() if rng.random() < chance)
+    return Configuration(target, level, precision, machine, switches)
 
 
 def random_machine(rng):
@@ -72,7 +84,7 @@ def random_machine(rng):
     return f"""version = 1
 name = "random"
 vector_bits = {bits}
-sram_bytes = {max(1024 * rng.choice([16, 24, 32, 48, 64]), 64 * bits // 8)}
+sram_bytes = {1024 * rng.choice([16, 24, 32, 48, 64])}
 branch_penalty = {rng.integers(1, 6)}
 
 [slots]

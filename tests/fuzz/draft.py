@@ -5,7 +5,10 @@ A value is *exact* when any right implementation gives the same bits for it. Onl
 steps such as comparisons and casts, where a last-bit difference would change the answer.
 """
 
+import copy
+import itertools
 import math
+from collections import ChainMap
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +17,8 @@ from onnx import helper
 from tests.fuzz.sample import Rejected, Sample, names_read
 
 LARGEST_MAGNITUDE = 60
+# The tolerance follows the values outside a subgraph, so those inside must not be much larger.
+LARGEST_IN_A_SUBGRAPH = 8
 LARGEST_INTEGER = 2**24
 SMALL_SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9]
 LANE_SIZES = [15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 130, 255, 257]
@@ -43,8 +48,24 @@ class Draft:
         """Draw floats that fp16 holds exactly, and that often tie."""
         self.sample = Sample()
         self.values = []
-        self._arrays = {}
-        self._count = 0
+        self.depth = 0
+        """How many subgraphs lie around this one."""
+        self._arrays = ChainMap({}, self.sample.inputs, self.sample.weights)
+        self._numbers = itertools.count(1)
+
+    def nested(self):
+        """A draft of a subgraph. It sees these values, and its leaves go to the outermost graph."""
+        inner = copy.copy(self)
+        inner.sample = Sample([], self.sample.inputs, self.sample.weights)
+        inner.values, inner.depth = list(self.values), self.depth + 1
+        inner._arrays = self._arrays.new_child()
+        return inner
+
+    def argument(self, array, exact=False):
+        """An input of a subgraph, with the value that it has on the first trip."""
+        value = Value(self.name("a"), np.asarray(array), exact)
+        self._arrays[value.name] = value.array
+        return value
 
     def choose(self, options):
         options = list(options)
@@ -89,8 +110,7 @@ class Draft:
         return np.asarray((np.round(values * 16) / 16 if self.on_grid else values) * scale, dtype)
 
     def name(self, prefix):
-        self._count += 1
-        return f"{prefix}{self._count}"
+        return f"{prefix}{next(self._numbers)}"
 
     def input(self, array):
         return self._leaf("x", array, self.sample.inputs)
@@ -148,12 +168,14 @@ class Draft:
         arrays = Sample([node], feeds).reference()
         exact = exact and all(operand.exact for operand in operands if operand)
         values = [Value(name, self._checked(arrays[name]), exact) for name in outputs]
-        self._arrays |= {value.name: value.array for value in values}
+        self._arrays.update({value.name: value.array for value in values})
         self.sample.nodes.append(node)
         return values[0] if results == 1 else values
 
     def _checked(self, array):
-        largest = LARGEST_MAGNITUDE if array.dtype.kind == "f" else LARGEST_INTEGER
+        largest = LARGEST_INTEGER
+        if array.dtype.kind == "f":
+            largest = LARGEST_IN_A_SUBGRAPH if self.depth else LARGEST_MAGNITUDE
         if array.size > 8 * self.budget or array.ndim > 6:
             raise Rejected("too large")
         if not (np.abs(array.astype(np.float64)) <= largest).all():
@@ -162,5 +184,5 @@ class Draft:
 
     def _leaf(self, prefix, array, table):
         name = self.name(prefix)
-        table[name] = self._arrays[name] = array
+        table[name] = array
         return Value(name, array, exact=True)

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 
-from tests.fuzz import layers  # noqa: F401 (registers its recipes)
+from tests.fuzz import control, layers  # noqa: F401 (they register their recipes)
 from tests.fuzz.draft import Draft
-from tests.fuzz.recipes import RECIPES
-from tests.fuzz.sample import Rejected
+from tests.fuzz.recipes import grow
+from tests.fuzz.sample import Rejected, names_read
 
 # Elements a tensor. The largest passes the 512 KiB of SRAM that dsp2048 has.
 BUDGETS = {40: 0.2, 300: 0.3, 3_000: 0.33, 20_000: 0.14, 160_000: 0.03}
@@ -33,16 +33,10 @@ def generate(seed, largest=math.inf, on_grid=False):
 def _grow(rng, largest, on_grid):
     budget = min(int(rng.choice(list(BUDGETS), p=list(BUDGETS.values()))), largest)
     draft = Draft(rng, budget, on_grid or rng.random() < 0.3)
-    odds = np.array(list(RECIPES.values())) / sum(RECIPES.values())
-    steps, made = draft.between(1, 10), []
-    while len(made) < steps:
-        with contextlib.suppress(Rejected):
-            result = list(RECIPES)[rng.choice(len(odds), p=odds)](draft)
-            made.append(result if isinstance(result, list) else [result])
-            draft.values += made[-1]
+    made = grow(draft, draft.between(1, 10))
 
     # Outputs are what nothing reads, and now and then a value that is also read.
-    read = {name for node in draft.sample.nodes for name in node.input}
+    read = {name for node in draft.sample.nodes for name in names_read(node)}
     outputs = [
         value.name
         for group in made

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 
 import rowcast
+from rowcast.program import DspProgram
 
 # A share of the largest magnitude among the floats that a result is computed from.
 TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "int8": 0.2}
@@ -22,10 +23,15 @@ class Fault:
 
 
 def run_compiled(path, inputs, keywords):
-    """The outputs of two calls of the program, which has been through its object file."""
+    """The outputs of two calls, through the object file. On a DSP each starts from other junk."""
     rowcast.compile(path, **keywords).save(path.with_suffix(".o"))
     program = rowcast.load(path.with_suffix(".o"))
-    return [program.run(inputs).outputs for _ in range(2)]
+    outputs = []
+    for call in range(2):
+        if isinstance(program, DspProgram):
+            program.simulator.scramble(seed=call)
+        outputs.append(program.run(inputs).outputs)
+    return outputs
 
 
 def judge(sample, configuration, run=run_compiled):

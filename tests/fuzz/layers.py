@@ -1,12 +1,10 @@
-"""Recipes for products, windows and control flow."""
+"""Recipes for products, windows and recurrent layers."""
 
 import math
 
 import numpy as np
-from onnx import helper
 
 from tests.fuzz.recipes import F32, recipe
-from tests.fuzz.sample import port
 
 
 def weights(draft, shape, fan_in, run_time=0.15):
@@ -35,6 +33,23 @@ def gemm(draft):
     bias = draft.weight(draft.array([width]))
     alpha = draft.choose([1.0, 0.5])
     return draft.add("Gemm", value, other, bias, transA=flip_left, transB=flip_right, alpha=alpha)
+
+
+@recipe(3)
+def einsum(draft):
+    """Each axis is a batch, is contracted, or is free, and they lie in any order."""
+    value = draft.pick(F32, range(1, 5), filled=True)
+    sizes = dict(zip("abcd", value.shape, strict=False))
+    left = list(sizes)
+    shared = [axis for axis in left if draft.chance(0.6)]
+    summed = [axis for axis in shared if draft.chance(0.6)]
+    own = list("xy"[: draft.between(0, 2)])
+    sizes |= {axis: draft.size(33) for axis in own}
+    right = draft.rng.permutation(shared + own).tolist()
+    result = draft.rng.permutation([axis for axis in left + own if axis not in summed])
+    shape, depth = [sizes[axis] for axis in right], math.prod(sizes[axis] for axis in summed)
+    equation = f"{''.join(left)},{''.join(right)}->{''.join(result)}"
+    return draft.add("Einsum", value, weights(draft, shape, depth, 0.5), equation=equation)
 
 
 @recipe(2)
@@ -145,66 +160,3 @@ def recurrence(draft):
     attributes = {"linear_before_reset": draft.between(0, 1)} if operator == "GRU" else {}
     attributes |= {"direction": direction, "hidden_size": hidden}
     return draft.add(operator, value, *operands, results=2, **attributes)
-
-
-def body_step(draft, first, second):
-    """Two nodes for a subgraph, which keep the shape of `first` and stay bounded."""
-    inner, result = draft.name("t"), draft.name("t")
-    nodes = [
-        helper.make_node(draft.choose(["Add", "Sub", "Max"]), [first, second], [inner]),
-        helper.make_node(draft.choose(["Tanh", "Sigmoid", "Softsign"]), [inner], [result]),
-    ]
-    return nodes, result
-
-
-@recipe(2)
-def branch(draft):
-    value = draft.pick()
-    branches = {}
-    for key in ("then_branch", "else_branch"):
-        nodes, result = body_step(draft, value.name, draft.partner(value).name)
-        branches[key] = helper.make_graph(nodes, key, [], [port(result, value.array)])
-    return draft.add("If", draft.leaf(draft.array((), np.bool_), run_time=0.85), **branches)
-
-
-@recipe(2)
-def loop(draft):
-    value = draft.pick(filled=True)
-    counter, going, carried, still, row = (draft.name("t") for _ in range(5))
-    nodes, result = body_step(draft, carried, draft.partner(value).name)
-    nodes += [
-        helper.make_node("Identity", [going], [still]),
-        helper.make_node("Neg", [result], [row]),
-    ]
-    flag, count = np.array(True), np.array(draft.between(1, 5))
-    inputs = [port(counter, count), port(going, flag), port(carried, value.array)]
-    outputs = [port(still, flag), port(result, value.array), port(row, value.array)]
-    if draft.chance(0.4):
-        body = helper.make_graph(nodes[:-1], "body", inputs, outputs[:-1])
-        return draft.add("Loop", draft.input(count), draft.weight(flag), value, body=body)
-    body = helper.make_graph(nodes, "body", inputs, outputs)
-    return draft.add("Loop", draft.weight(count), draft.weight(flag), value, body=body, results=2)
-
-
-@recipe(2)
-def scan(draft):
-    value = draft.pick(F32, range(1, 6), filled=True)
-    axis = draft.choose(axis for axis, size in enumerate(value.shape) if size <= 70)
-    element = np.asarray(value.array.take(0, axis))
-    carried, item, row = (draft.name("t") for _ in range(3))
-    nodes, result = body_step(draft, carried, item)
-    nodes.append(helper.make_node("Mul", [result, item], [row]))
-    inputs, outputs = (
-        [port(name, element) for name in pair] for pair in [(carried, item), (result, row)]
-    )
-    return draft.add(
-        "Scan",
-        draft.leaf(draft.array(element.shape)),
-        value,
-        body=helper.make_graph(nodes, "body", inputs, outputs),
-        num_scan_inputs=1,
-        scan_input_axes=[axis],
-        scan_input_directions=[draft.between(0, 1)],
-        scan_output_axes=[draft.between(0, value.rank - 1)],
-        results=2,
-    )

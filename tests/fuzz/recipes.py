@@ -1,9 +1,12 @@
 """Ways to grow a random graph. Each adds a few nodes and returns the values worth using again."""
 
+import contextlib
 import math
 
 import numpy as np
 from onnx import helper
+
+from tests.fuzz.sample import Rejected
 
 RECIPES = {}
 F32 = np.float32
@@ -16,6 +19,18 @@ def recipe(weight):
         return function
 
     return register
+
+
+def grow(draft, steps):
+    """Follows some recipes, and gives the list of values that each has made."""
+    odds = np.array(list(RECIPES.values())) / sum(RECIPES.values())
+    made = []
+    while len(made) < steps:
+        with contextlib.suppress(Rejected):
+            result = list(RECIPES)[draft.rng.choice(len(odds), p=odds)](draft)
+            made.append(result if isinstance(result, list) else [result])
+            draft.values += made[-1]
+    return made
 
 
 def positive(draft, value):
@@ -76,8 +91,8 @@ def compare_and_select(draft):
 @recipe(3)
 def cast(draft):
     value = draft.pick(None, exact=True)
-    targets = [F32, F32, np.int32, np.int64, np.bool_, np.int8, np.int16]
-    target = draft.choose(targets if value.array.dtype == F32 else [*targets, np.uint8])
+    targets = [F32, F32, np.int32, np.int64, np.bool_, np.int8, np.int16, np.float16]
+    target = draft.choose(targets if value.array.dtype.kind == "f" else [*targets, np.uint8])
     to = helper.np_dtype_to_tensor_dtype(np.dtype(target))
     return draft.add("Cast", value, to=to, exact=True)
 
@@ -167,6 +182,30 @@ def pad(draft):
     return draft.add("Pad", value, amounts, fill, mode=mode, exact=True)
 
 
+@recipe(1)
+def shuffle_pixels(draft):
+    value = draft.pick(F32, [4], filled=True)
+    if draft.chance(0.5):
+        return draft.add("SpaceToDepth", value, blocksize=draft.between(2, 3), exact=True)
+    wider = draft.add("Concat", *[value, draft.add("Neg", value, exact=True)] * 2, axis=1)
+    return draft.add("DepthToSpace", wider, blocksize=2, mode=draft.choose(["DCR", "CRD"]))
+
+
+@recipe(1)
+def of_nothing(draft):
+    """Sums, multiplies or pads an empty tensor into one that may have elements."""
+    value = draft.pick(F32, SOME_AXES, filled=True)
+    empty = draft.add("Slice", value, [0], [0], [-1])
+    operator, operand = draft.choose(
+        [
+            ("ReduceSum", [-1]),
+            ("MatMul", draft.weight(draft.array((0, draft.size(70))))),
+            ("Pad", [0] * (2 * value.rank - 1) + [draft.between(1, 3)]),
+        ]
+    )
+    return draft.add(operator, empty, operand)
+
+
 @recipe(2)
 def repeat(draft):
     value = draft.pick(None, SOME_AXES, filled=True)
@@ -197,9 +236,11 @@ def scatter(draft):
     depth = draft.between(1, min(2, value.rank))
     cells = math.prod(value.shape[:depth])
     rows = draft.rng.permutation(cells)[: draft.between(1, 6)]
+    reduction = draft.choose(["none", "none", "add", "mul", "max"])
+    if reduction != "none":
+        rows = draft.rng.choice(rows, draft.size(20))
     indices = np.stack(np.unravel_index(rows, value.shape[:depth]), axis=-1)
     updates = draft.leaf(draft.array((len(rows), *value.shape[depth:])), run_time=0.7)
-    reduction = draft.choose(["none", "none", "add", "mul", "max"])
     return draft.add("ScatterND", value, draft.leaf(indices, 0.6), updates, reduction=reduction)
 
 

@@ -1,24 +1,18 @@
 """The fuzzer's graphs, built with the library and held to onnxruntime."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pytest
 
-from tests.fuzz.configuration import Configuration, draw_configuration
+from tests.fuzz.configuration import draw_configuration
 from tests.fuzz.generate import generate
 from tests.fuzz.judge import judge
-
-
-@dataclass(frozen=True)
-class WithLibrary(Configuration):
-    def keywords(self, folder, inputs):
-        return super().keywords(folder, inputs) | {"library": True}
 
 
 def fault_of(seed, largest):
     drawn = draw_configuration(seed, ["dsp2048", "dsp1024", "ideal", "random"], [2])
     machine = drawn.machine.replace("scalar = 1", "scalar = 2").replace("memory = 1", "memory = 2")
-    configuration = replace(WithLibrary(**vars(drawn)), machine=machine)
+    configuration = replace(drawn, machine=machine, switches={"library": True})
     sample = generate(seed, largest=largest, on_grid=drawn.precision != "fp32")
     fault = judge(sample, configuration)
     return fault and f"{configuration}: {fault.kind}\n{fault.detail}\n{sample.describe()}"
