@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 
-from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.errors import FormatError, LimitError
 
 MAGIC = b"\x7fELF"
 SYMBOL = struct.Struct("<IIIBBH")
@@ -60,8 +60,13 @@ class StringTable:
         self.content = bytearray(1)
 
     def add(self, text: str) -> int:
-        offset = len(self.content)
-        self.content += text.encode(errors="backslashreplace") + b"\0"
+        offset, encoded = len(self.content), text.encode(errors="backslashreplace")
+        if len(encoded) >= _MAX_NAME_BYTES or 0 in encoded:
+            raise LimitError(
+                f"an object cannot hold the name {text[:40]!r}; "
+                f"names have fewer than {_MAX_NAME_BYTES:,} bytes, and no zero among them"
+            )
+        self.content += encoded + b"\0"
         return offset
 
 

@@ -13,6 +13,8 @@ from rowcast.intrinsics.errors import FormatError, LimitError, RowcastError
 
 PathLike = str | os.PathLike[str]
 
+_LFS_POINTER = b"version https://git-lfs"
+
 
 def read_bytes(path: PathLike, max_bytes: int) -> bytes:
     try:
@@ -28,6 +30,10 @@ def read_bytes(path: PathLike, max_bytes: int) -> bytes:
         raise FormatError(f"{path!r}: cannot read it: {error}") from None
     if max(status.st_size, len(content)) > max_bytes:
         raise LimitError(f"{path}: larger than the limit of {max_bytes:,} bytes")
+    if content.startswith(_LFS_POINTER):
+        raise FormatError(
+            f"{path}: this is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`"
+        )
     return content
 
 

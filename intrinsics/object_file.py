@@ -4,6 +4,7 @@ import json
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -68,21 +69,11 @@ def _dsp_sections(program: Object) -> list[Section]:
         sections.append(Section(name, part.content, kind, flags, part.address, reserved))
     numbers = {part.name: number for number, part in enumerate(sections, start=1)}
 
-    used = {relocation.symbol.name: _UNDEFINED for relocation in program.relocations}
-    symbols = sorted({**program.symbols, **used, **program.symbols}.items(), key=_is_exported)
-    strings, table = elf.StringTable(), [bytes(elf.SYMBOL.size)]
-    for name, symbol in symbols:
-        kind_bits = {TEXT: 0 if name.startswith(".L") else _FUNCTION, "": 0}
-        info = symbol.exported * _GLOBAL | kind_bits.get(symbol.section, _DATA)
-        place = (symbol.value, symbol.size, info, 0, numbers.get(symbol.section, 0))
-        table.append(elf.SYMBOL.pack(strings.add(name), *place))
+    symbols = _ordered_symbols(program)
     symtab = len(sections) + 1
-    first_exported = 1 + sum(not symbol.exported for _, symbol in symbols)
-    links = (symtab + 1, first_exported, elf.SYMBOL.size)
-    sections.append(Section(".symtab", b"".join(table), Type.SYMTAB, 0, 0, 0, *links))
-    sections.append(Section(".strtab", bytes(strings.content), Type.STRTAB))
+    sections += _symbol_sections(symbols, numbers, symtab)
 
-    indices = {name: index for index, (name, _) in enumerate(symbols, start=1)}
+    indices = {name: index for index, name in enumerate(symbols, start=1)}
     for name, number in numbers.items():
         entries = b"".join(
             elf.RELOCATION.pack(
@@ -94,15 +85,43 @@ def _dsp_sections(program: Object) -> list[Section]:
             if entry.section == name
         )
         if entries:
-            links = (symtab, number, elf.RELOCATION.size)
-            sections.append(Section(".rela" + name, entries, Type.RELA, 0, 0, 0, *links))
-    alignments = bytes(symbol.alignment.bit_length() - 1 for _, symbol in symbols)
+            table = Section(".rela" + name, entries, Type.RELA, entry_size=elf.RELOCATION.size)
+            sections.append(replace(table, link=symtab, info=number))
+    alignments = bytes(symbol.alignment.bit_length() - 1 for symbol in symbols.values())
     layers = np.array(program.bundle_layers, "<u4").tobytes()
     return [*sections, Section(_ALIGNMENTS, alignments), Section(_LAYERS, layers)]
 
 
-def _is_exported(item: tuple[str, Definition]) -> bool:
-    return item[1].exported
+def _ordered_symbols(program: Object) -> dict[str, Definition]:
+    """Those that it defines or uses, with the local ones first, as ELF requires."""
+    symbols = dict(program.symbols)
+    for relocation in program.relocations:
+        symbols.setdefault(relocation.symbol.name, _UNDEFINED)
+    return dict(sorted(symbols.items(), key=lambda item: item[1].exported))
+
+
+def _symbol_sections(
+    symbols: dict[str, Definition], numbers: dict[str, int], own_number: int
+) -> list[Section]:
+    """The symbol table, and after it its strings. `numbers` are those of the other sections."""
+    strings, entries = elf.StringTable(), [bytes(elf.SYMBOL.size)]
+    for name, symbol in symbols.items():
+        info = _GLOBAL if symbol.exported else 0
+        if symbol.section in DATA_SECTIONS:
+            info |= _DATA
+        elif symbol.section == TEXT and not name.startswith(".L"):
+            info |= _FUNCTION
+        place = (symbol.value, symbol.size, info, 0, numbers.get(symbol.section, 0))
+        entries.append(elf.SYMBOL.pack(strings.add(name), *place))
+    table = Section(
+        ".symtab",
+        b"".join(entries),
+        Type.SYMTAB,
+        link=own_number + 1,
+        info=1 + sum(not symbol.exported for symbol in symbols.values()),
+        entry_size=elf.SYMBOL.size,
+    )
+    return [table, Section(".strtab", bytes(strings.content), Type.STRTAB)]
 
 
 def load_object(path: PathLike) -> Object | HostObject:
@@ -126,8 +145,6 @@ def read_object(content: bytes, name: str = "object") -> Object | HostObject:
 def _describe_foreign(content: bytes) -> str:
     if not content:
         return "the file is empty"
-    if content.startswith(b"version https://git-lfs"):
-        return "this is a Git LFS pointer, not an object; fetch the file with `git lfs pull`"
     return "not a rowcast object; make one from a model with `rowcast compile MODEL -o FILE`"
 
 

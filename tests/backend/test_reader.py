@@ -60,6 +60,11 @@ define void @main() {
 !3 = distinct !DISubprogram(name: "pick", file: !2, spFlags: DISPFlagDefinition, unit: !1)
 !4 = !DILocation(line: 7, scope: !3)
 """)
+CONSTRUCTOR = """
+@llvm.global_ctors = appending global [1 x { i32, ptr, ptr }]
+                     [{ i32, ptr, ptr } { i32 65535, ptr @first, ptr null }]
+declare void @first()
+"""
 WORDS = re.split(
     "[|\n]",
     """i1|i7|i24|i33|i64|i128|half|double|ptr|void|undef|poison|null|true|0|-1|2147483648|1.0
@@ -76,6 +81,28 @@ def test_assorted_syntax():
 
 def test_line_endings_and_a_byte_order_mark():
     assert run("\ufeff" + ASSORTED.replace("\n", "\r\n")).listing == run(ASSORTED).listing
+
+
+def test_strings_and_names_may_hold_any_character():
+    text = f"""
+    @table = global [300 x i8] c"{"<" * 300}"
+    @"a, !b" = global i8 0
+    define void @main() {{
+      %last = load volatile i8, ptr getelementptr (i8, ptr @table, i32 299)
+      store i8 %last, ptr @"a, !b"
+      ret void
+    }}"""
+    assert run(module(text)).read("a, !b", np.uint8, 1) == ord("<")
+
+
+def test_much_metadata_that_is_not_deep_is_taken():
+    nodes = "".join(f"!{n} = distinct !{{!{n}, !{n // 2}}}\n" for n in range(6000))
+    assert run(module("define void @main() { ret void }\n" + nodes)).cycles == 4
+
+
+def nested_types(depth):
+    types = "".join(f"%t{n + 1} = type {{ %t{n} }}\n" for n in range(depth))
+    return f"%t0 = type {{ i8 }}\n{types}@g = global %t{depth} zeroinitializer"
 
 
 def test_stages_reach_the_dump():
@@ -97,6 +124,13 @@ def test_stages_reach_the_dump():
         ("define void @f( {", FormatError, "x.ll: invalid LLVM IR: line 1"),
         ("BC\xc0\xde\0", FormatError, "llvm-dis"),
         ("@g = global " + "[1 x " * 100_000, FormatError, "nest more than"),
+        ("@g = global " + "[1 x ; ]\n" * 100_000, FormatError, "nest more than"),
+        (nested_types(2000), LimitError, "types nest too deeply"),
+        (nested_types(100_000), LimitError, "nest more than 5,000"),
+        ("".join(f"!{n} = !{{!{n + 1}}}\n" for n in range(100_000)), LimitError, "nest more than"),
+        (CONSTRUCTOR, UnsupportedError, "nothing runs constructors"),
+        ('module asm "nop"', UnsupportedError, "inline assembly"),
+        ("@g = global <512 x i4> splat (i4 1)", UnsupportedError, "cannot be put in memory"),
         (ASSORTED.replace("[ %value, %one ]", "[ %result, %other ]"), FormatError, "PHI node"),
         ("@g = global [1099511627776 x i8] zeroinitializer", LimitError, "@g takes"),
         ('@g = global i8 0, section ".text"', UnsupportedError, "use one of .sram.data"),
@@ -104,7 +138,7 @@ def test_stages_reach_the_dump():
         (OVERLAP.replace("vfmul.40", "vexp.40"), UnsupportedError, "vexp.40: .* no such intrinsic"),
         (OVERLAP.replace("vfmul.40", "vfmac.40"), UnsupportedError, "expected: declare <64 x i32>"),
     ],
-    ids=range(9),
+    ids=range(16),
 )
 def test_refusals(text, error, message):
     with pytest.raises(error, match=message):

@@ -10,9 +10,10 @@ from collections.abc import Callable
 from rowcast.backend.llvm import types
 from rowcast.backend.llvm.ir import Function, Global, Local, Module, Number, Operation, Parameter
 from rowcast.backend.llvm.syntax import Line, TypeTable, symbol_name
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.intrinsics.errors import LimitError, UnsupportedError
 
-_ATTACHMENT = re.compile(r"!([\w.]+) (!\d+)")
+_ATTACHMENT = re.compile(r", !(\S+) (!\d+)")
+_ATTACHMENTS = re.compile(rf"(?:{_ATTACHMENT.pattern})+$")
 _LABEL = re.compile(r'("[^"]*"|[^\s:]+):')
 _LINE = re.compile(r"\bline: (\d+)")
 _INLINED_AT = re.compile(r"\binlinedAt: (!\d+)")
@@ -64,6 +65,10 @@ def read_module(text: str, name: str) -> Module:
                 function, entry = _function_header(Line(row, table))
                 module.functions[function.name] = function
                 block = function.blocks[entry] = []
+            elif row.startswith(("@llvm.global_ctors ", "@llvm.global_dtors ")):
+                raise UnsupportedError("nothing runs constructors; call them from the entry point")
+            elif row.startswith("module asm"):
+                raise UnsupportedError("inline assembly is not supported")
             elif row.startswith("@") and not row.startswith("@llvm."):
                 variable = _global(Line(row, table))
                 module.globals[variable.name] = variable
@@ -78,6 +83,8 @@ def read_module(text: str, name: str) -> Module:
                 block = function.blocks["%" + label[1]] = []
     except UnsupportedError as error:
         raise UnsupportedError(f"{name}: {error}, in: {row.strip()[:160]}") from None
+    except RecursionError:
+        raise LimitError(f"{name}: types nest too deeply, in: {row.strip()[:160]}") from None
     return module
 
 
@@ -108,7 +115,8 @@ def _function_header(line: Line) -> tuple[Function, str]:
     """The function, and the name that its entry block has if it has no label."""
     internal = line.tokens[1] in _LOCAL_LINKAGE
     line.type()
-    name, _ = symbol_name(line.next()), line.next()
+    name = symbol_name(line.next())
+    line.expect("(")
     parameters = line.items(lambda: _parameter(line), ")")
     unnamed = sum(parameter.value.name[1:].isdecimal() for parameter in parameters)
     return Function(name, parameters, internal), f"%{unnamed}"
@@ -120,7 +128,9 @@ def _parameter(line: Line) -> Parameter:
     parameter = Parameter(Local(line.type(), ""))
     while not line.peek().startswith("%"):
         if line.accept("byval"):
-            _, parameter.by_value, _ = line.next(), line.type(), line.next()
+            line.expect("(")
+            parameter.by_value = line.type()
+            line.expect(")")
         else:
             parameter.noalias |= line.peek() == "noalias"
             line.skip_attribute()
@@ -129,8 +139,9 @@ def _parameter(line: Line) -> Parameter:
 
 
 def _operation(row: str, table: TypeTable, metadata: _Metadata) -> Operation:
-    text, _, attachments = row.partition(", !")
-    line = Line(text, table)
+    attached = _ATTACHMENTS.search(row)
+    end = attached.start() if attached else len(row)
+    line = Line(row[:end], table)
     result = ""
     if line.tokens[1] == "=":
         result, line.position = line.tokens[0], 2
@@ -141,7 +152,7 @@ def _operation(row: str, table: TypeTable, metadata: _Metadata) -> Operation:
         raise UnsupportedError(f"the instruction `{opcode}` is not supported")
     operation = Operation(opcode, result)
     _READERS[opcode](line, operation)
-    for kind, node in _ATTACHMENT.findall("!" + attachments):
+    for kind, node in _ATTACHMENT.findall(row, end):
         if kind == "dbg":
             operation.line = metadata.line(node)
         elif kind == "alias.scope":
@@ -161,7 +172,8 @@ def _operands(line: Line, operation: Operation) -> None:
 
 
 def _binary(line: Line, operation: Operation) -> None:
-    left, _ = line.operand(), line.next()
+    left = line.operand()
+    line.expect(",")
     operation.type = left.type
     operation.operands = [left, line.value(left.type)]
 
@@ -182,10 +194,12 @@ def _access(line: Line, operation: Operation) -> None:
     operation.volatile = line.peek() in ("volatile", "atomic")
     operation.align = int(line.after("align") or 1)
     if operation.opcode == "load":
-        operation.type, _ = line.type(), line.next()
+        operation.type = line.type()
+        line.expect(",")
         operation.operands = [line.operand()]
     else:
-        value, _ = line.operand(), line.next()
+        value = line.operand()
+        line.expect(",")
         operation.operands = [value, line.operand()]
 
 
@@ -197,7 +211,8 @@ def _alloca(line: Line, operation: Operation) -> None:
 
 
 def _element_pointer(line: Line, operation: Operation) -> None:
-    operation.pointee, _ = line.type(), line.next()
+    operation.pointee = line.type()
+    line.expect(",")
     _operands(line, operation)
     operation.type = operation.operands[0].type
 
@@ -206,18 +221,20 @@ def _phi(line: Line, operation: Operation) -> None:
     operation.type = line.type()
     while line.accept("["):
         operation.operands.append(line.value(operation.type))
-        _, label, _ = line.next(), line.next(), line.next()
-        operation.labels.append(label)
+        line.expect(",")
+        operation.labels.append(line.next())
+        line.expect("]")
         line.accept(",")
 
 
 def _member(line: Line, operation: Operation) -> None:
     """`extractvalue` and `insertvalue`; the field's index becomes the last operand."""
-    aggregate, _ = line.operand(), line.next()
+    aggregate = line.operand()
+    line.expect(",")
     operation.operands = [aggregate]
     if operation.opcode == "insertvalue":
         operation.operands.append(line.operand())
-        line.next()
+        line.expect(",")
     index = int(line.next())
     if line.peek():
         raise UnsupportedError("nested aggregates in registers are not supported")
@@ -233,7 +250,8 @@ def _call(line: Line, operation: Operation) -> None:
         raise UnsupportedError("calls with variable arguments are not supported")
     if not callee.startswith("@"):
         raise UnsupportedError("inline assembly and calls through pointers are not supported")
-    operation.detail, _ = symbol_name(callee), line.next()
+    operation.detail = symbol_name(callee)
+    line.expect("(")
     if line.peek() != "metadata":
         operation.operands = line.items(line.operand, ")")
 

@@ -20,7 +20,7 @@ _CONSTANT_WORDS = _ZEROS | {"true", "splat", "getelementptr", "inttoptr", "ptrto
 _CONSTANT_WORDS |= {"add", "sub", "xor", "trunc", "blockaddress", "addrspacecast", "asm"}
 
 
-def unescape(quoted: str) -> bytes:
+def _unescape(quoted: str) -> bytes:
     """The bytes between the quotes of a string token."""
     return _ESCAPE.sub(
         lambda match: b"\\" if match[1] == b"\\" else bytes.fromhex(match[1].decode()),
@@ -30,7 +30,7 @@ def unescape(quoted: str) -> bytes:
 
 def symbol_name(token: str) -> str:
     """The name in `@name` or `@"name"`."""
-    return unescape(token).decode(errors="replace") if token[1] == '"' else token[1:]
+    return _unescape(token).decode(errors="replace") if token[1] == '"' else token[1:]
 
 
 @dataclass
@@ -67,6 +67,10 @@ class Line:
         self.position += found
         return found
 
+    def expect(self, token: str) -> None:
+        if not self.accept(token):
+            raise UnsupportedError("this syntax is not supported")
+
     def after(self, keyword: str) -> str | None:
         """The token that follows `keyword` in the rest of the line."""
         rest = self.tokens[self.position :]
@@ -97,7 +101,10 @@ class Line:
                 return found
             if token == "[":
                 self.position += 1
-                count, _, element, _ = int(self.next()), self.next(), self.type(), self.next()
+                count = int(self.next())
+                self.expect("x")
+                element = self.type()
+                self.expect("]")
                 return types.array(count, element)
             if token in ("{", "<{"):
                 self.position += 1
@@ -139,7 +146,7 @@ class Line:
         if token in _ZEROS or token == "true":
             return Number(of_type, int(token == "true"))
         if token[:2] == 'c"':
-            return Aggregate(of_type, unescape(token))
+            return Aggregate(of_type, _unescape(token))
         if token in ("[", "{", "<", "<{"):
             closer = {"[": "]", "{": "}", "<": ">", "<{": "}>"}[token]
             return Aggregate(of_type, self.items(self.operand, closer))
@@ -147,28 +154,35 @@ class Line:
 
     def _expression(self, of_type: Type, word: str) -> Value:
         while not self.accept("("):
-            self.position += 1 if self.peek() != "inrange" else 5
             if not self.peek():
                 raise UnsupportedError(f"`{word}` is not supported")
+            if self.peek() == "inrange":
+                self.skip_attribute()
+            else:
+                self.next()
         if word == "getelementptr":
-            pointee, _ = self.type(), self.next()
+            pointee = self.type()
+            self.expect(",")
             base, *indices = self.items(self.operand, ")")
-            return _displace(base, of_type, constant_offset(pointee, indices))
+            return _displace(base, of_type, _constant_offset(pointee, indices))
         first = self.operand()
         if word == "splat" and of_type.count <= 1 << 16:
-            self.next()
+            self.expect(")")
             return Aggregate(of_type, [first] * of_type.count)
         if word in ("inttoptr", "ptrtoint") and of_type.bits == 32:
-            self.next(), self.type(), self.next()
+            self.expect("to")
+            self.type()
+            self.expect(")")
             return _displace(first, of_type, 0)
         if word in ("add", "sub") and self.accept(","):
-            second, _ = self.operand(), self.next()
+            second = self.operand()
+            self.expect(")")
             if isinstance(second, Number):
                 return _displace(first, of_type, second.signed * (1 if word == "add" else -1))
         raise UnsupportedError(f"the constant expression `{word}` is not supported")
 
 
-def constant_offset(pointee: Type, indices: list[Value]) -> int:
+def _constant_offset(pointee: Type, indices: list[Value]) -> int:
     """The bytes that a `getelementptr` with constant indices adds."""
     offset, current = 0, types.array(0, pointee)
     for index in indices:

@@ -1,6 +1,7 @@
 """Global variables, and the pool of vector constants."""
 
 from rowcast.backend.llvm import ir
+from rowcast.backend.llvm.types import Type
 from rowcast.intrinsics.assembly import DATA_SECTIONS, Datum, Symbol
 from rowcast.intrinsics.errors import LimitError, UnsupportedError
 from rowcast.intrinsics.machine import DRAM_BYTES, Machine
@@ -46,9 +47,17 @@ def encode(value: ir.Value) -> tuple[bytes, tuple[tuple[int, Symbol], ...]]:
             if isinstance(part.elements, bytes):
                 content[start : start + len(part.elements)] = part.elements
             else:
-                member = part.type.member
-                waiting += [(start + member(n)[1], each) for n, each in enumerate(part.elements)]
+                _require_whole_bytes(part.type)
+                for index, element in enumerate(part.elements):
+                    _, offset = part.type.member(index)
+                    waiting.append((start + offset, element))
     return bytes(content), tuple(reversed(pointers))
+
+
+def _require_whole_bytes(of_type: Type) -> None:
+    """Unlike an array, a vector packs its elements bit by bit."""
+    if of_type.kind == "vector" and of_type.members[0].bits != 8 * of_type.members[0].size:
+        raise UnsupportedError(f"a constant {of_type.text} cannot be put in memory")
 
 
 class ConstantPool:
