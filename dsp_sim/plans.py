@@ -13,7 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowcast.dsp_sim.core.records import CAUSE_BITS, IMMEDIATE, Plan, Site, Stall
-from rowcast.intrinsics.assembly import LINK, ZERO, Address, Bundle, Instruction, Register
+from rowcast.intrinsics.assembly import (
+    LINK,
+    STACK_POINTER,
+    ZERO,
+    Address,
+    Bundle,
+    Instruction,
+    Register,
+)
 from rowcast.intrinsics.encoding import (
     IMMEDIATE_OFFSETS,
     INSTRUCTION,
@@ -116,7 +124,7 @@ def _plan(heads: tuple[int, ...], machine: Machine, steps: list[int]) -> tuple[i
             fields[name] = len(steps)
             steps += stretch
         fields["end"] = len(steps)
-    return tuple(fields[name] for name in Plan.__annotations__)
+    return tuple(fields[name] for name in Plan.fields())
 
 
 def _usage(bundle: Bundle, machine: Machine) -> dict[str, int]:
@@ -132,6 +140,7 @@ def _usage(bundle: Bundle, machine: Machine) -> dict[str, int]:
         "cycles": timed if machine.serial and opcodes else 1,
         "ends_loops": sum(1 << level for level in bundle.ends_loops),
         "transfers": sum(opcode.effect is Effect.DMA for opcode in opcodes),
+        "moves_stack": any(map(_moves_stack, bundle.instructions)),
         "instructions": len(opcodes),
         "scalar": used[Resource.SCALAR],
         "memory": used[Resource.MEMORY],
@@ -142,6 +151,11 @@ def _usage(bundle: Bundle, machine: Machine) -> dict[str, int]:
     }
 
 
+def _moves_stack(instruction: Instruction) -> bool:
+    """As opposed to setting up another stack, which may be anywhere."""
+    return STACK_POINTER in instruction.writes() and STACK_POINTER in instruction.reads()
+
+
 def _ready_index(register: Register) -> int:
     return _FILES.index(register.file) * _FILE_SIZE + register.number
 
@@ -149,7 +163,8 @@ def _ready_index(register: Register) -> int:
 def _reads(bundle: Bundle) -> list[int]:
     registers = {register for entry in bundle.instructions for register in entry.reads()} - {ZERO}
     divides = any(entry.opcode.slot is Slot.DIVIDE for entry in bundle.instructions)
-    return sorted(map(_ready_index, registers)) + [_DIVIDER] * divides
+    indices = sorted(map(_ready_index, registers))
+    return [*indices, _DIVIDER] if divides else indices
 
 
 def _writes(bundle: Bundle, machine: Machine) -> list[int]:

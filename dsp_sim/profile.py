@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcast.dsp_sim.core.records import Stall
+from rowcast.dsp_sim.core.records import Stall, Transfer
 from rowcast.intrinsics.signature import Signature
+
+__all__ = ["SLOTS", "STALLS", "Counts", "Profile", "Span", "Transfer"]
 
 SLOTS = ("scalar", "memory", "multiply", "alu")
 STALLS = tuple(cause.name.lower() for cause in Stall)
@@ -46,16 +48,6 @@ class Span(NamedTuple):
     end: int
 
 
-class Transfer(NamedTuple):
-    layer: int
-    queued: int
-    start: int
-    end: int
-    size: int
-    destination: int
-    source: int
-
-
 @dataclass(frozen=True, eq=False)
 class Profile:
     cycles: int
@@ -86,7 +78,7 @@ class Profile:
     @cached_property
     def spans(self) -> list[Span]:
         layers, starts = self._layer_log["number"].tolist(), self._layer_log["cycle"].tolist()
-        ends = starts[1:] + [self.cycles] * self.timeline_complete
+        ends = [*starts[1:], self.cycles] if self.timeline_complete else starts[1:]
         return [Span(*entry) for entry in zip(layers, starts, ends, strict=False)]
 
     @cached_property

@@ -42,6 +42,8 @@ TIMELINE_ENTRIES = 1 << 18
 _SLICE = 1 << 18
 """Bundles between two returns to Python, which is when Ctrl-C is seen."""
 _GRANULES = 1 << 13
+_HIGHEST_LIMIT = 1 << 56
+"""The core counts in 64 bits, and keeps a cause beside some of its cycles."""
 
 
 class Simulator:
@@ -116,7 +118,7 @@ class Simulator:
     ) -> Profile:
         """Call the entry point. `trace` is told the cycle and number of each bundle that issues."""
         arrays = self._fresh_arrays()
-        limit = min(MAX_CYCLES if max_cycles is None else max_cycles, 1 << 56)
+        limit = min(MAX_CYCLES if max_cycles is None else max_cycles, _HIGHEST_LIMIT)
         core = self._fresh_core(arrays, limit, tracing=trace is not None)
         state = core[0]
         advance = native_core(self.machine.vector_bytes)
@@ -127,12 +129,7 @@ class Simulator:
                 for number, cycle in arrays["trace"][: state["traced"]].tolist():
                     trace(cycle, number)
         if state["status"] != Status.RETURNED:
-            status = Status(state["status"])
-            value = limit if status is Status.CYCLE_LIMIT else int(state["fault_value"])
-            place = (int(state[name]) for name in ("pc", "fault_cycle", "layer"))
-            bundle, cycle, layer = place
-            fault = Fault(status, bundle, cycle, layer, value, int(state["fault_detail"]))
-            raise describe(fault, self.program, self.signature)
+            raise describe(_fault_of(state), self.program, self.signature)
         return Profile(
             int(state["now"]),
             bool(max(state["layer_changes"], state["tickets"]) <= TIMELINE_ENTRIES),
@@ -159,6 +156,7 @@ class Simulator:
             "sram": self.memories.sram,
             "dram": self.memories.dram,
             "scratch": self._scratch,
+            "stack_pointer": self.register(STACK_POINTER),
             "ready": np.zeros(READY_ENTRIES, np.int64),
             "loops": np.zeros(HARDWARE_LOOPS, Loop.dtype()),
             "queue": np.zeros(RING, Transfer.dtype()),
@@ -186,6 +184,7 @@ class Simulator:
             "dma_latency": machine.dma.latency,
             "dma_rate": machine.dma.bytes_per_cycle,
             "dma_queue": machine.dma.queue,
+            "stack_limit": SRAM_BASE + self.program.sram_bytes,
             "granule_bits": (granule - 1).bit_length(),
             "site_count": self.program.bundles,
             "pc": self._entry,
@@ -198,3 +197,15 @@ class Simulator:
         for name, value in fields.items():
             core[name] = value
         return core
+
+
+def _fault_of(state: np.void) -> Fault:
+    status = Status(int(state["status"]))
+    return Fault(
+        status,
+        bundle=int(state["pc"]),
+        cycle=int(state["fault_cycle"]),
+        layer=int(state["layer"]),
+        value=int(state["cycle_limit" if status is Status.CYCLE_LIMIT else "fault_value"]),
+        detail=int(state["fault_detail"]),
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from rowcast.dsp_sim.core.records import Status
 from rowcast.intrinsics.disassembler import decode_text
 from rowcast.intrinsics.errors import TrapError
+from rowcast.intrinsics.integers import wrap
 from rowcast.intrinsics.objects import TEXT, Object
 from rowcast.intrinsics.printer import format_bundle
 from rowcast.intrinsics.rules import broken_rule
@@ -12,7 +13,6 @@ from rowcast.intrinsics.signature import Signature
 
 _CAUSES = {
     Status.CYCLE_LIMIT: "the program ran past the limit of {value:,} cycles (see max_cycles)",
-    Status.TRAP_INSTRUCTION: "trap {value}",
     Status.OUTSIDE_PROGRAM: "control went to bundle {value}, outside the program",
     Status.OUTSIDE_MEMORY: "an access of {detail} bytes at {value:#x} is outside memory",
     Status.MISALIGNED: "the address {value:#x} is not aligned to {detail} bytes",
@@ -24,6 +24,8 @@ _CAUSES = {
     Status.TRANSFER_WITHIN_DRAM: "a transfer from {detail:#x} to {value:#x} is from DRAM to DRAM",
     Status.TRANSFER_TOO_LARGE: "a transfer moves more bytes than DRAM holds",
     Status.UNKNOWN_TICKET: "a wait names transfer {value}, but only {detail} have been queued",
+    Status.STACK_OVERFLOW: "stack overflow: calls nest too deeply for the {value:,} bytes of SRAM "
+    "that the data leave",
 }
 _ABOUT_AN_ADDRESS = (Status.MISALIGNED, Status.TRANSFER_WRITES_IT, Status.TRANSFER_READS_IT)
 
@@ -48,8 +50,8 @@ def describe(fault: Fault, program: Object, signature: Signature) -> Trap:
     bundle = decode_text(program, range(fault.bundle, fault.bundle + 1))[0]
     if fault.status is Status.ILLEGAL_BUNDLE:
         cause = broken_rule(bundle, program.machine) or ""
-    elif fault.status is Status.TRAP_INSTRUCTION and fault.value in signature.traps:
-        cause = signature.traps[fault.value]
+    elif fault.status is Status.TRAP_INSTRUCTION:
+        cause = signature.traps.get(fault.value, f"trap {wrap(fault.value)}")
     else:
         cause = _CAUSES[fault.status].format(value=fault.value, detail=fault.detail)
     if fault.status in _ABOUT_AN_ADDRESS:

@@ -7,9 +7,8 @@ because the core traps on every access that could show the difference.
 from rowcast.dsp_sim.core.accounts import stall_until, stop
 from rowcast.dsp_sim.core.primitives import move_bytes
 from rowcast.dsp_sim.core.records import RING, Core, Region, Stall, Status, Transfer
+from rowcast.intrinsics.integers import wrap
 from rowcast.intrinsics.machine import DRAM_BASE, DRAM_BYTES, SRAM_BASE
-
-SIGN = 1 << 31
 
 
 def queue(
@@ -33,10 +32,10 @@ def queue(
         return 0
     written = core.destinations[ticket % RING]
     read = core.sources[ticket % RING]
-    describe(written, destination, run_bytes, rows, destination_row_step, planes)
-    describe(read, source, run_bytes, rows, source_row_step, planes)
-    bound(written, destination_plane_step)
-    bound(read, source_plane_step)
+    set_shape(written, run_bytes, rows, planes)
+    set_shape(read, run_bytes, rows, planes)
+    set_place(written, destination, destination_row_step, destination_plane_step)
+    set_place(read, source, source_row_step, source_plane_step)
 
     cycles = rows * planes * ((run_bytes + core.dma_rate - 1) // core.dma_rate)
     start = max(core.now + core.dma_latency, core.dma_end)
@@ -71,16 +70,17 @@ def wait_for_room(core: Core, transfers: int) -> None:
         stall_until(core, core.queue[oldest % RING].end, Stall.DMA_QUEUE)
 
 
-def describe(region: Region, address: int, size: int, rows: int, step: int, planes: int) -> None:
-    region.address = address
-    region.run_bytes = size
+def set_shape(region: Region, run_bytes: int, rows: int, planes: int) -> None:
+    region.run_bytes = run_bytes
     region.rows = rows
-    region.row_step = (step ^ SIGN) - SIGN
     region.planes = planes
 
 
-def bound(region: Region, plane_step: int) -> None:
-    region.plane_step = (plane_step ^ SIGN) - SIGN
+def set_place(region: Region, address: int, row_step: int, plane_step: int) -> None:
+    """The steps come as registers hold them, and are signed."""
+    region.address = address
+    region.row_step = wrap(row_step)
+    region.plane_step = wrap(plane_step)
     across_rows = max(region.rows - 1, 0) * region.row_step
     across_planes = max(region.planes - 1, 0) * region.plane_step
     region.low = region.address + min(across_rows, 0) + min(across_planes, 0)

@@ -9,6 +9,7 @@ from rowcast.dsp_sim.core.accounts import stop
 from rowcast.dsp_sim.core.dma import check_transfers, host_address
 from rowcast.dsp_sim.core.primitives import byte_at
 from rowcast.dsp_sim.core.records import Core, Status
+from rowcast.intrinsics.integers import WORD_MASK
 from rowcast.intrinsics.machine import DRAM_BASE, SRAM_BASE
 
 
@@ -53,3 +54,14 @@ def end_of_stretch(mask: int, start: int, size: int) -> int:
     while end < size and byte_at(mask + end) == byte_at(mask + start):
         end += 1
     return end
+
+
+def stack_pointer(core: Core) -> int:
+    return core.stack_pointer[0] & WORD_MASK
+
+
+def check_stack(core: Core, before: int) -> None:
+    """Trap if the stack has just grown from its own part of SRAM into the data."""
+    top = SRAM_BASE + core.sram_bytes
+    if stack_pointer(core) < core.stack_limit <= before <= top:
+        stop(core, Status.STACK_OVERFLOW, top - core.stack_limit, 0)

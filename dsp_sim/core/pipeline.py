@@ -2,8 +2,10 @@
 
 from rowcast.dsp_sim.core.accounts import charge, enter_layer, stall_until, stop
 from rowcast.dsp_sim.core.dma import wait_for_room
+from rowcast.dsp_sim.core.memory import check_stack, stack_pointer
 from rowcast.dsp_sim.core.primitives import execute
 from rowcast.dsp_sim.core.records import CAUSE_BITS, EXIT, Core, Plan, Site, Stall, Status
+from rowcast.intrinsics.machine import HARDWARE_LOOPS
 
 NOT_TAKEN = -1
 
@@ -40,9 +42,12 @@ def issue(core: Core, site: Site) -> int:
     if plan.transfers:
         wait_for_room(core, plan.transfers)
     core.branch_target = NOT_TAKEN
+    stack = stack_pointer(core)
     step = plan.operations
     while step < plan.end:
         step = execute(core, step, site.text)
+    if plan.moves_stack:
+        check_stack(core, stack)
     if core.tracing:
         core.trace[core.traced].number = core.pc
         core.trace[core.traced].cycle = core.now
@@ -86,7 +91,7 @@ def mark_results(core: Core, plan: Plan) -> None:
 
 
 def end_loops(core: Core, levels: int) -> int:
-    for level in range(2):
+    for level in range(HARDWARE_LOOPS):
         loop = core.loops[level]
         if levels >> level & 1 and loop.count > 1:
             loop.count -= 1

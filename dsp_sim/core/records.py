@@ -1,8 +1,10 @@
 """The records that the host and the native core share. Every field is 64 bits."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar, get_type_hints
 
 import numpy as np
 
@@ -14,8 +16,14 @@ class Record:
 
     @classmethod
     @cache
+    def fields(cls) -> Mapping[str, Any]:
+        """The type of each, in the order in which they lie. Inherited ones come first."""
+        return get_type_hints(cls)
+
+    @classmethod
+    @cache
     def dtype(cls) -> np.dtype[np.void]:
-        return np.dtype([(name, np.int64) for name in cls.__annotations__])
+        return np.dtype([(name, np.int64) for name in cls.fields()])
 
 
 class Array(Generic[_Element]):
@@ -55,6 +63,7 @@ class Status(IntEnum):
     TRANSFER_WITHIN_DRAM = 11
     TRANSFER_TOO_LARGE = 12
     UNKNOWN_TICKET = 13
+    STACK_OVERFLOW = 14
 
 
 CAUSE_BITS = 2
@@ -67,11 +76,9 @@ RING = 512
 """The transfers that the core remembers: more than any machine's queue and one bundle hold."""
 
 
-class Counters(Record):
-    """What one layer has used."""
+class Usage(Record):
+    """What issued, and in which slots."""
 
-    cycles: int
-    bundles: int
     instructions: int
     scalar: int
     memory: int
@@ -79,15 +86,22 @@ class Counters(Record):
     alu: int
     multiplies: int
     macs: int
+
+
+class Counters(Usage):
+    """What one layer has used."""
+
+    cycles: int
+    bundles: int
     transfers: int
     dma_bytes: int
     dma_cycles: int
 
 
-class Plan(Record):
+class Plan(Usage):
     """A decoded bundle. Bundles that differ only in their immediates share one.
 
-    The first four fields bound three stretches of `Core.steps`.
+    `reads`, `writes`, `operations` and `end` bound three stretches of `Core.steps`.
     """
 
     reads: int
@@ -99,14 +113,8 @@ class Plan(Record):
     cycles: int
     ends_loops: int
     transfers: int
+    moves_stack: int
     illegal: int
-    instructions: int
-    scalar: int
-    memory: int
-    multiply: int
-    alu: int
-    multiplies: int
-    macs: int
 
 
 class Site(Record):
@@ -137,7 +145,10 @@ class Region(Record):
     high: int
 
 
+@dataclass
 class Transfer(Record):
+    """Its times are cycles, and its size is in bytes."""
+
     layer: int
     queued: int
     start: int
@@ -173,6 +184,10 @@ class Core(Record):
     sram: int
     dram: int
     scratch: int
+    stack_pointer: Array[int]
+    """The register, as the low half of a word."""
+    stack_limit: int
+    """The end of the data in SRAM."""
     # The pipeline.
     pc: int
     now: int

@@ -65,9 +65,8 @@ class _Handler:
         address, mask = None, WORD(0)
         for name, kind in zip(ascii_lowercase, opcode.inputs, strict=False):
             if kind is Kind.ADDRESS:
-                base, offset = (
-                    self.read(self.operand(Kind.SCALAR), Kind.SCALAR, U32) for _ in "bo"
-                )
+                base = self.read(self.operand(Kind.SCALAR), Kind.SCALAR, U32)
+                offset = self.read(self.operand(Kind.SCALAR), Kind.SCALAR, U32)
                 address = self.lanes.binary("add", base, offset)
             else:
                 source = self.operand(kind)

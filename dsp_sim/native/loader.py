@@ -74,7 +74,7 @@ def _fingerprint(host: str) -> str:
     """A digest of all that the core's code depends on."""
     simulator, intrinsics = Path(__file__).parents[1], Path(table.__file__).parent
     sources = [*simulator.glob("core/*.py"), *simulator.glob("native/*.py"), simulator / "plans.py"]
-    sources += [intrinsics / name for name in ("table.py", "opcode.py", "machine.py")]
+    sources += [intrinsics / f"{name}.py" for name in ("table", "opcode", "machine", "integers")]
     digest = hashlib.sha256(f"{llvmlite.__version__} {host}".encode())
     for source in sorted(sources):
         digest.update(source.read_bytes())

@@ -59,7 +59,7 @@ def word_at(builder: ir.IRBuilder, address: ir.Value, index: ir.Value) -> ir.Val
 
 
 def field_of(builder: ir.IRBuilder, address: ir.Value, record: type[Record], name: str) -> ir.Value:
-    return word_at(builder, address, WORD(list(record.__annotations__).index(name)))
+    return word_at(builder, address, WORD(list(record.fields()).index(name)))
 
 
 class _Body:
@@ -140,7 +140,7 @@ class _Body:
             case ast.Attribute(owner, name):
                 address, record = self.expression(owner)
                 pointer = field_of(self.builder, address, record, name)
-                return _Typed(pointer, record.__annotations__[name])
+                return _Typed(pointer, record.fields()[name])
             case ast.Subscript(owner, index):
                 address, array = self.expression(owner)
                 (element,) = get_args(array)
@@ -192,11 +192,11 @@ class _Body:
                 symbol = COMPARISONS[type(operator)]
                 return self.builder.icmp_signed(symbol, self.number(left), self.number(right))
             case ast.Compare(left, [operator, *operators], [right, *rest]):
-                halves = [
+                halves: list[ast.expr] = [
                     ast.Compare(left, [operator], [right]),
                     ast.Compare(right, operators, rest),
                 ]
-                return self.truth(ast.BoolOp(ast.And(), list(halves)))
+                return self.truth(ast.BoolOp(ast.And(), halves))
             case ast.BoolOp(operator, [first, *rest]):
                 others = ast.BoolOp(operator, rest) if len(rest) > 1 else rest[0]
                 if isinstance(operator, ast.And):

@@ -12,7 +12,13 @@ import numpy as np
 import pytest
 
 from rowcast.backend import compile_llvm
-from rowcast.intrinsics.errors import FormatError, LimitError, RowcastError, UnsupportedError
+from rowcast.intrinsics.errors import (
+    FormatError,
+    LimitError,
+    RowcastError,
+    TrapError,
+    UnsupportedError,
+)
 from tests.backend.support import DSP, module, run
 
 OVERLAP = Path(__file__).with_name("overlap.ll").read_text()
@@ -93,6 +99,36 @@ def test_strings_and_names_may_hold_any_character():
       ret void
     }}"""
     assert run(module(text)).read("a, !b", np.uint8, 1) == ord("<")
+
+
+RECURSIVE = module("""
+@depth = global i32 0
+@table = global [65536 x i32] zeroinitializer
+define i32 @count(i32 %n) noinline {
+  %done = icmp eq i32 %n, 0
+  br i1 %done, label %bottom, label %deeper
+bottom:
+  ret i32 0
+deeper:
+  %less = sub i32 %n, 1
+  %below = call i32 @count(i32 %less)
+  %sum = add i32 %below, %n
+  ret i32 %sum
+}
+define void @main() {
+  %n = load i32, ptr @depth
+  %sum = call i32 @count(i32 %n)
+  store i32 %sum, ptr @depth
+  ret void
+}""")
+
+
+def test_recursion_has_the_sram_that_the_data_leave_and_no_more():
+    """A frame is one vector, and the data take a word more than half of 2,048 vectors."""
+    result = run(RECURSIVE, inputs={"depth": np.int32(1021)})
+    assert result.read("depth", np.int32, 1) == 1021 * 1022 // 2
+    with pytest.raises(TrapError, match=r"stack overflow.* \(count\+0\)"):
+        run(RECURSIVE, inputs={"depth": np.int32(1022)})
 
 
 def test_much_metadata_that_is_not_deep_is_taken():

@@ -2,7 +2,7 @@
 
 It shares no method with the simulator. It runs bundles that were never encoded, sorts instructions
 by their names, keeps a bundle's writes aside until its end, and moves a transfer's bytes only when
-the transfer is over. It does not check slots, so it cannot vouch for the trap on a full bundle.
+the transfer is over. It checks neither slots nor the stack, so it cannot vouch for those two traps.
 """
 
 import operator

@@ -117,6 +117,12 @@ def test_what_does_not_fit_is_refused():
         link_part([Unit([Label("main"), *[Bundle()] * 131_073])], DSP)
 
 
+@pytest.mark.parametrize("name", ["a" * 4096, '"a\\u0000b"'], ids=["long", "zero"])
+def test_a_name_that_could_not_be_read_back_is_refused(name):
+    with pytest.raises(LimitError, match="cannot hold the name"):
+        build(f"main: {name}: ret").to_bytes()
+
+
 def test_a_port_must_fit_its_symbol():
     with pytest.raises(FormatError, match="'x' has 64 bytes"):
         build(EXAMPLE.replace("x, float32, 1, 8", "x, float32, 2, 8"))

@@ -18,7 +18,7 @@ from rowcast.intrinsics.files import writing
 from rowcast.intrinsics.signature import Port
 from rowcast.port_values import host_value, stored_value
 from rowcast.program import DspProgram
-from tests.machine.support import build
+from tests.machine.support import build, loaded, scalar
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ONES = np.ones((1, 8), np.float32)
@@ -58,6 +58,18 @@ def test_threads_take_turns(program):
     with ThreadPoolExecutor(4) as pool:
         totals = pool.map(lambda _: 2 * program.run({"x": ONES}).outputs["y"][0, 0], range(100))
     assert sorted(totals) == list(range(1, 101))
+
+
+def test_separate_simulators_run_at_once_and_share_nothing():
+    def total(step):
+        body = f"loop0 a, 1000000\na: {{ add r1, r1, {step}; store.32 r1, [r0 + near]; endloop0 }}"
+        simulator = loaded(body)
+        cycles = simulator.run().cycles
+        return cycles, scalar(simulator, 1), simulator.read("near", np.int32, 1)[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(total, range(4)))
+    assert results == [(1_000_005, 1_000_000 * step, 999_999 * step) for step in range(4)]
 
 
 @pytest.mark.parametrize(
@@ -124,8 +136,9 @@ def test_saving_keeps_a_link_and_the_permissions(program, tmp_path):
 
 RUN_AND_REPORT = """
 import sys, rowcast
+from concurrent.futures import ThreadPoolExecutor
 programs = [rowcast.load(sys.argv[1]) for _ in range(4)]
-print(*(program.run({"x": [1] * 8}).cycles for program in programs))
+print(*ThreadPoolExecutor(4).map(lambda program: program.run({"x": [1] * 8}).cycles, programs))
 print(*sorted({"mlir", "onnx", "tensorflow"} & set(sys.modules)))
 """
 
@@ -142,10 +155,14 @@ def test_running_imports_no_compiler_and_fits_2_gb_of_addresses():
     assert start(prelude, OPENBLAS_NUM_THREADS="1").communicate()[0].split() == ["219"] * 4
 
 
-def test_two_processes_fill_one_cache(tmp_path):
+def test_processes_and_threads_fill_one_cache_and_mend_it(tmp_path):
     processes = [start(ROWCAST_CACHE=str(tmp_path)) for _ in range(2)]
     assert [process.communicate()[0].split() for process in processes] == [["219"] * 4] * 2
-    assert len(list(tmp_path.iterdir())) == 1
+    (entry,) = tmp_path.iterdir()
+    sound = entry.read_bytes()
+    entry.write_bytes(sound[:1000] + bytes(len(sound) - 1000))
+    assert start(ROWCAST_CACHE=str(tmp_path)).communicate()[0].split() == ["219"] * 4
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [sound]
 
 
 def test_a_corrupt_or_unwritable_cache_only_costs_a_build(tmp_path, monkeypatch):
@@ -163,3 +180,13 @@ def test_a_corrupt_or_unwritable_cache_only_costs_a_build(tmp_path, monkeypatch)
     assert [builds_after_asking(), builds_after_asking()] == [2, 2]
     monkeypatch.setenv("ROWCAST_CACHE", str(entry / "inside a file"))
     assert [builds_after_asking(), builds_after_asking()] == [3, 4]
+
+    def refuse(*_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setenv("ROWCAST_CACHE", str(tmp_path))
+    monkeypatch.setattr(Path, "replace", refuse)
+    assert builds_after_asking() == 4
+    entry.write_bytes(b"")
+    assert [builds_after_asking(), builds_after_asking()] == [5, 6]
+    assert list(tmp_path.iterdir()) == [entry]

@@ -109,7 +109,8 @@ def test_transfers_overlap_their_latency_but_not_their_work():
     profile = loaded(POINTERS + "mov r3, 320\n.rept 3\ndma.1d r0, r1, r2, r3\n.endr").run()
     timeline = [(each.queued, each.start, each.end) for each in profile.transfers]
     assert timeline == [(2, 102, 112), (3, 112, 122), (4, 122, 132)]
-    assert profile.transfers[0][4:] == (320, SRAM_BASE, DRAM_BASE)
+    first = profile.transfers[0]
+    assert (first.size, first.destination, first.source) == (320, SRAM_BASE, DRAM_BASE)
     assert (profile.total.dma_bytes, profile.total.dma_cycles) == (960, 30)
 
 

@@ -21,6 +21,7 @@ STRIDED = """
 """
 FETCH, SEND = STRIDED.replace("{}", "r1, r2"), STRIDED.replace("{}", "r2, r1")
 SRAM_END = "SRAM_BASE + SRAM_BYTES"
+STACK = "SRAM_BYTES - 8192"
 
 
 @pytest.mark.parametrize(
@@ -37,6 +38,10 @@ SRAM_END = "SRAM_BASE + SRAM_BYTES"
         ("jump 1000", "bundle 1000, outside the program"),
         ("trap 7", "^trap 7; at bundle 0"),
         ('.trap_message 7, "bad index"\n.layer 3\ntrap 7', "^bad index; .*'layer 3'"),
+        ("trap -1", "^trap -1; at bundle 0"),
+        (f"sub sp, sp, {STACK} + 1", "stack overflow: .* the 516,096 bytes"),
+        ("a: { store.32 r0, [sp - 4] += -4; jump a }", "stack overflow"),
+        ("add sp, sp, -(1 << 28)", "stack overflow"),
         ("dma.wait 1", "transfer 1, but only 0"),
         (FETCH + "load.u8 r7, [r1 + 79]", "unfinished transfer 1 writes"),
         (FETCH + "vstore.32 v0, [r1]", "unfinished transfer 1 writes"),
@@ -64,6 +69,8 @@ def test_a_trap_names_the_cause_and_the_bundle(body, message):
         f"mfirst m0, 4\nvloadum.32 v0, [r0 + {SRAM_END} - 4], m0",
         "mfirst m0, 0\nvstorem.32 v0, [r0], m0",
         "load.u8 r1, [r0 + DRAM_BASE + (1 << 30) - 1]",
+        f"sub sp, sp, {STACK}",
+        "{ mov r24, sp; mov sp, near + 512 }\nsub sp, sp, 256",
         "dma.1d r1, r0, r0, r0\ndma.wait r1\ndma.wait 0",
     ],
 )
