@@ -42,9 +42,11 @@ def dense_array(attribute: ir.Attribute) -> Array:
 
 
 def to_attribute(value: object, context: ir.Context | None = None) -> ir.Attribute:
-    """An int, string, array or sequence of ints as an attribute."""
+    """A type, int, string, array or sequence of ints as an attribute."""
     if isinstance(value, ir.Attribute):
         return value
+    if isinstance(value, ir.Type):
+        return ir.TypeAttr.get(value, context)
     if isinstance(value, str):
         return ir.StringAttr.get(value, context)
     if isinstance(value, int | np.integer):
@@ -60,7 +62,9 @@ def from_attribute(attribute: ir.Attribute) -> Any:
     """The inverse of `to_attribute`; sequences come back as tuples, other kinds unchanged."""
     if isinstance(attribute, ir.DenseI64ArrayAttr):
         return tuple(attribute)
-    if isinstance(attribute, ir.StringAttr | ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr):
+    if isinstance(attribute, ir.StringAttr):
+        return attribute.value_bytes.decode(errors="replace")
+    if isinstance(attribute, ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr):
         return attribute.value
     if isinstance(attribute, ir.DenseElementsAttr):
         return dense_array(attribute)

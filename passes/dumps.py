@@ -35,6 +35,15 @@ def module_text(module: ir.Module, locations: bool = True) -> str:
     return text.replace(" loc(unknown)", "").rstrip() + "\n"
 
 
+def stage_files(folder: Path) -> list[Path]:
+    """The dumps in a folder, in order. A new `DumpFolder` there deletes them."""
+    return _named_like(_STAGE_FILE, folder)
+
+
+def _named_like(pattern: re.Pattern[str], folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob("*") if pattern.fullmatch(file.name))
+
+
 class DumpFolder:
     """Numbered files, one a stage. Each large constant is written once, under `weights/`."""
 
@@ -44,9 +53,8 @@ class DumpFolder:
         self._names: dict[ir.Attribute, str] = {}
         try:
             path.mkdir(parents=True, exist_ok=True)
-            for folder, ours in ((path, _STAGE_FILE), (path / WEIGHTS_FOLDER, _WEIGHT_FILE)):
-                for stale in [file for file in folder.glob("*") if ours.fullmatch(file.name)]:
-                    stale.unlink()
+            for stale in stage_files(path) + _named_like(_WEIGHT_FILE, path / WEIGHTS_FOLDER):
+                stale.unlink(missing_ok=True)
         except OSError as error:
             raise RowcastError(f"cannot dump IR into {path}: {error.strerror}") from None
 

@@ -8,15 +8,16 @@ from math import prod
 
 from mlir import ir
 
+from rowcast.intrinsics.integers import ceil_div, power_of_two_from
 from rowcast.passes.cpu.core import (
     MULTIPLIERS,
     MULTIPLY_LATENCY,
     NEON_LANES,
     Core,
-    power_of_two_from,
 )
 from rowcast.passes.cpu.cost import LaneCosts
-from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div
+from rowcast.passes.kernels.nest import Mapping, Nest
+from rowcast.passes.kernels.packing import packable
 from rowcast.passes.kernels.plan import Run
 from rowcast.passes.kernels.plan_ir import editing
 from rowcast.passes.settings import Settings
@@ -46,17 +47,6 @@ def mapped(nest: Nest, run: Run, core: Core, opt_level: int = 2) -> Nest:
     """-O0 is scalar, and -O1 has lanes but no register block."""
     bare = replace(nest, mapping=None)
     return replace(nest, mapping=_best(bare, packable(nest, run), core, opt_level))
-
-
-def packable(nest: Nest, run: Run) -> tuple[bool, ...]:
-    """The constants that would not grow if stored in the order of their use, as an image would."""
-    return tuple(
-        view.is_constant
-        and not access.lookup
-        and prod(nest.extents[loop] for loop in nest.walks(operand)) * access.dtype.itemsize
-        <= view.buffer.nbytes
-        for operand, (access, view) in enumerate(zip(nest.operands, run.views, strict=True))
-    )
 
 
 @lru_cache(maxsize=1024)
@@ -90,20 +80,14 @@ def _best(nest: Nest, constants: tuple[bool, ...], core: Core, opt_level: int) -
     return replace(lanes, block=block)
 
 
-def _laid(nest: Nest, widths: dict[int, int]) -> Mapping:
-    """`widths` goes from the slowest loop in the lanes to the fastest."""
-    lanes = tuple(widths.get(loop, 1) for loop in range(len(nest.extents)))
-    return Mapping(lanes, tuple(widths), (1,) * len(lanes))
+def _laid(nest: Nest, slowest_first: dict[int, int]) -> Mapping:
+    return Mapping.of_lanes(len(nest.extents), slowest_first)
 
 
 def _lane_choices(nest: Nest, most: int) -> Iterator[Mapping]:
     """One parallel loop, two if the first is short, or one reduced loop."""
     yield _laid(nest, {})
-    indexed = {
-        loop for each in nest.operands if each.lookup for loop in nest.walks(each.lookup.operand)
-    }
-    loops = [loop for loop, size in enumerate(nest.extents) if size > 1 and loop not in indexed]
-    parallel = [loop for loop in reversed(loops) if loop < nest.parallel]
+    parallel = [loop for loop in reversed(nest.lane_loops) if loop < nest.parallel]
     for loop in parallel:
         yield _laid(nest, {loop: min(nest.extents[loop], most)})
     for fast, slow in permutations(parallel, 2):
@@ -111,12 +95,10 @@ def _lane_choices(nest: Nest, most: int) -> Iterator[Mapping]:
         if 2 * width <= most and any(abs(each.strides[fast]) == 1 for each in nest.operands):
             yield _laid(nest, {slow: min(nest.extents[slow], most // width), fast: width})
 
-    epilogue = (nest.body[at] for at in nest.needed_by(len(nest.body) - 1))
-    rereads = any(node.op == "read" and node.operand in nest.term_operands for node in epilogue)
-    for loop in loops[len(parallel) :]:
+    for loop in nest.lane_loops[len(parallel) :]:
         lanes = _laid(nest, {loop: min(power_of_two_from(nest.extents[loop]), most)})
         yield lanes
-        if parallel and not rereads:
+        if parallel and not nest.rereads_terms:
             yield replace(lanes, fold_along=(parallel[0],))
 
 

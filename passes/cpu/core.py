@@ -33,7 +33,3 @@ def machine_with(lanes: int) -> Machine:
         slots=replace(flat.slots, multiply=MULTIPLIERS),
         latencies=replace(flat.latencies, float=MULTIPLY_LATENCY, vector_integer=1),
     )
-
-
-def power_of_two_from(count: int) -> int:
-    return 1 << (count - 1).bit_length()

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
+from rowcast.intrinsics.integers import ceil_div, power_of_two_from
 from rowcast.passes.cpu.core import (
     MULTIPLIERS,
     MULTIPLY_LATENCY,
     NEON_LANES,
     Core,
     machine_with,
-    power_of_two_from,
 )
 from rowcast.passes.cpu.pieces import loaded_pieces, spread_of, stored_pieces
-from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div
+from rowcast.passes.kernels.nest import Mapping, Nest
 from rowcast.passes.vector.reduction import reduction_of
 
 # What a core can start in one cycle.

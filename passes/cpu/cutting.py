@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div
+from rowcast.intrinsics.integers import ceil_div
+from rowcast.passes.kernels.nest import Mapping, Nest
 from rowcast.passes.kernels.plan import Run
 from rowcast.passes.vector.region import bytes_along
 

@@ -30,11 +30,6 @@ _ACROSS_LANES = {
     "vsum.40": "add", "vmaxall.40": "maximumf", "vminall.40": "minimumf",
     "vsum.32": "add", "vmaxall.32": "maxsi", "vminall.32": "minsi",
 }
-# MLIR's numbers for the predicates of arith.cmpf and arith.cmpi.
-_PREDICATES = {
-    "eq.40": 1, "ne.40": 13, "lt.40": 4, "le.40": 5,
-    "eq.32": 0, "ne.32": 1, "lt.32": 2, "le.32": 3, "lt.u32": 6, "le.u32": 7,
-}
 # fmt: on
 _LARGEST = 2**31 - 1
 
@@ -85,7 +80,7 @@ class Instructions:
             case "vfmac":
                 return self._same("vector.fma", *operands[1:], first)
             case "vmin" | "vmax":
-                either_zero = self.vectors.attribute("#arith.fastmath<nsz>")
+                either_zero = self.cursor.parsed("#arith.fastmath<nsz>")
                 return self._same(f"arith.{stem[1:]}imumf", *operands, fastmath=either_zero)
             case "vrecip":
                 return self._same("arith.divf", self.vectors.float(1), first)
@@ -137,22 +132,20 @@ class Instructions:
         return self._same(down, raised, eight), self._same(down, halves, eight)
 
     def _across_lanes(self, name: str, value: Value) -> Value:
-        attribute = self.vectors.attribute
         value = value if name.endswith("40") else self._integers(value)
         total = self.cursor.value(
             "vector.reduction",
             [value],
             value.type.element_type,
-            kind=attribute(f"#vector.kind<{_ACROSS_LANES[name]}>"),
-            fastmath=attribute("#arith.fastmath<reassoc,nsz>"),
+            kind=self.cursor.parsed(f"#vector.kind<{_ACROSS_LANES[name]}>"),
+            fastmath=self.cursor.parsed("#arith.fastmath<reassoc,nsz>"),
         )
         return self.vectors.broadcast(self.cursor, total)
 
     def _compare(self, kind: str, left: Value, right: Value) -> Value:
-        op, operands = "arith.cmpf", [left, right]
         if not kind.endswith("40"):
-            op, operands = "arith.cmpi", list(map(self._integers, operands))
-        return self.cursor.value(op, operands, self.vectors.type("i1"), predicate=_PREDICATES[kind])
+            left, right = self._integers(left), self._integers(right)
+        return self.cursor.compare(kind, left, right, self.vectors.type("i1"))
 
     def _shift(self, name: str, value: Value, count: Value) -> Value:
         """A count of 32 or more shifts every bit out."""

@@ -4,14 +4,15 @@ from functools import partial
 
 from rowcast.passes.cpu.choose import choose_lanes
 from rowcast.passes.cpu.core import Core
-from rowcast.passes.cpu.entry import convert_to_llvm, lower_main
+from rowcast.passes.cpu.entry import lower_main
 from rowcast.passes.cpu.kernels import row_broadcast
-from rowcast.passes.cpu.layout import PLAN_WORKSPACE
 from rowcast.passes.cpu.math import EXPAND_HOST_MATH
 from rowcast.passes.cpu.pack import pack_weights
 from rowcast.passes.cpu.tile import tile
+from rowcast.passes.cpu.translate import convert_to_llvm
 from rowcast.passes.kernels.form import FORM_KERNELS
 from rowcast.passes.manager import Pass
+from rowcast.passes.memory.workspace import PLAN_WORKSPACE
 
 
 def cpu_passes(core: Core, name: str) -> list[Pass]:

@@ -6,8 +6,8 @@ from mlir import ir
 
 from rowcast.dialects import build as b
 from rowcast.dialects import read
+from rowcast.dialects.types import DType
 from rowcast.passes.cleanup import cse, dce
-from rowcast.passes.kernels.nest import DType
 from rowcast.passes.manager import Pass
 from rowcast.passes.math.expand import ON_FLOATS, expand
 from rowcast.passes.settings import Settings

@@ -7,10 +7,11 @@ from math import prod
 from mlir import ir
 
 from rowcast.dialects.read import Value
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.passes.cpu.cutting import block_size, shortened, trips
-from rowcast.passes.cpu.functions import call, function, internal_function, pointers_from
+from rowcast.passes.cpu.functions import POINTER_BYTES, function, internal_function, pointers_from
 from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.nest import Nest, ceil_div
+from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.vector.region import bytes_along
 
 # Starting a thread and joining it takes about as long as a million multiply-accumulates.
@@ -20,7 +21,6 @@ _DECLARATIONS = {
     "pthread_create": "(!llvm.ptr, !llvm.ptr, (!llvm.ptr) -> !llvm.ptr, !llvm.ptr) -> i32",
     "pthread_join": "(!llvm.ptr, !llvm.ptr) -> i32",
 }
-_EQUAL = 0
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def write_fork(top: Cursor, name: str, shares: Sequence[Share], parts: Mapping[N
     _declare_pthreads(top)
     for part in parts.values():
         body, (table,) = function(top, f"{part}.thread", 1, types.pointer, "internal")
-        call(body, part, pointers_from(body, table, count))
+        body.call(part, pointers_from(body, table, count))
         body.op("func.return", [table])
 
     body, bases = internal_function(top, name, count)
@@ -71,18 +71,16 @@ def write_fork(top: Cursor, name: str, shares: Sequence[Share], parts: Mapping[N
         routine = body.value(
             "func.constant", (), types.named("(!llvm.ptr) -> !llvm.ptr"), value=entry
         )
-        (status,) = call(body, "pthread_create", [handle, null, routine, table], [types.i32])
+        (status,) = body.call("pthread_create", [handle, null, routine, table], [types.i32])
         started.append((share, pointers, handle, status))
-    call(body, parts[shares[0].nest], first)
+    body.call(parts[shares[0].nest], first)
 
     for share, pointers, handle, status in started:
-        runs = body.value(
-            "arith.cmpi", [status, body.integer(0)], types.named("i1"), predicate=_EQUAL
-        )
+        runs = body.compare("eq.32", status, body.integer(0))
         branch = body.op("scf.if", [runs], regions=2)
         joining, instead = (body.enter(branch, region)[0] for region in (0, 1))
-        call(joining, "pthread_join", [*pointers_from(joining, handle, 1), null], [types.i32])
-        call(instead, parts[share.nest], pointers)
+        joining.call("pthread_join", [*pointers_from(joining, handle, 1), null], [types.i32])
+        instead.call(parts[share.nest], pointers)
         joining.op("scf.yield")
         instead.op("scf.yield")
     body.op("func.return")
@@ -90,10 +88,9 @@ def write_fork(top: Cursor, name: str, shares: Sequence[Share], parts: Mapping[N
 
 def _on_stack(cursor: Cursor, pointers: Sequence[Value]) -> Value:
     kind = cursor.types.pointer
-    element = ir.TypeAttr.get(kind, cursor.types.context)
-    table = cursor.value("llvm.alloca", [cursor.integer(len(pointers))], kind, elem_type=element)
+    table = cursor.value("llvm.alloca", [cursor.integer(len(pointers))], kind, elem_type=kind)
     for at, pointer in enumerate(pointers):
-        cursor.op("llvm.store", [pointer, cursor.moved(table, 8 * at)])
+        cursor.op("llvm.store", [pointer, cursor.moved(table, POINTER_BYTES * at)])
     return table
 
 
@@ -101,5 +98,4 @@ def _declare_pthreads(top: Cursor) -> None:
     declared = ir.SymbolTable(top.point.block.owner.operation)
     for name, signature in _DECLARATIONS.items():
         if name not in declared:
-            kind = ir.TypeAttr.get(top.types.named(signature), top.types.context)
-            top.function(name, 0, {"function_type": kind})
+            top.function(name, 0, {"function_type": top.types.named(signature)})

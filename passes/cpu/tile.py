@@ -13,11 +13,13 @@ from math import prod
 
 from mlir import ir
 
-from rowcast.passes.cpu.choose import mapped, packable
+from rowcast.passes.cpu.choose import mapped
 from rowcast.passes.cpu.core import Core
 from rowcast.passes.cpu.cutting import block_size, moved, nest_of, split, trips
 from rowcast.passes.cpu.pack import layout_order
-from rowcast.passes.kernels.nest import Access, Nest, Node, row_major
+from rowcast.passes.kernels.body import Node
+from rowcast.passes.kernels.nest import Access, Nest, row_major
+from rowcast.passes.kernels.packing import packable
 from rowcast.passes.kernels.plan import Buffer, Role, Run, Step, View
 from rowcast.passes.kernels.plan_ir import editing
 from rowcast.passes.settings import Settings
@@ -30,12 +32,11 @@ def tile(core: Core, module: ir.Module, settings: Settings) -> None:
     if settings.opt_level < 2:
         return
     with editing(module) as plan:
-        for block in plan.blocks():
-            block[:] = [part for step in block for part in _tiled(step, core)]
+        plan.replace_nests(lambda run, _: _tiled(run, core))
 
 
-def _tiled(step: Step, core: Core) -> list[Step]:
-    if not isinstance(step, Run) or (weights := _weights(step, core)) is None:
+def _tiled(step: Run, core: Core) -> list[Step]:
+    if (weights := _weights(step, core)) is None:
         return [step]
     nest = nest_of(step)
     columns = [

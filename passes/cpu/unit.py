@@ -5,14 +5,15 @@ from functools import partial
 from math import prod
 
 from rowcast.dialects.read import Value
-from rowcast.dialects.types import Array
-from rowcast.passes.cpu.core import Core, machine_with, power_of_two_from
+from rowcast.dialects.types import Array, DType
+from rowcast.intrinsics.integers import power_of_two_from
+from rowcast.passes.cpu.core import Core, machine_with
 from rowcast.passes.cpu.instructions import Instructions
 from rowcast.passes.cpu.math import HostArithmetic
 from rowcast.passes.cpu.pieces import Piece, loaded_pieces, spread_of, stored_pieces
 from rowcast.passes.cpu.vectors import UNUSED, Vectors
 from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.nest import DType, Nest
+from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.vector.arithmetic import Arithmetic
 from rowcast.passes.vector.region import Place, Region
 from rowcast.passes.vector.vector_unit import VectorUnit
@@ -78,7 +79,7 @@ class HostUnit(VectorUnit):
             address = cursor.moved(pointer.value, offset + piece.start * size)
             if self._is_predicated(piece):
                 mask = self.vectors.flags((self.lane < piece.count).tolist())
-                alignment = {"alignment": self.vectors.attribute(f"{size} : i32")}
+                alignment = {"alignment": cursor.parsed(f"{size} : i32")}
                 cursor.op("llvm.intr.masked.store", [value, address, mask], (), alignment)
             else:
                 run = self.vectors.shuffle(cursor, [value], [lane for lane, _ in piece.lanes])
@@ -100,7 +101,7 @@ class HostUnit(VectorUnit):
             kind = vectors.type(element, piece.count)
             return cursor.value("llvm.load", [address], kind, alignment=size)
         mask = vectors.flags([lane < piece.count for lane in range(width)])
-        alignment = vectors.attribute(f"{size} : i32")
+        alignment = cursor.parsed(f"{size} : i32")
         kind = vectors.type(element, width)
         return cursor.value("llvm.intr.masked.load", [address, mask], kind, alignment=alignment)
 

@@ -62,9 +62,6 @@ class Vectors:
     def insert(self, cursor: Cursor, scalar: Value, vector: Value, lane: int) -> Value:
         return cursor.value("vector.insert", [scalar, vector], vector.type, static_position=[lane])
 
-    def attribute(self, text: str) -> ir.Attribute:
-        return ir.Attribute.parse(text, self.entry.types.context)
-
     def _constant(self, element: str, values: tuple[int, ...], count: int) -> Value:
         key = element, values
         if key not in self._constants:

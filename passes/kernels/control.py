@@ -1,7 +1,7 @@
 """Loops and branches on tensors, as loops and branches around buffers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
@@ -22,6 +22,14 @@ class Position:
     def stays_within(self, last: int) -> bool:
         ends = self.start, self.start + self.step * (self.trips - 1)
         return min(ends) >= 0 and max(ends) <= last
+
+
+@dataclass
+class Scalars:
+    """What stands for the values of @main that are no tensors."""
+
+    counters: dict[Value, Position] = field(default_factory=dict)
+    flags: dict[Value, Scalar] = field(default_factory=dict)
 
 
 def counted_position(value: Value, counters: dict[Value, Position]) -> Position | None:

@@ -14,7 +14,9 @@ from itertools import pairwise
 from math import prod
 from typing import Any
 
-from rowcast.passes.kernels.nest import Body, DType, Node, constant_node, row_major
+from rowcast.dialects.types import DType
+from rowcast.passes.kernels.body import Body, Node, constant_node
+from rowcast.passes.kernels.nest import row_major
 from rowcast.passes.kernels.plan import Scalar, View
 
 

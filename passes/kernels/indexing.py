@@ -5,8 +5,9 @@ from math import prod
 import numpy as np
 
 from rowcast.dialects.types import BOOL, I32, U32
+from rowcast.passes.kernels.body import Node
 from rowcast.passes.kernels.formula import Formula, splat, viewing
-from rowcast.passes.kernels.nest import Access, Lookup, Nest, Node
+from rowcast.passes.kernels.nest import Access, Lookup, Nest
 from rowcast.passes.kernels.padding import cut
 from rowcast.passes.kernels.plan import Run, View, constant_buffer
 from rowcast.passes.kernels.storage import Storage

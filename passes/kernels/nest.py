@@ -8,105 +8,14 @@ there is one tiler and one vectoriser. A dense layer over loops (m, n, k) is
 and a convolution differs only in having more loops, whose strides overlap.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Any
 
-import numpy as np
-
-from rowcast.dialects.types import F32, I32
-from rowcast.dialects.types import DType as DType
+from rowcast.dialects.types import DType
 from rowcast.intrinsics.errors import FormatError
-
-
-@dataclass(frozen=True)
-class Node:
-    """One value of a kernel's body. Its arguments are the positions of earlier nodes.
-
-    `op` is a `dsp` elementwise op, or one of:
-
-    - `read`: an element of the operand numbered `detail`
-    - `constant`: the scalar whose bytes are `detail`
-    - `accumulate`: its argument, combined over the reduced loops by the op named `detail`
-    - `dot`: the sum of products of the narrow elements in two 32-bit words; `detail` names them
-    """
-
-    op: str
-    args: tuple[int, ...]
-    dtype: DType
-    detail: int | str | bytes | None = None
-
-    @property
-    def operand(self) -> int:
-        assert isinstance(self.detail, int)
-        return self.detail
-
-    @property
-    def value(self) -> np.generic:
-        assert isinstance(self.detail, bytes)
-        scalar: np.generic = np.frombuffer(self.detail, self.dtype)[0]
-        return scalar
-
-
-def lane_type(dtype: DType) -> DType:
-    """The 32-bit type in which values of a type are computed."""
-    return dtype if dtype.itemsize == 4 else F32 if dtype.kind == "f" else I32
-
-
-def constant_node(value: Any, dtype: DType) -> Node:
-    return Node("constant", (), dtype, np.asarray(value).astype(dtype).tobytes())
-
-
-def identity(kind: str, dtype: DType) -> Node:
-    """The constant that an accumulation of this kind starts from."""
-    if kind in ("add", "or"):
-        return constant_node(0, dtype)
-    if kind == "multiply":
-        return constant_node(1, dtype)
-    if dtype.kind == "b":
-        return constant_node(kind != "maximum", dtype)
-    if kind == "and":
-        return constant_node(-1, dtype)
-    if dtype.kind == "f":
-        return constant_node(-np.inf if kind == "maximum" else np.inf, dtype)
-    limits = np.iinfo(dtype)
-    return constant_node(limits.min if kind == "maximum" else limits.max, dtype)
-
-
-class Body:
-    """Builds a list of nodes in which equal nodes stand once."""
-
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self._positions: dict[Node, int] = {}
-
-    def add(self, node: Node) -> int:
-        if node not in self._positions:
-            self._positions[node] = len(self.nodes)
-            self.nodes.append(node)
-        return self._positions[node]
-
-    def extend(self, nodes: Iterable[Node], place: Callable[[Node], int] | None = None) -> int:
-        """Add another body, each node through `place` if given, and return its result."""
-        moved: list[int] = []
-        for node in nodes:
-            renumbered = replace(node, args=tuple(moved[arg] for arg in node.args))
-            moved.append((place or self.add)(renumbered))
-        return moved[-1]
-
-    def finish(self, result: int) -> tuple[Node, ...]:
-        """The nodes that `result` needs, with `result` last."""
-        needed = {result}
-        for position in range(result, -1, -1):
-            if position in needed:
-                needed.update(self.nodes[position].args)
-        moved = {old: new for new, old in enumerate(sorted(needed))}
-        return tuple(
-            replace(self.nodes[old], args=tuple(moved[arg] for arg in self.nodes[old].args))
-            for old in moved
-        )
+from rowcast.passes.kernels.body import Node
 
 
 @dataclass(frozen=True)
@@ -144,6 +53,12 @@ class Mapping:
     """How many vectors one trip handles: the register block, or the unrolling of a reduction."""
     fold_along: tuple[int, ...] = ()
     """At most one loop, whose neighbouring accumulators are folded into one full vector."""
+
+    @staticmethod
+    def of_lanes(loops: int, widths: dict[int, int]) -> "Mapping":
+        """No register block yet. `widths` goes from the slowest loop in the lanes inward."""
+        lanes = tuple(widths.get(loop, 1) for loop in range(loops))
+        return Mapping(lanes, tuple(widths), (1,) * loops)
 
     def after_folding(self, parallel: int) -> "Mapping":
         """Where the results lie once the reduced loops have left the lanes."""
@@ -236,12 +151,25 @@ class Nest:
     @cached_property
     def term_operands(self) -> frozenset[int]:
         """The operands that are read under the accumulation."""
-        under = (
-            []
-            if self.accumulation is None
-            else self.needed_by(self.body[self.accumulation].args[0])
-        )
+        if self.accumulation is None:
+            return frozenset()
+        under = self.needed_by(self.body[self.accumulation].args[0])
         return frozenset(self.body[at].operand for at in under if self.body[at].op == "read")
+
+    @cached_property
+    def rereads_terms(self) -> bool:
+        """Whether the epilogue reads an operand that the accumulation reads too."""
+        epilogue = (self.body[at] for at in self.needed_by(len(self.body) - 1))
+        return any(node.op == "read" and node.operand in self.term_operands for node in epilogue)
+
+    @cached_property
+    def lane_loops(self) -> tuple[int, ...]:
+        """The loops that may share a vector: a run-time index is one scalar for all its lanes."""
+        indices = [access.lookup.operand for access in self.operands if access.lookup]
+        indexed = {loop for operand in indices for loop in self.walks(operand)}
+        return tuple(
+            loop for loop, extent in enumerate(self.extents) if extent > 1 and loop not in indexed
+        )
 
     def with_operand(self, operand: int, access: Access) -> "Nest":
         operands = (*self.operands[:operand], access, *self.operands[operand + 1 :])
@@ -254,11 +182,3 @@ def row_major(extents: Sequence[int], unit: int = 1) -> tuple[int, ...]:
     for axis in range(len(extents) - 2, -1, -1):
         strides[axis] = strides[axis + 1] * extents[axis + 1]
     return tuple(strides)
-
-
-def ceil_div(amount: int, step: int) -> int:
-    return -(-amount // step)
-
-
-def round_up(amount: int, step: int) -> int:
-    return ceil_div(amount, step) * step

@@ -8,8 +8,9 @@ import numpy as np
 from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import SPELLINGS
+from rowcast.passes.kernels.body import Body, Node, constant_node
 from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.nest import Access, Body, Lookup, Mapping, Nest, Node, constant_node
+from rowcast.passes.kernels.nest import Access, Lookup, Mapping, Nest
 
 _FLAGS = ("packed", "far")
 # The ops that are not `dsp`'s own, and the attribute that holds each op's detail.

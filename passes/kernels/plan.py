@@ -1,6 +1,6 @@
 """`@main` as the passes see it once tensors are gone: steps that act on views of buffers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcast.passes.kernels.nest import DType, Nest
+from rowcast.dialects.types import DType
+from rowcast.passes.kernels.nest import Nest
 
 
 class Role(StrEnum):
@@ -149,6 +150,10 @@ class Trap:
     message: str
     layer: str
 
+    @property
+    def report(self) -> str:
+        return f"{self.message}; in layer '{self.layer}'" if self.layer else self.message
+
 
 @dataclass(eq=False)
 class For:
@@ -248,6 +253,17 @@ class Plan:
 
     def nests(self) -> list[tuple[Run, Nest]]:
         return [(run, run.kernel) for run in self.runs() if isinstance(run.kernel, Nest)]
+
+    def replace_nests(self, replacement: Callable[[Run, Nest], list[Step]]) -> None:
+        """Put other steps in the place of each call of a nest."""
+        for block in self.blocks():
+            steps: list[Step] = []
+            for step in block:
+                if isinstance(step, Run) and isinstance(step.kernel, Nest):
+                    steps += replacement(step, step.kernel)
+                else:
+                    steps.append(step)
+            block[:] = steps
 
     def buffers(self) -> list[Buffer]:
         return list(dict.fromkeys([*self.ports, *buffers_of(self.steps)]))

@@ -1,5 +1,6 @@
 """Writes a plan as a module in the `dspk` dialect, and reads it back."""
 
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,9 +9,10 @@ from mlir import ir
 
 from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import SPELLINGS, from_mlir
+from rowcast.dialects.types import SPELLINGS, ShapeError, from_mlir
 from rowcast.intrinsics.errors import FormatError
 from rowcast.passes.kernels import plan as steps
+from rowcast.passes.kernels.check import check_nest, check_plan
 from rowcast.passes.kernels.emit import Cursor
 from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.nest_ir import is_nest, kind_of, read_nest, write_nest
@@ -47,7 +49,32 @@ def clear(module: ir.Module, plan: Plan) -> set[str]:
 
 
 def read_plan(module: ir.Module) -> Plan:
-    return _Reader(module).read()
+    with _reading("the module"):
+        symbols = {read.attribute(op, "sym_name"): op for op in read.ops_in(module.body)}
+    nests = {name: _checked_nest(name, op) for name, op in symbols.items() if is_nest(op)}
+    with _reading("@main"):
+        plan = _Reader(symbols, nests).read()
+        check_plan(plan)
+    return plan
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    """IR that MLIR accepts may still lack an attribute, or use a value out of its place."""
+    try:
+        yield
+    except FormatError as error:
+        raise FormatError(f"{what}: {error}") from None
+    except (LookupError, ValueError, TypeError, AttributeError, ShapeError) as error:
+        detail = textwrap.shorten(f"{type(error).__name__}: {error}", 200)
+        raise FormatError(f"{what} is not in the form that form-kernels gives ({detail})") from None
+
+
+def _checked_nest(name: str, function: Op) -> Nest:
+    with _reading(f"@{name}"):
+        nest = read_nest(function)
+        check_nest(nest)
+    return nest
 
 
 class _Writer(StepWriter):
@@ -83,7 +110,7 @@ class _Writer(StepWriter):
     def _define(self, buffer: Buffer, name: str) -> None:
         attributes = {
             "sym_name": name,
-            "type": ir.TypeAttr.get(self._type(buffer), self.top.types.context),
+            "type": self._type(buffer),
             "initial_value": self.top.flag() if buffer.data is None else buffer.data,
         }
         self.top.op("memref.global", attributes=attributes | _placement(buffer))
@@ -139,9 +166,8 @@ def _placement(buffer: Buffer) -> dict[str, object]:
 
 
 class _Reader:
-    def __init__(self, module: ir.Module) -> None:
-        self.symbols = {read.attribute(op, "sym_name"): op for op in read.ops_in(module.body)}
-        self.nests = {name: read_nest(op) for name, op in self.symbols.items() if is_nest(op)}
+    def __init__(self, symbols: dict[str, Op], nests: dict[str, Nest]) -> None:
+        self.symbols, self.nests = symbols, nests
         self.views: dict[Value, View] = {}
         self.scalars: dict[Value, Scalar] = {}
         self.transfers: dict[Value, Transfer] = {}

@@ -13,8 +13,8 @@ from math import prod
 
 import numpy as np
 
+from rowcast.dialects.types import DType
 from rowcast.passes.kernels.formula import Formula, aligned, applied, splat, viewing
-from rowcast.passes.kernels.nest import DType
 from rowcast.passes.kernels.padding import Padding, pad
 from rowcast.passes.kernels.plan import View, constant_buffer
 from rowcast.passes.kernels.storage import Storage

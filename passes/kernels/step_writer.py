@@ -4,9 +4,20 @@ from abc import ABC, abstractmethod
 
 from rowcast.dialects.read import Value
 from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.plan import For, If, Scalar, Step, Transfer, View, While, views_of
-
-_NOT_EQUAL = 1
+from rowcast.passes.kernels.plan import (
+    Buffer,
+    Fetch,
+    For,
+    If,
+    Put,
+    Run,
+    Scalar,
+    Step,
+    Transfer,
+    View,
+    While,
+    views_of,
+)
 
 
 class StepWriter(ABC):
@@ -47,5 +58,29 @@ class StepWriter(ABC):
                 self.action(cursor, step, [self.pointer(cursor, view) for view in views_of(step)])
 
     def _truth(self, cursor: Cursor, scalar: Scalar) -> Value:
-        operands = [self.values[scalar], cursor.integer(0)]
-        return cursor.value("arith.cmpi", operands, cursor.types.named("i1"), predicate=_NOT_EQUAL)
+        return cursor.compare("ne.32", self.values[scalar], cursor.integer(0))
+
+
+class AddressedStepWriter(StepWriter):
+    """For a plan whose kernels are functions, and whose buffers all have their places."""
+
+    @abstractmethod
+    def place(self, cursor: Cursor, buffer: Buffer) -> tuple[Value, int]:
+        """A pointer, and how many bytes past it the buffer starts."""
+
+    def pointer(self, cursor: Cursor, view: View) -> Value:
+        base, offset = self.place(cursor, view.buffer)
+        pointer = cursor.moved(base, offset + view.offset)
+        for scalar, step in view.terms:
+            pointer = cursor.moved(pointer, cursor.scaled(self.values[scalar], step))
+        return pointer
+
+    def action(self, cursor: Cursor, step: Step, pointers: list[Value]) -> None:
+        """The steps that every target does alike."""
+        match step:
+            case Run():
+                cursor.call(str(step.kernel), pointers)
+            case Fetch():
+                self.values[step.scalar] = cursor.value("llvm.load", pointers, cursor.types.i32)
+            case Put():
+                cursor.op("llvm.store", [self.values[step.scalar], *pointers])

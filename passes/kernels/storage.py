@@ -5,8 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import prod
 
+from rowcast.dialects.types import DType
+from rowcast.passes.kernels.body import Body, Node
 from rowcast.passes.kernels.formula import Formula, Leaf, aligned, applied, viewing
-from rowcast.passes.kernels.nest import Access, Body, DType, Nest, Node, row_major
+from rowcast.passes.kernels.nest import Access, Nest, row_major
 from rowcast.passes.kernels.plan import Buffer, Role, Run, Step, View, constant_buffer
 
 

@@ -27,7 +27,7 @@ def convert_to_llvm(module: ir.Module, settings: Settings) -> None:
             callees[op.name] = _declare(top, dspv.OPS[op.name], op)
         callee, results = callees[op.name]
         cursor = Cursor(top.types, ir.InsertionPoint(op), op.location)
-        call = cursor.call("llvm.call", list(op.operands), results, callee=callee)
+        call = cursor.llvm_call("llvm.call", list(op.operands), results, callee=callee)
         for position, result in enumerate(op.results):
             value = call.result
             if len(op.results) > 1:
@@ -57,7 +57,6 @@ def _intrinsic_ops(module: ir.Module) -> list[Op]:
 
 
 def _declare(top: Cursor, opcode: Opcode, use: Op) -> tuple[ir.Attribute, list[ir.Type]]:
-    context = top.types.context
     results = [str(result.type) for result in use.results]
     if len(results) > 1:
         results = [f"!llvm.struct<({', '.join(results)})>"]
@@ -65,7 +64,7 @@ def _declare(top: Cursor, opcode: Opcode, use: Op) -> tuple[ir.Attribute, list[i
     signature = top.types.named(f"!llvm.func<{results[0] if results else 'void'} ({arguments})>")
     attributes = {
         "sym_name": opcode.llvm_name,
-        "function_type": ir.TypeAttr.get(signature, context),
+        "function_type": signature,
         "no_unwind": top.flag(),
     }
     if opcode.effect in _ARGUMENT_MEMORY:
@@ -75,7 +74,7 @@ def _declare(top: Cursor, opcode: Opcode, use: Op) -> tuple[ir.Attribute, list[i
         )
         attributes |= {
             "will_return": top.flag(),
-            "memory_effects": ir.Attribute.parse(effects, context),
+            "memory_effects": top.parsed(effects),
         }
     top.op("llvm.func", attributes=attributes, regions=1)
     return top.symbol(opcode.llvm_name), list(map(top.types.named, results))

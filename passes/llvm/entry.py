@@ -7,17 +7,17 @@ from mlir import ir
 
 from rowcast.dialects.read import Value
 from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.integers import round_up
 from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels import plan as steps
 from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.nest import round_up
-from rowcast.passes.kernels.plan import Buffer, Plan, Role, Space, Transfer, View
+from rowcast.passes.kernels.plan import Buffer, Plan, Role, Space, Transfer
 from rowcast.passes.kernels.plan_ir import clear, read_plan
-from rowcast.passes.kernels.step_writer import StepWriter
+from rowcast.passes.kernels.step_writer import AddressedStepWriter
 from rowcast.passes.manager import Pass
 from rowcast.passes.memory.arena import Timeline, occupied_bytes
 from rowcast.passes.settings import Settings
-from rowcast.passes.vector.units import intrinsic, load_integer
+from rowcast.passes.vector.units import intrinsic
 
 CONTENT, LAYERS, TRAPS, ARENA_MAP = "dspk.content", "dspk.layers", "dspk.traps", "dspk.arena"
 
@@ -36,10 +36,8 @@ def lower_main(module: ir.Module, settings: Settings) -> None:
     writer.block(body, plan.steps, "func.return")
 
     layers = list(dict.fromkeys(["", *(step.layer for step in steps.walk(plan.steps))]))
-    context = module.context
-    for key, texts in ((LAYERS, layers), (TRAPS, writer.traps)):
-        strings = [ir.StringAttr.get(text, context) for text in texts]
-        module.operation.attributes[key] = ir.ArrayAttr.get(strings, context)
+    module.operation.attributes[LAYERS] = top.strings(layers)
+    module.operation.attributes[TRAPS] = top.strings(writer.traps)
     module.operation.attributes[ARENA_MAP] = top.attribute(_arena_map(plan, places, layers))
 
 
@@ -83,11 +81,10 @@ def _define(
     machine: Machine,
 ) -> None:
     """The bytes of a symbol travel beside the LLVM IR, to which it is external."""
-    context = top.types.context
     attributes = {
         "sym_name": name,
-        "global_type": ir.TypeAttr.get(top.types.named(f"!llvm.array<{size} x i8>"), context),
-        "linkage": ir.Attribute.parse("#llvm.linkage<external>", context),
+        "global_type": top.types.named(f"!llvm.array<{size} x i8>"),
+        "linkage": top.linkage("external"),
         "section": f".{space}.{'bss' if data is None else 'data'}",
         "alignment": machine.vector_bytes,
     }
@@ -112,26 +109,20 @@ def _arena_map(plan: Plan, places: dict[Buffer, _Place], layers: list[str]) -> n
     return np.array(list(rows), np.int32).reshape(-1, 5)
 
 
-class _Writer(StepWriter):
+class _Writer(AddressedStepWriter):
     def __init__(self, machine: Machine, places: dict[Buffer, _Place]) -> None:
         super().__init__()
         self.machine, self.places = machine, places
         self.traps = [""]
 
-    def pointer(self, cursor: Cursor, view: View) -> Value:
-        place, kind = self.places[view.buffer], cursor.types.pointer
-        base = cursor.value(
-            "llvm.mlir.addressof", (), kind, global_name=cursor.symbol(place.symbol)
-        )
-        pointer = cursor.moved(base, place.offset + view.offset)
-        for scalar, step in view.terms:
-            pointer = cursor.moved(pointer, cursor.scaled(self.values[scalar], step))
-        return pointer
+    def place(self, cursor: Cursor, buffer: Buffer) -> tuple[Value, int]:
+        place = self.places[buffer]
+        symbol = cursor.symbol(place.symbol)
+        base = cursor.value("llvm.mlir.addressof", (), cursor.types.pointer, global_name=symbol)
+        return base, place.offset
 
     def action(self, cursor: Cursor, step: steps.Step, pointers: list[Value]) -> None:
         match step:
-            case steps.Run():
-                cursor.op("func.call", pointers, (), {"callee": cursor.symbol(str(step.kernel))})
             case Transfer():
                 shape = [n for each in step.strides for n in (each.count, each.target, each.source)]
                 name = f"dma.{len(step.strides) + 1}d"
@@ -139,10 +130,8 @@ class _Writer(StepWriter):
                 self.values[step] = queued.result
             case steps.Wait():
                 intrinsic(cursor, self.machine, "dma.wait", self.values[step.transfer])
-            case steps.Fetch():
-                self.values[step.scalar] = load_integer(cursor, pointers[0], cursor.types.i32)
-            case steps.Put():
-                cursor.op("llvm.store", [self.values[step.scalar], *pointers])
             case steps.Trap():
                 intrinsic(cursor, self.machine, "trap", len(self.traps))
                 self.traps.append(step.message)
+            case _:
+                super().action(cursor, step, pointers)

@@ -15,17 +15,6 @@ from rowcast.passes.llvm.entry import ARENA_MAP, CONTENT, LAYERS, TRAPS
 
 
 @dataclass(frozen=True)
-class ArenaUse:
-    """A stretch of the symbol `sram.arena`, and the layers between which it is held."""
-
-    offset: int
-    size: int
-    first_layer: int
-    last_layer: int
-    is_tile: bool
-
-
-@dataclass(frozen=True)
 class Lowered:
     text: str
     data: list[Datum]
@@ -33,7 +22,8 @@ class Lowered:
     layers: tuple[str, ...]
     """The name of each layer, by the debug line that stands for it."""
     traps: dict[int, str]
-    arena: list[ArenaUse]
+    arena: list[list[int]]
+    """The rows of `ARENA_MAP`, which only the reports read."""
 
 
 def to_llvm_ir(module: ir.Module) -> Lowered:
@@ -46,8 +36,7 @@ def to_llvm_ir(module: ir.Module) -> Lowered:
     debug_info = "builtin.module(ensure-debug-info-scope-on-llvm-func)"
     PassManager.parse(debug_info, module.context).run(module.operation)
     data = [_datum(op) for op in read.ops_in(module.body) if op.name == "llvm.mlir.global"]
-    rows = read.attribute(module.operation, ARENA_MAP).tolist()
-    arena = [ArenaUse(at, size, first, last, bool(tile)) for at, size, first, last, tile in rows]
+    arena = read.attribute(module.operation, ARENA_MAP).tolist()
     text = llvm.translate_module_to_llvmir(module.operation)
     return Lowered(text, data, layers, dict(list(enumerate(traps))[1:]), arena)
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from rowcast.intrinsics.integers import round_up
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import round_up
 from rowcast.passes.kernels.plan import (
     Buffer,
     For,

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
+from rowcast.intrinsics.integers import ceil_div, round_up
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import Access, Nest, ceil_div, round_up
+from rowcast.passes.kernels.nest import Access, Nest
 from rowcast.passes.kernels.plan import For, Scalar, Step, Stride, Transfer, View
 
 # A transfer has a contiguous run and this many strided dimensions around it.

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rowcast.intrinsics.integers import round_up
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import round_up
 from rowcast.passes.kernels.plan import (
     Buffer,
     Space,

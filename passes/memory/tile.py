@@ -11,13 +11,26 @@ from math import prod
 from mlir import ir
 
 from rowcast.intrinsics.errors import LimitError
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import Access, Body, Nest, Node, ceil_div, row_major
-from rowcast.passes.kernels.plan import Buffer, For, Role, Run, Scalar, Space, Step, Transfer, View
+from rowcast.passes.kernels.nest import Access, Nest
+from rowcast.passes.kernels.plan import (
+    Buffer,
+    For,
+    Plan,
+    Role,
+    Run,
+    Scalar,
+    Space,
+    Step,
+    Transfer,
+    View,
+)
 from rowcast.passes.kernels.plan_ir import editing
 from rowcast.passes.manager import Pass
 from rowcast.passes.memory.arena import Arena, Timeline, shared_sram
 from rowcast.passes.memory.footprint import as_transfers, footprint
+from rowcast.passes.memory.partial_totals import piece_of, totals_of
 from rowcast.passes.memory.tile_sizes import Staging, Tiling, choose_tiling, depth_of
 from rowcast.passes.settings import Settings
 from rowcast.passes.vector.cost import CostModel
@@ -29,60 +42,55 @@ _FILL = 0.94
 
 
 def tile(module: ir.Module, settings: Settings) -> None:
-    machine = settings.machine
-    if machine.flat_memory:
-        return
+    if not settings.machine.flat_memory:
+        with editing(module) as plan:
+            plan.replace_nests(_Stager(plan, settings).steps)
 
-    @cache
-    def choose(nest: Nest, staging: Staging, room: int) -> tuple[Nest, Tiling | None]:
+
+TILE = Pass("tile", "Cut kernels into tiles that fit in SRAM, and transfer their operands.", tile)
+
+
+class _Stager:
+    """Decides which operands of a call pass through SRAM, and in tiles of what size."""
+
+    def __init__(self, plan: Plan, settings: Settings) -> None:
+        self.settings, self.machine = settings, settings.machine
+        self.timeline, self.sram = Timeline(plan), shared_sram(plan, settings)
+        self.arena = Arena(self.timeline, self.machine, Space.SRAM)
+        self._tiling = cache(self._choose_tiling)
+
+    def steps(self, run: Run, nest: Nest) -> list[Step]:
+        in_dram = [at for at, view in enumerate(run.views) if view.buffer.space is Space.DRAM]
+        if len(in_dram) == 1 and (direct := as_transfers(nest, run.views, run.layer, self.machine)):
+            return direct
+        for at in in_dram:
+            if nest.operands[at].lookup:
+                run.kernel = nest = nest.with_operand(at, replace(nest.operands[at], far=True))
+        staged = tuple(at for at in in_dram if not nest.operands[at].far)
+        if not staged:
+            return _completed(run)
+        staging = Staging(staged, tuple(at for at in staged if run.views[at].is_constant))
+        room = max(map(len, self.arena.gaps([self.timeline.moment[run]], self.sram)), default=0)
+        nest, tiling = self._tiling(nest, staging, room)
+        if tiling is None:
+            raise LimitError(
+                f"layer {run.layer!r}: not even its smallest tile fits in the {room:,} free "
+                f"bytes of SRAM; use a machine with more"
+            )
+        return _Tiler(nest, run, staged, tiling, self.machine).steps()
+
+    def _choose_tiling(self, nest: Nest, staging: Staging, room: int) -> tuple[Nest, Tiling | None]:
         """The tiling, and the nest with the register block that suits its tiles."""
-        tables = min(CostModel(nest, machine).table_bytes(nest.mapped), room // 4)
+        settings = self.settings
+        tables = min(CostModel(nest, self.machine).table_bytes(nest.mapped), room // 4)
         tiling = choose_tiling(nest, staging, max(1, int(room * _FILL) - tables), settings)
         # Short of room, tiles may take all of it, and have no second buffer.
         blocking = replace(settings, opt_level=1)
         tiling = tiling or choose_tiling(nest, staging, max(1, room), blocking)
         if tiling and tiling.order and settings.opt_level == 2:
-            model = CostModel(replace(nest, extents=tiling.extents), machine)
+            model = CostModel(replace(nest, extents=tiling.extents), self.machine)
             nest = replace(nest, mapping=best_block(model, nest.mapped)[1])
         return nest, tiling
-
-    with editing(module) as plan:
-        timeline = Timeline(plan)
-        arena, sram = Arena(timeline, machine, Space.SRAM), shared_sram(plan, settings)
-
-        def tiled(run: Run, nest: Nest) -> list[Step]:
-            in_dram = [at for at, view in enumerate(run.views) if view.buffer.space is Space.DRAM]
-            if len(in_dram) == 1 and (direct := as_transfers(nest, run.views, run.layer, machine)):
-                return direct
-            for at in in_dram:
-                if nest.operands[at].lookup:
-                    run.kernel = nest = nest.with_operand(at, replace(nest.operands[at], far=True))
-            staged = tuple(at for at in in_dram if not nest.operands[at].far)
-            if not staged:
-                return _completed(run)
-            staging = Staging(staged, tuple(at for at in staged if run.views[at].is_constant))
-            room = max(map(len, arena.gaps([timeline.moment[run]], sram)), default=0)
-            nest, tiling = choose(nest, staging, room)
-            if tiling is None:
-                raise LimitError(
-                    f"layer {run.layer!r}: not even its smallest tile fits in the {room:,} free "
-                    f"bytes of SRAM; use a machine with more"
-                )
-            return _Tiler(nest, run, staged, tiling, machine).steps()
-
-        for block in plan.blocks():
-            block[:] = [
-                each
-                for step in block
-                for each in (
-                    tiled(step, step.kernel)
-                    if isinstance(step, Run) and isinstance(step.kernel, Nest)
-                    else [step]
-                )
-            ]
-
-
-TILE = Pass("tile", "Cut kernels into tiles that fit in SRAM, and transfer their operands.", tile)
 
 
 @dataclass(frozen=True)
@@ -132,7 +140,7 @@ class _Tiler:
         if depth == len(order):
             return [*before, *_completed(_run(tile, layer)), *after]
         if order[depth] >= self.nest.parallel and tile.partial is None:
-            totals = _totals(tile.nest)
+            totals = totals_of(tile.nest)
             count = prod(tile.nest.extents[: tile.nest.parallel])
             tile = replace(tile, partial=_staging(totals, count * totals.dtype.itemsize))
         return before + self._loop(tile, depth) + after
@@ -195,37 +203,9 @@ def _staging(access: Access, nbytes: int) -> View:
     )
 
 
-def _totals(nest: Nest) -> Access:
-    assert nest.accumulation is not None
-    strides = row_major(nest.extents[: nest.parallel]) + (0,) * len(nest.reduced_loops)
-    return Access(nest.body[nest.accumulation].dtype, strides)
-
-
 def _run(tile: _Tile, layer: str) -> Run:
-    """A piece of a reduction resumes from the totals so far, and only the last has the epilogue."""
-    nest = tile.nest
     if tile.partial is None:
-        return Run(nest, tile.views, layer)
-    totals = len(nest.operands)
-    body, ends = Body(), []
-
-    def place(node: Node) -> int:
-        position = body.add(node)
-        if node.op == "accumulate":
-            if not tile.opens:
-                earlier = body.add(Node("read", (), node.dtype, totals))
-                position = body.add(Node(str(node.detail), (position, earlier), node.dtype))
-            ends.append(position)
-        return position
-
-    result = body.extend(nest.body, place)
-    nodes = body.finish(result if tile.closes else ends[0])
-    written = totals - 1 if tile.closes else totals
-    kept = [*sorted({node.operand for node in nodes if node.op == "read"} - {written}), written]
-    nodes = tuple(
-        replace(node, detail=kept.index(node.operand)) if node.op == "read" else node
-        for node in nodes
-    )
-    operands, views = (*nest.operands, _totals(nest)), (*tile.views, tile.partial)
-    piece = replace(nest, operands=tuple(operands[at] for at in kept), body=nodes)
-    return Run(piece, tuple(views[at] for at in kept), layer)
+        return Run(tile.nest, tile.views, layer)
+    views = (*tile.views, tile.partial)
+    piece, operands = piece_of(tile.nest, tile.opens, tile.closes)
+    return Run(piece, tuple(views[at] for at in operands), layer)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import permutations
 from math import cbrt, prod
 
-from rowcast.passes.kernels.nest import Nest, ceil_div, round_up
+from rowcast.intrinsics.integers import ceil_div, round_up
+from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.memory.footprint import footprint
 from rowcast.passes.settings import Settings
 from rowcast.passes.vector.cost import CostModel

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from rowcast.passes.kernels.nest import DType, Nest, identity
+from rowcast.dialects.types import DType
+from rowcast.passes.kernels.body import identity
+from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.opencl.instructions import ELEMENTS, Instructions, Term
 from rowcast.passes.opencl.source import Source, counter_of, vector_of
 from rowcast.passes.vector.arithmetic import Arithmetic

@@ -3,8 +3,8 @@
 from contextlib import ExitStack
 from math import prod
 
-from rowcast.passes.cpu.core import power_of_two_from
-from rowcast.passes.kernels.nest import Nest, round_up
+from rowcast.intrinsics.integers import power_of_two_from, round_up
+from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.opencl.body import Lanes, kernel_head
 from rowcast.passes.opencl.instructions import ELEMENTS, Term
 from rowcast.passes.opencl.source import Kernel, Source, counter_of, widest_dividing

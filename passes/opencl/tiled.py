@@ -12,8 +12,8 @@ That is the row-broadcast product again. Rows, columns and depth may each be sev
 from dataclasses import dataclass
 from math import prod
 
-from rowcast.passes.cpu.core import power_of_two_from
-from rowcast.passes.kernels.nest import Nest, ceil_div, round_up
+from rowcast.intrinsics.integers import ceil_div, power_of_two_from, round_up
+from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.opencl.body import Lanes, kernel_head, kind_for
 from rowcast.passes.opencl.instructions import ELEMENTS, Term
 from rowcast.passes.opencl.source import Kernel, Source, widest_dividing

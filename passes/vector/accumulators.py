@@ -8,7 +8,8 @@ import numpy as np
 
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import Array
-from rowcast.passes.kernels.nest import Mapping, identity
+from rowcast.passes.kernels.body import identity
+from rowcast.passes.kernels.nest import Mapping
 from rowcast.passes.vector.reduction import Reduction
 from rowcast.passes.vector.region import Place, Region
 from rowcast.passes.vector.units import Unit, intrinsic

@@ -11,8 +11,9 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from rowcast.dialects.types import I32
-from rowcast.passes.kernels.nest import Body, DType, Nest, Node, lane_type
+from rowcast.dialects.types import I32, DType
+from rowcast.passes.kernels.body import Body, Node, lane_type
+from rowcast.passes.kernels.nest import Nest
 
 T = TypeVar("T")
 

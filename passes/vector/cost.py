@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import ceil, log2, prod
 
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.intrinsics.machine import VECTOR_REGISTERS, Machine
-from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div
-from rowcast.passes.vector.arithmetic import Arithmetic, with_fused_negations
-from rowcast.passes.vector.demand import Counter, Demand
+from rowcast.passes.kernels.nest import Mapping, Nest
+from rowcast.passes.vector.arithmetic import with_fused_negations
+from rowcast.passes.vector.demand import Demand
+from rowcast.passes.vector.phases import Phase, epilogue_of, term_of
 from rowcast.passes.vector.reduction import reduction_of
 from rowcast.passes.vector.walks import Kind, Walk, walk_of
 
@@ -29,16 +31,6 @@ _CODE_CYCLES, _CODE_SHARE = 0.04, 1 / 25_000
 _CONSTANT_SHARE = 0.25
 
 
-@dataclass(frozen=True)
-class _Phase:
-    """The term or the epilogue of a nest, apart from its loads and stores."""
-
-    operands: tuple[int, ...]
-    work: tuple[tuple[frozenset[int], Demand], ...]
-    """The arithmetic, by the loops along which it changes."""
-    depth: int
-
-
 @dataclass
 class _Tally:
     """What one trip asks for."""
@@ -48,6 +40,29 @@ class _Tally:
     """Registers that hold loaded values for later use."""
     tables: float = 0
     """Index vectors."""
+
+
+@dataclass(frozen=True)
+class _Block:
+    """What one register block asks for, and how long its values wait for one another."""
+
+    trip: Demand
+    """Of the innermost loop."""
+    epilogue: Demand
+    accumulators: int
+    chain: float
+    """The cycles that one trip takes at least, as each step waits for its accumulator."""
+    depth: float
+
+
+@dataclass(frozen=True)
+class _Estimate:
+    cycles: float
+    registers: float
+    trip: Demand
+    """Of the innermost loop."""
+    code: float
+    tables: float
 
 
 class CostModel:
@@ -60,8 +75,8 @@ class CostModel:
         self.reduction = reduction_of(nest)
         self._loops = [nest.walks(operand) for operand in range(len(nest.operands))]
         self._walks: dict[tuple[tuple[int, ...], ...], list[Walk]] = {}
-        self._term = self._phase(self.reduction.inputs if self.reduction else (), step=True)
-        self._epilogue = self._phase([len(nest.body) - 1], step=False)
+        self._term = term_of(nest, self.reduction, machine)
+        self._epilogue = epilogue_of(nest, self.reduction, machine)
 
     def cycles(self, mapping: Mapping, extents: Sequence[int] | None = None) -> float:
         """The running time, for the nest's own extents or for those of a tile."""
@@ -122,47 +137,29 @@ class CostModel:
             ]
         return self._walks[key]
 
-    def _estimate(self, mapping: Mapping, extents: Sequence[int]) -> "_Estimate":
+    def _estimate(self, mapping: Mapping, extents: Sequence[int]) -> _Estimate:
         machine, parallel = self.machine, self.nest.parallel
         vectors = _vectors(extents, mapping.lanes)
         trips = [ceil_div(count, size) for count, size in zip(vectors, mapping.block, strict=True)]
         block = [count / times for count, times in zip(vectors, trips, strict=True)]
         term, epilogue = self._tallies(mapping, block)
-        blocks, steps = prod(trips[:parallel]), prod(trips[parallel:])
         outputs, unrolled = prod(mapping.block[:parallel]), prod(mapping.block[parallel:])
 
-        accumulators, chain = 0, 0.0
+        accumulators, chain, depth = 0, 0.0, self._depth(mapping)
         if self.reduction:
             chains = self.reduction.chains(machine, outputs, unrolled)
             accumulators = outputs * chains * self.reduction.registers
             latency = self.reduction.latency(machine)
             chain = latency * prod(block[parallel:]) / chains
             epilogue.demand.either += accumulators - outputs
-            merging = latency * log2(chains * self.reduction.registers)
+            depth += latency * log2(chains * self.reduction.registers)
+        work = _Block(term.demand, epilogue.demand, accumulators, chain, depth)
+        if prod(trips[parallel:]) == 1:
+            work.trip.add(work.epilogue)
+            cycles, size = self._straight_cycles(work, trips), work.trip.size
         else:
-            merging = 0
-        depth = self._depth(mapping) + merging
-        if steps == 1:
-            # The more accumulators, the fewer registers to start a trip while the last one ends.
-            crowding = max(0, accumulators - _ROOMY_BLOCK) / (VECTOR_REGISTERS - _ROOMY_BLOCK)
-            exposed = crowding * (epilogue.demand.cycles(machine) + depth)
-            term.demand.add(epilogue.demand)
-            depth += chain
-            size = term.demand.size
-            inner = max(trips[:parallel], default=1)
-            overlap = min(_OVERLAP, max(1, 24 // (accumulators + 2)))
-            trip = max(
-                term.demand.cycles(machine) + exposed, depth / overlap if inner > overlap else 0
-            )
-            cycles = blocks / inner * (max(inner * trip, depth) + min(inner * trip, depth) / 2)
-        else:
-            size = 2 * term.demand.size + epilogue.demand.size
-            entries = steps / max(trips[parallel:])
-            step = max(term.demand.cycles(machine), chain)
-            ends = epilogue.demand.cycles(machine) + accumulators / 4 + depth / 2
-            cycles = (
-                blocks * (steps * step + (entries - 1) * (self._term.depth + 2) + ends) + depth / 2
-            )
+            cycles = self._looped_cycles(work, trips)
+            size = 2 * work.trip.size + work.epilogue.size
 
         tails = sum(
             times > 1 and extent % (lanes * size) > 0
@@ -173,8 +170,29 @@ class CostModel:
         in_flight = machine.latencies.load + 3
         registers = accumulators + term.held + in_flight if self.reduction else 2 * outputs + 12
         return _Estimate(
-            cycles, registers, term.demand, size * 2**tails, term.tables + epilogue.tables
+            cycles, registers, work.trip, size * 2**tails, term.tables + epilogue.tables
         )
+
+    def _straight_cycles(self, block: _Block, trips: Sequence[int]) -> float:
+        """With the reduction unrolled whole, the innermost parallel loop is the pipelined one."""
+        machine, outer = self.machine, trips[: self.nest.parallel]
+        # The more accumulators, the fewer registers to start a trip while the last one ends.
+        crowding = max(0, block.accumulators - _ROOMY_BLOCK) / (VECTOR_REGISTERS - _ROOMY_BLOCK)
+        exposed = crowding * (block.epilogue.cycles(machine) + block.depth)
+        depth, inner = block.depth + block.chain, max(outer, default=1)
+        overlap = min(_OVERLAP, max(1, 24 // (block.accumulators + 2)))
+        trip = max(block.trip.cycles(machine) + exposed, depth / overlap if inner > overlap else 0)
+        return prod(outer) / inner * (max(inner * trip, depth) + min(inner * trip, depth) / 2)
+
+    def _looped_cycles(self, block: _Block, trips: Sequence[int]) -> float:
+        """Each block fills the pipeline of its longest reduced loop, and then has its epilogue."""
+        parallel = self.nest.parallel
+        blocks, steps = prod(trips[:parallel]), prod(trips[parallel:])
+        entries = steps / max(trips[parallel:])
+        step = max(block.trip.cycles(self.machine), block.chain)
+        refills = (entries - 1) * (self._term.depth + 2)
+        ends = block.epilogue.cycles(self.machine) + block.accumulators / 4 + block.depth / 2
+        return blocks * (steps * step + refills + ends) + block.depth / 2
 
     def _tallies(self, mapping: Mapping, block: Sequence[float]) -> tuple[_Tally, _Tally]:
         """What the term and the epilogue ask for, in one trip each."""
@@ -207,9 +225,9 @@ class CostModel:
         epilogue.tables += folds * permutes
         return term, epilogue
 
-    def _tally(self, phase: _Phase, mapping: Mapping, block: Sequence[float]) -> _Tally:
+    def _tally(self, phase: Phase, mapping: Mapping, block: Sequence[float]) -> _Tally:
         tally = _Tally(Demand())
-        for loops, demand in phase.work:
+        for loops, demand in phase.work.items():
             tally.demand.add(demand, prod([block[loop] for loop in loops]))
         walks, parallel = self.walks(mapping), self.nest.parallel
         outputs = prod(block[:parallel])
@@ -269,45 +287,6 @@ class CostModel:
             for walk, loops in zip(self.walks(mapping), self._loops, strict=True)
             if walk.kind is Kind.PACKED
         )
-
-    def _phase(self, roots: Sequence[int], step: bool) -> _Phase:
-        nest, reduction = self.nest, self.reduction
-        work: dict[frozenset[int], Demand] = {}
-        ready: dict[int, int] = {}
-        operands = []
-
-        def counter(loops: frozenset[int]) -> Arithmetic[int]:
-            return Arithmetic(Counter(self.machine, work.setdefault(loops, Demand())))
-
-        for at in sorted({at for root in roots for at in nest.needed_by(root)}):
-            node, ready[at] = nest.body[at], 0
-            if node.op == "read":
-                operands.append(node.operand)
-            elif node.op not in ("constant", "accumulate"):
-                types = [nest.body[arg].dtype for arg in node.args]
-                args = [ready[arg] for arg in node.args]
-                free = reduction is not None and at == reduction.biased
-                ready[at] = 0 if free else counter(nest.varies[at]).apply(node, types, args)
-        depth = max(ready.values(), default=0)
-        if step and reduction:
-            arithmetic = counter(frozenset(range(len(nest.extents))))
-            if reduction.elements:
-                depth = arithmetic.dot_add(reduction.elements, 0, depth, depth)
-            elif len(roots) == 2:
-                depth = arithmetic.multiply_add(reduction.dtype, 0, depth, depth)
-            else:
-                depth = arithmetic.combine(reduction.kind, reduction.dtype, 0, depth)
-        return _Phase(tuple(operands), tuple(work.items()), depth)
-
-
-@dataclass(frozen=True)
-class _Estimate:
-    cycles: float
-    registers: float
-    trip: Demand
-    """Of the innermost loop."""
-    code: float
-    tables: float
 
 
 def _vectors(extents: Sequence[int], lanes: Sequence[int]) -> list[int]:

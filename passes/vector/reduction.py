@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from rowcast.dialects.types import DType
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import DType, Nest, ceil_div
+from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.vector.words import HALF, PAIRED
 
 # The reductions that have one instruction across all the lanes of a vector.

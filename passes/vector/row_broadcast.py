@@ -9,6 +9,7 @@ from mlir import ir
 from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
 from rowcast.intrinsics.machine import Machine
+from rowcast.passes.kernels.check import check_lanes
 from rowcast.passes.kernels.emit import Cursor
 from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.nest_ir import kind_of
@@ -45,6 +46,7 @@ def row_broadcast(module: ir.Module, settings: Settings) -> None:
         tables: dict[bytes, Buffer] = {}
         lowered = {}
         for number, (nest, count) in enumerate(counts.items()):
+            check_lanes(nest, machine)
             model = CostModel(nest, machine)
             cycles = round(model.cycles(nest.mapped))
             inline = cycles * (count - 1) <= _CYCLES_WORTH_INLINING
@@ -90,22 +92,15 @@ def _lower(top: Cursor, name: str, model: CostModel, settings: Settings, inline:
     body.op("func.return")
     if not content:
         read.body_of(function).erase_argument(0)
-    _describe(function, inline)
+    _describe(top, function, inline)
     return content
 
 
-def _describe(function: Op, inline: bool) -> None:
-    context = function.context
-    arguments = [argument.type for argument in read.body_of(function).arguments]
-    attributes = function.attributes
-    attributes["function_type"] = ir.TypeAttr.get(
-        ir.FunctionType.get(arguments, [], context), context
-    )
-    distinct = ir.Attribute.parse("{llvm.noalias}", context)
-    attributes["arg_attrs"] = ir.ArrayAttr.get([distinct] * len(arguments), context)
-    attributes["llvm.linkage"] = ir.Attribute.parse("#llvm.linkage<internal>", context)
-    inlining = ir.StringAttr.get("alwaysinline" if inline else "noinline", context)
-    attributes["passthrough"] = ir.ArrayAttr.get([inlining], context)
+def _describe(top: Cursor, function: Op, inline: bool) -> None:
+    attributes = top.kernel_attributes(len(read.body_of(function).arguments))
+    attributes["passthrough"] = top.strings(["alwaysinline" if inline else "noinline"])
+    for name, attribute in attributes.items():
+        function.attributes[name] = attribute
 
 
 def _fetch_rows(

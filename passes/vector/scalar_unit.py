@@ -26,11 +26,6 @@ _PLAIN = {
     "mand": "arith.andi", "mor": "arith.ori", "mxor": "arith.xori",
     "vsel": "arith.select",
 }
-# MLIR's numbers for the predicates of arith.cmpf and arith.cmpi.
-_PREDICATES = {
-    "eq.40": 1, "ne.40": 13, "lt.40": 4, "le.40": 5,
-    "eq.32": 0, "ne.32": 1, "lt.32": 2, "le.32": 3, "lt.u32": 6, "le.u32": 7,
-}
 # fmt: on
 _SHIFTS = {"vshl.32": "arith.shli", "vshr.u32": "arith.shrui"}
 
@@ -75,16 +70,16 @@ def _lane(cursor: Cursor, name: str, values: list[Value]) -> Value:
         case "vsplat":
             return first
         case "mfirst":
-            return _compare(cursor, "ne.32", first, cursor.integer(0))
+            return cursor.compare("ne.32", first, cursor.integer(0))
         case "mnot":
             return same("arith.xori", first, _cast(cursor, "trunci", cursor.integer(1), "i1"))
         case "vcmp":
-            return _compare(cursor, kind, *values)
+            return cursor.compare(kind, *values)
         case "vfmac" | "vfmsb":
             left = same("arith.negf", values[1]) if stem == "vfmsb" else values[1]
             return same("llvm.intr.fma", left, values[2], first)
         case "vshl" | "vshr" if name in _SHIFTS:
-            in_range = _compare(cursor, "lt.u32", values[1], cursor.integer(32))
+            in_range = cursor.compare("lt.u32", values[1], cursor.integer(32))
             return same("arith.select", in_range, same(_SHIFTS[name], *values), cursor.integer(0))
         case "vshr":
             return same("arith.shrsi", first, same("arith.minui", values[1], cursor.integer(31)))
@@ -92,7 +87,7 @@ def _lane(cursor: Cursor, name: str, values: list[Value]) -> Value:
             return _cast(cursor, "uitofp" if "u" in kind else "sitofp", first, "f32")
         case "vcvt":
             saturating = f"llvm.fpto{'u' if 'u' in kind else 's'}i.sat"
-            return cursor.call(
+            return cursor.llvm_call(
                 "llvm.call_intrinsic", [first], [cursor.types.i32], intrin=saturating
             ).result
         case "vwiden":
@@ -111,11 +106,6 @@ def _widen(cursor: Cursor, kind: str, lane: Value) -> Value:
         return _cast(cursor, "extf", half, "f32")
     narrow = _cast(cursor, "trunci", lane, f"i{kind[1:]}")
     return _cast(cursor, "extsi" if kind[0] == "s" else "extui", narrow, "i32")
-
-
-def _compare(cursor: Cursor, kind: str, left: Value, right: Value) -> Value:
-    op = "arith.cmpf" if kind.endswith("40") else "arith.cmpi"
-    return cursor.value(op, [left, right], cursor.types.named("i1"), predicate=_PREDICATES[kind])
 
 
 def _cast(cursor: Cursor, op: str, value: Value, to: str) -> Value:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
-from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div
+from rowcast.intrinsics.integers import ceil_div
+from rowcast.passes.kernels.nest import Mapping, Nest
 from rowcast.passes.vector.cost import CostModel
 
 _MOST_LANE_LOOPS = 3
@@ -15,14 +16,13 @@ _UNROLLINGS = (2, 4, 8, 16)
 
 
 def scalar_mapping(nest: Nest) -> Mapping:
-    ones = (1,) * len(nest.extents)
-    return Mapping(ones, (), ones)
+    return _laid(nest, [])
 
 
 def plain_mapping(model: CostModel) -> Mapping:
     """The paper's algorithm as printed: a row of results in the lanes, and no blocking."""
     nest = model.nest
-    rows = [loop for loop in _eligible(nest) if loop < nest.parallel][-1:]
+    rows = [loop for loop in nest.lane_loops if loop < nest.parallel][-1:]
     choices = [_laid(nest, [(loop, min(nest.extents[loop], model.machine.lanes))]) for loop in rows]
     return min([*_buildable(model, choices), scalar_mapping(nest)], key=model.cycles)
 
@@ -66,29 +66,13 @@ def _buildable(model: CostModel, choices: Sequence[Mapping]) -> Iterator[Mapping
             yield mapping
 
 
-def _eligible(nest: Nest) -> list[int]:
-    """The loops that may share a vector: a run-time index is one scalar for all its lanes."""
-    indexed = {
-        loop
-        for access in nest.operands
-        if access.lookup
-        for loop in nest.walks(access.lookup.operand)
-    }
-    return [loop for loop, extent in enumerate(nest.extents) if extent > 1 and loop not in indexed]
-
-
 def _laid(nest: Nest, fastest_first: Sequence[tuple[int, int]]) -> Mapping:
-    widths = dict(fastest_first)
-    lanes = tuple(widths.get(loop, 1) for loop in range(len(nest.extents)))
-    return Mapping(lanes, tuple(reversed(widths)), (1,) * len(lanes))
+    return Mapping.of_lanes(len(nest.extents), dict(reversed(fastest_first)))
 
 
 def _foldings(nest: Nest, mapping: Mapping) -> list[Mapping]:
     """With terms in the lanes, accumulators fold alone, or together with their next in memory."""
-    if prod(mapping.lanes[nest.parallel :]) == 1:
-        return [mapping]
-    epilogue = (nest.body[at] for at in nest.needed_by(len(nest.body) - 1))
-    if any(node.op == "read" and node.operand in nest.term_operands for node in epilogue):
+    if prod(mapping.lanes[nest.parallel :]) == 1 or nest.rereads_terms:
         return [mapping]
     unfinished = [loop for loop in nest.parallel_loops if nest.extents[loop] > mapping.lanes[loop]]
     return [mapping, *(replace(mapping, fold_along=(loop,)) for loop in unfinished[-1:])]
@@ -102,7 +86,7 @@ def _lane_choices(
     yield chosen
     if room < 2 or len(chosen) == _MOST_LANE_LOOPS:
         return
-    free = [loop for loop in _eligible(nest) if loop not in dict(chosen)]
+    free = [loop for loop in nest.lane_loops if loop not in dict(chosen)]
     # Only a loop that comes next in the memory of some run-time operand can be cheap to load.
     nearest = {
         min(walked, key=lambda loop: abs(access.strides[loop]))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from math import gcd, prod
 
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import Mapping, Nest, ceil_div, row_major
+from rowcast.passes.kernels.nest import Mapping, Nest, row_major
 
 
 class Kind(Enum):

@@ -7,7 +7,8 @@ kernel is an fp32 product in all but its opcode, and a `vloadr` broadcasts a pai
 from dataclasses import replace
 
 from rowcast.dialects.types import I32
-from rowcast.passes.kernels.nest import Body, Nest, Node
+from rowcast.passes.kernels.body import Body, Node
+from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.plan import View
 
 PAIRED = "float16.float16"

@@ -137,7 +137,9 @@ def pool(draft):
 @recipe(1)
 def resize(draft):
     value = draft.pick(F32, [4], filled=True)
-    scales = draft.weight([1, 1, draft.choose([1, 2, 3]), draft.choose([1, 2, 4])], F32)
+    # onnxruntime holds positions in fp32, so far down a long axis its thirds are not exact enough.
+    taller = draft.choose([1, 2, 3] if value.shape[2] <= 130 else [1, 2])
+    scales = draft.weight([1, 1, taller, draft.choose([1, 2, 4])], F32)
     mode = draft.choose(["nearest", "linear"])
     return draft.add("Resize", value, None, scales, mode=mode)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from rowcast.dialects import build as b
-from rowcast.passes.kernels.nest import ceil_div
+from rowcast.intrinsics.integers import ceil_div
 from rowcast.passes.vector import choose, search
 from tests.lowering.support import check, conv, convolve, small_machine
 from tests.support.onnx_models import normal

@@ -1,12 +1,12 @@
-"""Where buffers lie when memory is flat: in the workspace, among the weights, or in the state."""
+"""Where buffers lie on a processor or a GPU: in the workspace, the weights or the state."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlir import ir
 
-from rowcast.passes.cpu.core import machine_with
-from rowcast.passes.kernels.nest import round_up
+from rowcast.intrinsics.integers import round_up
+from rowcast.intrinsics.machine import load_machine
 from rowcast.passes.kernels.plan import Buffer, Plan, Role, Space
 from rowcast.passes.kernels.plan_ir import editing
 from rowcast.passes.manager import Pass
@@ -21,7 +21,8 @@ _UNBOUNDED = 1 << 62
 def plan_workspace(module: ir.Module, _settings: Settings) -> None:
     with editing(module) as plan:
         timeline = Timeline(plan)
-        arena = Arena(timeline, machine_with(ALIGNMENT // 4), Space.DRAM)
+        in_lines = replace(load_machine("ideal"), vector_bits=8 * ALIGNMENT)
+        arena = Arena(timeline, in_lines, Space.DRAM)
         temporaries = [buffer for buffer in timeline.lives if buffer.in_arena]
         for buffer in sorted(temporaries, key=lambda buffer: -buffer.nbytes):
             arena.place(buffer, _UNBOUNDED)

@@ -1,0 +1,79 @@
+"""Stores constants in the order in which a kernel reads them. Each target picks that order."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from math import prod
+
+import numpy as np
+from mlir import ir
+
+from rowcast.dialects.types import Array
+from rowcast.intrinsics.integers import ceil_div
+from rowcast.passes.kernels.nest import Access, Nest, row_major
+from rowcast.passes.kernels.plan import Run, View, constant_buffer
+from rowcast.passes.kernels.plan_ir import editing
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Whole vectors of `width` elements, filled as a `Mapping` with these lanes fills them."""
+
+    order: tuple[int, ...]
+    """All the loops, from the slowest to the fastest, as they step from vector to vector."""
+    lanes: tuple[int, ...]
+    lane_order: tuple[int, ...] = ()
+    width: int = 1
+
+
+def packable(nest: Nest, run: Run) -> tuple[bool, ...]:
+    """A constant that is walked with overlap, as an image is, would grow if it were packed."""
+
+    def fits(operand: int, access: Access, view: View) -> bool:
+        visits = prod(nest.extents[loop] for loop in nest.walks(operand))
+        return visits * access.dtype.itemsize <= view.buffer.nbytes
+
+    return tuple(
+        view.is_constant and not (access.lookup or access.packed) and fits(operand, access, view)
+        for operand, (access, view) in enumerate(zip(nest.operands, run.views, strict=True))
+    )
+
+
+def pack_constants(module: ir.Module, packing_of: Callable[[Nest, int], Packing | None]) -> None:
+    """Ask how to pack each operand that may be. Kernels that read one alike share the result."""
+    pack = cache(_packed)
+    with editing(module) as plan:
+        for run, nest in plan.nests():
+            views, operands = list(run.views), list(nest.operands)
+            for at, is_packable in enumerate(packable(nest, run)):
+                if is_packable and (packing := packing_of(nest, at)):
+                    walked = zip(nest.extents, operands[at].strides, strict=True)
+                    extents = tuple(extent if stride else 1 for extent, stride in walked)
+                    views[at], operands[at] = pack(views[at], operands[at], extents, packing)
+            run.kernel, run.views = replace(nest, operands=tuple(operands)), tuple(views)
+
+
+def _packed(
+    view: View, access: Access, extents: tuple[int, ...], packing: Packing
+) -> tuple[View, Access]:
+    vectors = _in_vectors(view.elements(access.dtype, extents, access.strides), packing)
+    counts = [ceil_div(extents[loop], packing.lanes[loop]) for loop in packing.order]
+    steps = dict(zip(packing.order, row_major(counts, packing.width), strict=True))
+    strides = tuple(steps[loop] if old else 0 for loop, old in enumerate(access.strides))
+    return View(constant_buffer(vectors)), replace(access, strides=strides, packed=True)
+
+
+def _in_vectors(elements: Array, packing: Packing) -> Array:
+    """One row for each vector. A loop that the constant does not walk repeats it in the lanes."""
+    loops = range(elements.ndim)
+    widths = [packing.lanes[loop] if elements.shape[loop] > 1 else 1 for loop in loops]
+    padded = np.pad(elements, [(0, -elements.shape[loop] % widths[loop]) for loop in loops])
+    # Axis 2 * loop counts a loop's vectors, and the next its lanes.
+    halves = [(padded.shape[loop] // widths[loop], widths[loop]) for loop in loops]
+    split = padded.reshape([size for half in halves for size in half])
+    inner = [*(loop for loop in loops if loop not in packing.lane_order), *packing.lane_order]
+    axes = [*(2 * loop for loop in packing.order), *(2 * loop + 1 for loop in inner)]
+    vectors = split.transpose(axes)
+    shape = [*vectors.shape[: elements.ndim], *(packing.lanes[loop] for loop in inner)]
+    rows = np.broadcast_to(vectors, shape).reshape(-1, prod(packing.lanes))
+    return np.pad(rows, [(0, 0), (0, packing.width - rows.shape[1])])
