@@ -20,8 +20,3 @@ def new_context() -> ir.Context:
     for upstream in ("func", "scf", "arith", "memref"):
         context.dialects[upstream]
     return context
-
-
-def parse_module(text: str) -> ir.Module:
-    """Parse IR in a context of its own."""
-    return ir.Module.parse(text, new_context())

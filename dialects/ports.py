@@ -7,8 +7,9 @@ import numpy as np
 from mlir import ir
 
 from rowcast.dialects.attributes import from_attribute, to_attribute
-from rowcast.dialects.read import Op, function_named
+from rowcast.dialects.read import Op, function_named, signature_of
 from rowcast.dialects.types import Array, DType, TensorType, from_mlir
+from rowcast.dialects.write import set_signature
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class Ports:
 def read_ports(module: ir.Module) -> Ports:
     """The ports of @main. One without attributes, as in handwritten IR, is named by position."""
     main = function_named(module)
-    signature = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
+    signature = signature_of(main)
     return Ports(
         _read(main, "arg_attrs", list(signature.inputs), "input"),
         _read(main, "res_attrs", list(signature.results), "output"),
@@ -62,14 +63,14 @@ def read_ports(module: ir.Module) -> Ports:
 def write_ports(function: Op, ports: Ports) -> None:
     """Give a function the type and the attributes of these ports."""
     context = function.context
-    signature = ir.FunctionType.get(
+    set_signature(
+        function,
         [port.type.to_mlir(context) for port in ports.arguments],
         [port.type.to_mlir(context) for port in ports.results],
-        context,
     )
-    function.attributes["function_type"] = ir.TypeAttr.get(signature, context)
     for key, group in (("arg_attrs", ports.arguments), ("res_attrs", ports.results)):
-        function.attributes[key] = ir.ArrayAttr.get([_write(p, context) for p in group], context)
+        entries = [_write(port, context) for port in group]
+        function.attributes[key] = ir.ArrayAttr.get(entries, context)
 
 
 def _read(function: Op, key: str, types: Sequence[ir.Type], stem: str) -> tuple[Port, ...]:

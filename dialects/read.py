@@ -8,6 +8,7 @@ from mlir import ir
 from rowcast.dialects.attributes import dense_array, from_attribute
 from rowcast.dialects.dsp import OPS
 from rowcast.dialects.types import Array, DType, Shape, TensorType, from_mlir
+from rowcast.intrinsics.errors import FormatError
 
 Op: TypeAlias = ir.Operation
 Value: TypeAlias = ir.Value
@@ -111,7 +112,11 @@ def function_named(module: ir.Module, name: str = "main") -> Op:
     for op in ops_in(module.body):
         if op.name == "func.func" and attribute(op, "sym_name") == name:
             return op
-    raise KeyError(f"the module has no function @{name}")
+    raise FormatError(f"the module needs a func.func @{name}")
+
+
+def signature_of(function: Op) -> ir.FunctionType:
+    return ir.FunctionType(ir.TypeAttr(function.attributes["function_type"]).value)
 
 
 def trip_count(loop: Op) -> int:

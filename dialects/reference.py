@@ -21,13 +21,15 @@ work on it. Its ops have mhlo's names and meanings, cut down so that the lowerin
   64-bit types are narrowed at import.
 - **Attributes** are `i64`, `array<i64>` or strings. An op's **location** names its source layer.
 - **Control flow** is upstream `scf.for` (an `i32` counter, from 0 by 1 to a constant), `scf.while`
-  and `scf.if`, on tensors. Regions may use outer values.
+  (whose condition hands its arguments on unchanged) and `scf.if`, on tensors. Regions may use
+  outer values, and nest at most 100 deep.
 - **Ports** are attributes on the arguments and results of `@main`: `dsp.name`, and `dsp.host_type`
   where the model's own type has 64 bits.
 - **State** is an argument with a `dsp.initial` value, and one result whose `dsp.updates` names it.
 
 IRDL registers the ops with MLIR, which checks their operands and attributes. Each op's shape
-rule is checked when it is built and after every pass. `rowcast opt FILE` runs both checks.
+rule is checked when it is built and after every pass, as are the rules above. `rowcast opt FILE`
+runs all of these checks.
 """
 
 

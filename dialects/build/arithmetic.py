@@ -116,9 +116,5 @@ def isnan(x: Operand) -> Tensor:
     return compare(x, x, "NE")
 
 
-def isinf(x: Operand) -> Tensor:
-    return compare(absolute(x), np.inf, "EQ")
-
-
 def isfinite(x: Operand) -> Tensor:
     return compare(absolute(x), np.inf, "LT")

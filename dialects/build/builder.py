@@ -9,12 +9,13 @@ from typing import Any, NoReturn
 import numpy as np
 from mlir import ir
 
-from rowcast.dialects.attributes import compact, to_attribute
+from rowcast.dialects.attributes import compact
 from rowcast.dialects.build.constants import as_tensor, constant, fold, narrow
 from rowcast.dialects.build.tensor import Operand, Tensor
 from rowcast.dialects.dsp import OPS, Kind, OpDef
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import ShapeError, TensorType, narrowed
+from rowcast.dialects.write import create_op, open_block
 from rowcast.intrinsics.errors import LimitError
 
 MAX_TENSOR_BYTES = 1 << 30
@@ -55,16 +56,7 @@ class Builder:
         """An op of any dialect, unchecked."""
         if next(self._serials) >= MAX_OPS:
             raise LimitError(f"the model needs more than {MAX_OPS:,} operations, the limit")
-        converted = {k: to_attribute(item, self.context) for k, item in (attributes or {}).items()}
-        return ir.Operation.create(
-            name,
-            results=list(results),
-            operands=list(operands),
-            attributes=converted,
-            regions=regions,
-            loc=self.location,
-            ip=self.point,
-        ).operation
+        return create_op(self.point, self.location, name, operands, results, attributes, regions)
 
     def value(self, tensor: Tensor) -> Value:
         """A tensor's value in the IR. A constant enters it here, still unexpanded."""
@@ -113,6 +105,15 @@ def layer(name: str) -> Iterator[None]:
         yield
     finally:
         builder.location = outer
+
+
+@contextmanager
+def inside(op: Op, region: int = 0, types: Sequence[ir.Type] = ()) -> Iterator[list[Tensor]]:
+    """Open the block of a region, and build in it. Gives the block's arguments."""
+    outer = current()
+    block = open_block(op, outer.location, region, types)
+    with Builder(ir.InsertionPoint(block), outer.location, outer).active():
+        yield [Tensor.of(argument) for argument in block.arguments]
 
 
 def value_of(operand: Operand) -> Value:

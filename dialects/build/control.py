@@ -1,29 +1,17 @@
 """Loops, branches and run-time checks. A body is a Python function that is called once."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 from mlir import ir
 
-from rowcast.dialects.build.builder import Builder, current, refuse, value_of
+from rowcast.dialects.build.builder import current, inside, refuse, value_of
 from rowcast.dialects.build.constants import as_tensor
 from rowcast.dialects.build.tensor import Operand, Tensor
-from rowcast.dialects.read import Op, Value
+from rowcast.dialects.read import Value
 from rowcast.dialects.types import BOOL, I32, TensorType
 from rowcast.intrinsics.errors import LimitError
 
 MAX_TRIPS = (1 << 31) - 1
-
-
-@contextmanager
-def _inside(op: Op, region: int, argument_types: Sequence[ir.Type]) -> Iterator[list[Tensor]]:
-    """Open the block of a region, and build in it."""
-    outer = current()
-    locations = [outer.location] * len(argument_types)
-    with outer.context, outer.location:
-        block = op.regions[region].blocks.append(*argument_types, arg_locs=locations)
-    with Builder(ir.InsertionPoint(block), outer.location, outer).active():
-        yield [Tensor.of(argument) for argument in block.arguments]
 
 
 def _matching(results: Sequence[Operand], expected: Sequence[Tensor], what: str) -> list[Value]:
@@ -66,13 +54,13 @@ def for_loop(
     builder = current()
     i32 = ir.IntegerType.get_signless(32, builder.context)
     bounds = [
-        builder.create("arith.constant", (), [i32], {"value": ir.IntegerAttr.get(i32, bound)})
-        for bound in (0, int(trips), 1)
+        builder.create("arith.constant", (), [i32], {"value": ir.IntegerAttr.get(i32, n)}).result
+        for n in (0, int(trips), 1)
     ]
     values = [value_of(operand) for operand in initial]
     types = [value.type for value in values]
-    loop = builder.create("scf.for", [*(b.result for b in bounds), *values], types, regions=1)
-    with _inside(loop, 0, [i32, *types]) as (index, *carried):
+    loop = builder.create("scf.for", bounds + values, types, regions=1)
+    with inside(loop, 0, [i32, *types]) as (index, *carried):
         counter_type = TensorType((), I32).to_mlir(builder.context)
         counter = current().create("dsp.from_scalar", [value_of(index)], [counter_type])
         results = body(Tensor.of(counter.result), list(carried))
@@ -89,10 +77,10 @@ def while_loop(
     values = [value_of(operand) for operand in initial]
     types = [value.type for value in values]
     loop = current().create("scf.while", values, types, regions=2)
-    with _inside(loop, 0, types) as carried:
+    with inside(loop, 0, types) as carried:
         proceed = _scalar(_flag(condition(list(carried))))
         current().create("scf.condition", [proceed, *map(value_of, carried)])
-    with _inside(loop, 1, types) as carried:
+    with inside(loop, 1, types) as carried:
         current().create("scf.yield", _matching(body(list(carried)), carried, "the loop's body"))
     return [Tensor.of(result) for result in loop.results]
 
@@ -110,10 +98,10 @@ def cond(
     scalar = _scalar(flag)
     # An op's result types are fixed when it is made, so the branches are drafted without them.
     draft = builder.create("scf.if", [scalar], regions=2)
-    with _inside(draft, 0, []):
+    with inside(draft, 0):
         results = [as_tensor(result) for result in then()]
         current().create("scf.yield", [value_of(result) for result in results])
-    with _inside(draft, 1, []):
+    with inside(draft, 1):
         current().create("scf.yield", _matching(otherwise(), results, "the second branch"))
     types = [result.type.to_mlir(builder.context) for result in results]
     branch = builder.create("scf.if", [scalar], types, regions=2)

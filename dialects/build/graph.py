@@ -14,6 +14,7 @@ from rowcast.dialects.build.tensor import Operand, Tensor
 from rowcast.dialects.context import new_context
 from rowcast.dialects.ports import Port, Ports, write_ports
 from rowcast.dialects.types import Array, TensorType, narrowed
+from rowcast.dialects.write import open_block
 
 
 class Graph:
@@ -26,13 +27,11 @@ class Graph:
     """
 
     def __init__(self) -> None:
-        context = new_context()
-        self._unknown = ir.Location.unknown(context)
+        self._unknown = ir.Location.unknown(new_context())
         self.module = ir.Module.create(self._unknown)
         top = Builder(ir.InsertionPoint(self.module.body), self._unknown)
         self._main = top.create("func.func", attributes={"sym_name": "main"}, regions=1)
-        with context, self._unknown:
-            self._body = self._main.regions[0].blocks.append()
+        self._body = open_block(self._main, self._unknown)
         self._builder = Builder(ir.InsertionPoint(self._body), self._unknown)
         self._arguments: dict[str, tuple[Port, Tensor]] = {}
         self._outputs: dict[str, tuple[Port, Tensor]] = {}

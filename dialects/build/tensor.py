@@ -1,6 +1,5 @@
 """The handle that front ends and passes compute with."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -8,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from rowcast.dialects import build, read
+from rowcast.dialects.attributes import compact
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import Array, DType, Shape, TensorType
 
@@ -47,11 +47,19 @@ class Tensor:
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        return self.type.ndim
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return self.type.size
+
+    @property
+    def splat(self) -> float | None:
+        """The one number that a constant holds everywhere, or None for any other tensor."""
+        if self.array is None or compact(self.array).size != 1:
+            return None
+        number: float = self.array.flat[0].item()
+        return number
 
     @property
     def T(self) -> "Tensor":

@@ -8,9 +8,10 @@ from mlir import ir
 from rowcast.dialects import build as b
 from rowcast.dialects import read
 from rowcast.dialects.attributes import to_attribute
-from rowcast.dialects.build.builder import Builder, current
+from rowcast.dialects.build.builder import Builder, current, inside
 from rowcast.dialects.read import Op
 from rowcast.dialects.types import TensorType
+from rowcast.dialects.write import set_signature
 from rowcast.intrinsics.errors import FormatError
 
 GRADIENT_OF = "autodiff.gradient_of"
@@ -30,7 +31,8 @@ def value_and_gradient(
     types = [argument.type for argument in arguments]
     function, results = _define(name, types, body)
     declaration = _declare(f"{name}.gradient")
-    _set_type(declaration, types, [*results, *(types[number] for number in wanted)])
+    gradients = [types[number] for number in wanted]
+    set_signature(declaration, _in_mlir(types), _in_mlir(results + gradients))
     _annotate(declaration, GRADIENT_OF, function, wanted)
     values = _call(declaration, arguments)
     return values[: len(results)], values[len(results) :]
@@ -46,9 +48,8 @@ def with_rule(name: str, body: Body, rule: Rule, arguments: Sequence[b.Tensor]) 
         stated.update(rule(values[: len(types)], values[len(types) :]))
         return list(stated.values())
 
-    _annotate(
-        function, RULE, _define(f"{name}.backward", types + results, backward)[0], list(stated)
-    )
+    gradients, _ = _define(f"{name}.backward", types + results, backward)
+    _annotate(function, RULE, gradients, list(stated))
     return _call(function, arguments)
 
 
@@ -61,7 +62,7 @@ def check_functions(functions: Mapping[str, Op]) -> None:
         if len(function.regions[0].blocks) != (GRADIENT_OF not in function.attributes):
             raise FormatError(f"@{name} must have either one block, or {GRADIENT_OF}")
         for role in {GRADIENT_OF, RULE}.intersection(function.attributes):
-            other = str(getattr(function.attributes[role], "value", ""))
+            other = str(read.attribute(function, role))
             if other not in functions or not _agree(function, role, functions[other]):
                 raise FormatError(f"the {role} of @{name} names no function of a fitting type")
             uses[name].append(other)
@@ -72,7 +73,7 @@ def check_functions(functions: Mapping[str, Op]) -> None:
 
 
 def _agree(function: Op, role: str, other: Op) -> bool:
-    own, theirs = (op.attributes["function_type"].value for op in (function, other))
+    own, theirs = read.signature_of(function), read.signature_of(other)
     if ARGUMENTS not in function.attributes or GRADIENT_OF in other.attributes:
         return False
     numbers = function.attributes[ARGUMENTS]
@@ -101,23 +102,17 @@ def _declare(name: str) -> Op:
 
 
 def _define(name: str, types: Sequence[TensorType], body: Body) -> tuple[Op, list[TensorType]]:
-    outer = current()
     function = _declare(name)
-    with outer.context, outer.location:
-        block = function.regions[0].blocks.append(*(kind.to_mlir(outer.context) for kind in types))
-    with Builder(ir.InsertionPoint(block), outer.location, outer).active() as builder:
-        results = body([b.Tensor.of(argument) for argument in block.arguments])
-        builder.create("func.return", [b.value_of(result) for result in results])
+    with inside(function, types=_in_mlir(types)) as arguments:
+        results = body(arguments)
+        current().create("func.return", [b.value_of(result) for result in results])
     result_types = [result.type for result in results]
-    _set_type(function, types, result_types)
+    set_signature(function, _in_mlir(types), _in_mlir(result_types))
     return function, result_types
 
 
-def _set_type(function: Op, inputs: Sequence[TensorType], results: Sequence[TensorType]) -> None:
-    context = function.context
-    sides = ([kind.to_mlir(context) for kind in side] for side in (inputs, results))
-    signature = ir.FunctionType.get(*sides, context=context)
-    function.attributes["function_type"] = ir.TypeAttr.get(signature, context=context)
+def _in_mlir(types: Sequence[TensorType]) -> list[ir.Type]:
+    return [tensor_type.to_mlir(current().context) for tensor_type in types]
 
 
 def _annotate(function: Op, role: str, other: Op, arguments: Sequence[int]) -> None:
@@ -127,7 +122,7 @@ def _annotate(function: Op, role: str, other: Op, arguments: Sequence[int]) -> N
 
 def _call(function: Op, arguments: Sequence[b.Tensor]) -> list[b.Tensor]:
     callee = ir.FlatSymbolRefAttr.get(read.attribute(function, "sym_name"), function.context)
-    results = function.attributes["function_type"].value.results
+    results = read.signature_of(function).results
     call = current().create(
         "func.call", list(map(b.value_of, arguments)), results, {"callee": callee}
     )

@@ -113,8 +113,7 @@ class _Frame:
             case "scf.for":
                 return self._loop(op, operands[3:])
             case "scf.if":
-                then, otherwise = read.blocks_of(op)
-                return b.cond(operands[0], lambda: self._copy(then), lambda: self._copy(otherwise))
+                return self._branch(op, operands[0])
             case "scf.while":
                 test, body = read.blocks_of(op)
                 return b.while_loop(
@@ -142,6 +141,14 @@ class _Frame:
             self._functions, dict(zip(block.arguments, operands, strict=True)), derived
         )
         return self._callees[op].forward(block)
+
+    def _branch(self, op: Op, condition: Tensor) -> list[Tensor]:
+        then, *otherwise = read.blocks_of(op)
+        return b.cond(
+            condition,
+            lambda: self._copy(then),
+            lambda: self._copy(otherwise[0]) if otherwise else [],
+        )
 
     def _loop(self, op: Op, initial: list[Tensor]) -> list[Tensor]:
         block, trips = read.body_of(op), read.trip_count(op)
@@ -182,10 +189,9 @@ class _Frame:
             rows = b.dynamic_slice(total, start, filled[0].shape[axis], axis) + filled[0]
             self._gradients[op.operands[0]] = b.dynamic_update_slice(total, rows, start, axis)
         elif name in _RULES:
-            result = self._values[op.results[0]]
-            self._add(
-                op.operands, _RULES[name](filled[0], result, *operands, **read.parameters(op))
-            )
+            result = self._values[op.result]
+            gradients = _RULES[name](filled[0], result, *operands, **read.parameters(op))
+            self._add(op.operands, gradients)
         else:
             raise UnsupportedError(f"{op.name} cannot be differentiated")
 
