@@ -57,7 +57,8 @@ def decode_text(program: Object, numbers: range | None = None) -> list[Bundle]:
 
 def _data(program: Object) -> Iterator[Datum]:
     for section, segment in program.segments.items():
-        pointers = {e.offset: e.symbol for e in program.relocations if e.section == section}
+        uses = (entry for entry in program.relocations if entry.section == section)
+        pointers = {entry.offset: entry.symbol for entry in uses}
         offsets = sorted(pointers)
         symbols = [item for item in program.symbols.items() if item[1].section == section]
         symbols.sort(key=lambda item: (item[1].value, item[1].size, -item[1].alignment, item[0]))

@@ -131,7 +131,8 @@ def decode_bundle(heads: Sequence[int], immediates: Sequence[Sequence[Immediate]
     if len(heads) > MAX_BUNDLE_INSTRUCTIONS:
         raise FormatError(f"a bundle has more than {MAX_BUNDLE_INSTRUCTIONS} instructions")
     instructions = [decode(head, pair) for head, pair in zip(heads, immediates, strict=True)]
-    loops = [n for n in range(HARDWARE_LOOPS) if heads[-1] >> (_FIRST_LOOP_BIT + n) & 1]
+    flags = heads[-1] >> _FIRST_LOOP_BIT
+    loops = [level for level in range(HARDWARE_LOOPS) if flags >> level & 1]
     return Bundle([entry for entry in instructions if entry is not None], tuple(loops))
 
 

@@ -2,9 +2,9 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
-from rowcast.intrinsics.assembly import DATA_SECTIONS, Bundle, Datum, Label, Symbol, Unit
+from rowcast.intrinsics.assembly import DATA_SECTIONS, Bundle, Datum, Immediate, Label, Symbol, Unit
 from rowcast.intrinsics.encoding import IMMEDIATE_OFFSETS, INSTRUCTION, encode_bundle
 from rowcast.intrinsics.errors import FormatError, LimitError
 from rowcast.intrinsics.integers import WORD_MASK, round_up
@@ -36,26 +36,33 @@ def link(units: Sequence[Unit], machine: Machine, signature: Signature | None = 
     """
     part = link_part(units, machine)
     missing = sorted({entry.symbol.name for entry in part.relocations} - set(part.symbols))
+    sources = ", ".join(unit.name for unit in units)
     if missing:
-        raise FormatError(
-            f"{', '.join(unit.name for unit in units)}: undefined symbols: {', '.join(missing)}"
-        )
+        raise FormatError(f"{sources}: undefined symbols: {', '.join(missing)}")
     own = (unit.signature for unit in units if unit.signature)
     program = replace(part, signature=signature or next(own, Signature()))
-    check_object(program)
+    try:
+        check_object(program)
+    except FormatError as error:
+        raise FormatError(f"{sources}: {error}") from None
     return program
 
 
 def link_part(units: Sequence[Unit], machine: Machine) -> Object:
     """A relocatable object, which may use symbols that it does not define."""
     scopes = list(zip(units, _name_symbols(units), strict=True))
-    text, layers, symbols, relocations = _encode_text(scopes)
+    code = _Code()
+    for unit, names in scopes:
+        code.add(unit, names)
+    symbols, relocations = code.symbols, code.relocations
     segments = _place_data(scopes, symbols)
     stack_bytes = sum(unit.stack_bytes for unit in units)
-    program = Object(machine, None, b"", tuple(layers), segments, symbols, (), stack_bytes)
+    program = Object(machine, None, b"", tuple(code.layers), segments, symbols, (), stack_bytes)
     _check_fit(program)
 
-    contents = {name: bytearray(part.size) for name, part in segments.items() if "data" in name}
+    contents = {
+        name: bytearray(part.size) for name, part in segments.items() if name.endswith(".data")
+    }
     for unit, names in scopes:
         for datum in unit.data:
             if datum.section in contents:
@@ -68,13 +75,13 @@ def link_part(units: Sequence[Unit], machine: Machine) -> Object:
                 ]
     for entry in relocations:
         if target := symbols.get(entry.symbol.name):
-            body = text if entry.section == TEXT else contents[entry.section]
+            body = code.text if entry.section == TEXT else contents[entry.section]
             struct.pack_into(
                 "<I", body, entry.offset, (target.value + entry.symbol.offset) & WORD_MASK
             )
     for name, body in contents.items():
         segments[name] = replace(segments[name], content=memoryview(body).toreadonly())
-    return replace(program, text=bytes(text), relocations=tuple(relocations))
+    return replace(program, text=bytes(code.text), relocations=tuple(relocations))
 
 
 def _defined(unit: Unit) -> list[str]:
@@ -117,29 +124,34 @@ def _renamed(symbol: Symbol, names: _Names) -> Symbol:
     return Symbol(names.get(symbol.name, symbol.name), symbol.offset)
 
 
-def _encode_text(
-    scopes: list[tuple[Unit, _Names]],
-) -> tuple[bytearray, list[int], dict[str, Definition], list[Relocation]]:
-    text, relocations = bytearray(), []
-    layers: list[int] = []
-    symbols = {}
-    for unit, names in scopes:
+@dataclass
+class _Code:
+    """The units' bundles, encoded end to end, with zeros where symbols are used."""
+
+    text: bytearray = field(default_factory=bytearray)
+    layers: list[int] = field(default_factory=list)
+    symbols: dict[str, Definition] = field(default_factory=dict)
+    relocations: list[Relocation] = field(default_factory=list)
+
+    def add(self, unit: Unit, names: _Names) -> None:
         for item in unit.text:
             if isinstance(item, Label):
-                exported = item.name in unit.exports
-                symbols[names[item.name]] = Definition(TEXT, len(layers), exported=exported)
+                label = Definition(TEXT, len(self.layers), exported=item.name in unit.exports)
+                self.symbols[names[item.name]] = label
             elif isinstance(item, Bundle):
-                layers.append(item.layer)
+                self.layers.append(item.layer)
                 for head, immediates in encode_bundle(item):
-                    words = [0, 0]
-                    for place, value in enumerate(immediates):
-                        if isinstance(value, Symbol):
-                            offset = len(text) + IMMEDIATE_OFFSETS[place]
-                            relocations.append(Relocation(TEXT, offset, _renamed(value, names)))
-                        else:
-                            words[place] = int(value) & WORD_MASK
-                    text += INSTRUCTION.pack(head, *words)
-    return text, layers, symbols, relocations
+                    self._add_instruction(head, immediates, names)
+
+    def _add_instruction(self, head: int, immediates: list[Immediate], names: _Names) -> None:
+        words = [0] * len(IMMEDIATE_OFFSETS)
+        for place, value in enumerate(immediates):
+            if isinstance(value, Symbol):
+                offset = len(self.text) + IMMEDIATE_OFFSETS[place]
+                self.relocations.append(Relocation(TEXT, offset, _renamed(value, names)))
+            else:
+                words[place] = int(value) & WORD_MASK
+        self.text += INSTRUCTION.pack(head, *words)
 
 
 def _place_data(

@@ -10,7 +10,8 @@ MAX_LAYERS = 1 << 20
 
 
 def check_object(program: Object) -> None:
-    if not len(bundle_starts(program.text)) - 1 == program.bundles <= PROGRAM_BUNDLES:
+    encoded = len(bundle_starts(program.text)) - 1
+    if encoded != program.bundles or encoded > PROGRAM_BUNDLES:
         raise FormatError("the code and its table of layers disagree")
     if max(program.bundle_layers, default=0) >= MAX_LAYERS:
         raise FormatError(f"a layer's number is above the limit of {MAX_LAYERS - 1:,}")

@@ -34,7 +34,7 @@ def format_unit(unit: Unit, data_limit: int | None = None) -> str:
     lines = list(_signature_lines(unit.signature)) if unit.signature else []
     if unit.stack_bytes:
         lines.append(f".stack {unit.stack_bytes}")
-    lines += [f".global {format_name(name)}" for name in sorted(unit.exports)]
+    lines += [f".global {_format_name(name)}" for name in sorted(unit.exports)]
     lines.append(".text")
     layer = 0
     for item in unit.text:
@@ -47,7 +47,7 @@ def format_unit(unit: Unit, data_limit: int | None = None) -> str:
             lines.append(_INDENT + format_bundle(item) + remark)
         elif isinstance(item, Label):
             gap = "" if item.name.startswith(".L") else "\n"
-            lines.append(f"{gap}{format_name(item.name)}:")
+            lines.append(f"{gap}{_format_name(item.name)}:")
         else:
             lines += [_INDENT + _comment(line) for line in item.text.splitlines()]
     section = ""
@@ -60,36 +60,36 @@ def format_unit(unit: Unit, data_limit: int | None = None) -> str:
 
 
 def format_bundle(bundle: Bundle) -> str:
-    parts = [format_instruction(instruction) for instruction in bundle.instructions] or ["nop"]
+    parts = [_format_instruction(instruction) for instruction in bundle.instructions] or ["nop"]
     parts += [f"endloop{level}" for level in sorted(bundle.ends_loops)]
     return parts[0] if len(parts) == 1 else "{ " + "; ".join(parts) + " }"
 
 
-def format_instruction(instruction: Instruction) -> str:
-    operands = ", ".join(map(format_operand, instruction.operands))
+def _format_instruction(instruction: Instruction) -> str:
+    operands = ", ".join(map(_format_operand, instruction.operands))
     return f"{instruction.opcode.name} {operands}".rstrip()
 
 
-def format_operand(operand: Operand) -> str:
+def _format_operand(operand: Operand) -> str:
     if isinstance(operand, Register):
         return _REGISTER_NAMES.get(operand) or str(operand)
     if isinstance(operand, Symbol):
-        return format_name(operand.name) + _added(operand.offset)
+        return _format_name(operand.name) + _added(operand.offset)
     if isinstance(operand, Address):
-        step = f" += {format_operand(operand.step)}" if operand.step else ""
-        return f"[{format_operand(operand.base)}{_added(operand.offset)}]{step}"
+        step = f" += {_format_operand(operand.step)}" if operand.step else ""
+        return f"[{_format_operand(operand.base)}{_added(operand.offset)}]{step}"
     value = wrap(int(operand))
     return str(value) if abs(value) <= _LARGEST_DECIMAL else hex(value & WORD_MASK)
 
 
-def format_name(name: str) -> str:
+def _format_name(name: str) -> str:
     """A symbol's name, in quotes if it could be taken for anything else."""
     return name if _PLAIN_NAME.fullmatch(name) else json.dumps(name)
 
 
 def _added(offset: int | Symbol) -> str:
     if isinstance(offset, Symbol):
-        return " + " + format_operand(offset)
+        return " + " + _format_operand(offset)
     value = wrap(int(offset))
     return f" {'-' if value < 0 else '+'} {abs(value)}" if value else ""
 
@@ -99,7 +99,7 @@ def _comment(text: str) -> str:
 
 
 def _signature_lines(signature: Signature) -> Iterator[str]:
-    yield f".entry {format_name(signature.entry)}"
+    yield f".entry {_format_name(signature.entry)}"
     roles = {".input": signature.inputs, ".output": signature.outputs, ".state": signature.state}
     for directive, ports in roles.items():
         yield from (f"{directive} {_format_port(port)}" for port in ports)
@@ -111,20 +111,20 @@ def _signature_lines(signature: Signature) -> Iterator[str]:
 
 def _format_port(port: Port) -> str:
     dtype = port.dtype if port.dtype == port.storage else f"{port.dtype} as {port.storage}"
-    parts = [json.dumps(port.name), format_name(port.symbol), dtype, *map(str, port.shape)]
+    parts = [json.dumps(port.name), _format_name(port.symbol), dtype, *map(str, port.shape)]
     return ", ".join(parts)
 
 
 def _datum_lines(datum: Datum, data_limit: int | None) -> Iterator[str]:
     yield f".align {datum.alignment}"
-    yield f"{format_name(datum.name)}:"
+    yield f"{_format_name(datum.name)}:"
     if datum.content and data_limit is not None and datum.size > data_limit:
         yield f"{_INDENT}.omitted {datum.size}"
         return
     content, position = bytes(datum.content or b""), 0
     for offset, symbol in sorted(datum.pointers, key=lambda pointer: pointer[0]):
         yield from _content_lines(content[position:offset], offset - position)
-        yield f"{_INDENT}.word {format_operand(symbol)}"
+        yield f"{_INDENT}.word {_format_operand(symbol)}"
         position = offset + 4
     yield from _content_lines(content[position:], datum.size - position)
 

@@ -1,13 +1,13 @@
 """The shape of a function: predecessors, natural loops, and the order of its blocks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from rowcast.backend.mir import Block, Edge, Function
+from rowcast.backend.mir import Block, Edge, Function, Input, Value
 from rowcast.intrinsics.integers import WORD_MASK
 from rowcast.intrinsics.opcode import Effect
 
-UNKNOWN_TRIPS = 8
+_UNKNOWN_TRIPS = 8
 """How often a loop is assumed to run when its count is not a constant."""
 
 
@@ -57,7 +57,12 @@ class Loop:
     @property
     def executions(self) -> int:
         """An estimate of how often one call of the function runs the body."""
-        return (self.trips or UNKNOWN_TRIPS) * (self.parent.executions if self.parent else 1)
+        return (self.trips or _UNKNOWN_TRIPS) * (self.parent.executions if self.parent else 1)
+
+    def carried(self) -> Iterator[tuple[Value, Input, Input]]:
+        """Each parameter of the header, with its first value and that for the next iteration."""
+        starts, nexts = self.entry_edge.arguments, self.back_edge.arguments
+        return zip(self.header.parameters, starts, nexts, strict=True)
 
 
 @dataclass
@@ -113,8 +118,9 @@ def analyse(function: Function) -> Shape:
         loop.depth = loop.parent.depth + 1 if loop.parent else 1
 
     def rank(block: Block) -> int:
-        loop = shape.innermost.get(block)
-        return loop.depth if loop else 0 if block.edges else -1
+        if loop := shape.innermost.get(block):
+            return loop.depth
+        return 0 if block.edges else -1
 
     function.blocks = reverse_postorder(blocks[0], rank)
     position = {block: number for number, block in enumerate(function.blocks)}

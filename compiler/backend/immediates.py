@@ -33,7 +33,7 @@ def put_in_registers(function: Function, block: Block) -> None:
     for op in block.instructions():
         inputs, effect = op.inputs, op.opcode.effect
         if effect is Effect.CALL or effect is Effect.RETURN:
-            first = effect is Effect.CALL
+            first = 1 if effect is Effect.CALL else 0  # The callee stays a symbol.
             inputs[first:] = [as_value(function, operand) for operand in inputs[first:]]
             continue
         for place, needs_register in _SCALAR_PLACES[op.opcode]:

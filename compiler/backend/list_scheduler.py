@@ -6,16 +6,22 @@ that much longer, the rest would still fit. So the first remaining task can alwa
 """
 
 from bisect import insort
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rowcast.backend.mir import FILES
 from rowcast.backend.slots import OVERUSED
 
-Name = tuple[str, Hashable]
-"""A value: its register file, and anything that tells it from the others."""
-
 _CANDIDATES = 24
+
+
+class Name(NamedTuple):
+    """A value: its register file, and anything that tells it from the others."""
+
+    file: str
+    identity: Hashable
 
 
 @dataclass(slots=True)
@@ -39,13 +45,16 @@ class _Pressure:
         self._readers: dict[Name, list[int]] = {}
         self._before = {file: [0] * (len(tasks) + 1) for file in FILES}
         """How many values are alive before each task, if the remaining ones go in order."""
-        count = {file: sum(name[0] == file for name in lasting) for file in FILES}
-        for place in reversed(range(len(tasks) + 1)):
-            for name in tasks[place].writes if place < len(tasks) else ():
-                count[name[0]] -= name in lasting or name in self._readers
-            for name in tasks[place].reads if place < len(tasks) else ():
+        count = {file: sum(name.file == file for name in lasting) for file in FILES}
+        for file, profile in self._before.items():
+            profile[-1] = count[file]
+        for place in reversed(range(len(tasks))):
+            for name in tasks[place].writes:
+                if name in lasting or name in self._readers:
+                    count[name.file] -= 1
+            for name in tasks[place].reads:
                 if name not in lasting:
-                    count[name[0]] += name not in self._readers
+                    count[name.file] += name not in self._readers
                     self._readers.setdefault(name, []).append(place)
             for file, profile in self._before.items():
                 profile[place] = count[file]
@@ -55,31 +64,32 @@ class _Pressure:
         task = self._tasks[place]
         if not task.writes:
             return 0
-        file, growth = task.writes[0][0], len(task.writes)
+        file, growth = task.writes[0].file, len(task.writes)
         for name in task.reads:
-            if name[0] == file and len(self._readers.get(name, ())) == 1:
+            if name.file == file and len(self._readers.get(name, ())) == 1:
                 growth -= 1
         return growth
 
     def allows(self, front: int, place: int, growth: int) -> bool:
-        file = self._tasks[place].writes[0][0]
+        file = self._tasks[place].writes[0].file
         return max(self._before[file][front : place + 1]) + growth <= self._budget[file]
 
     def take(self, front: int, place: int) -> None:
-        task, end = self._tasks[place], place + 1
-        changes = [(name[0], front, 1) for name in task.writes]
+        """A task goes early. Up to its old place its results are now alive, and the operands
+        that it was the last to read are not."""
+        task = self._tasks[place]
+        changes = Counter((name.file, front) for name in task.writes)
         for name in task.reads:
             if readers := self._readers.get(name):
                 if readers[0] == place:
-                    change = name[0], readers[1] + 1 if len(readers) > 1 else front, -1
-                    if (name[0], front, 1) in changes and change[1] == front:
-                        changes.remove((name[0], front, 1))
-                    else:
-                        changes.append(change)
+                    changes[name.file, readers[1] + 1 if len(readers) > 1 else front] -= 1
                 readers.remove(place)
-        for file, start, amount in changes if place != front else ():
-            profile = self._before[file]
-            profile[start:end] = [count + amount for count in profile[start:end]]
+        if place == front:
+            return
+        for (file, start), amount in changes.items():
+            if amount:
+                profile, stretch = self._before[file], slice(start, place + 1)
+                profile[stretch] = [count + amount for count in profile[stretch]]
 
 
 def list_schedule(
@@ -105,22 +115,21 @@ def list_schedule(
         while cycles[by_due[-1]] >= 0:
             by_due.pop()
         horizon, used = tasks[by_due[-1]].due + reach, empty
-        candidates = [(entry, tasks[entry[1]].need) for entry in ready[:_CANDIDATES]]
-        if (first := (tasks[front].due, front)) in ready[_CANDIDATES:]:
-            candidates.append((first, tasks[front].need))
-        for entry, need in candidates:
-            due, place = entry
+        candidates = [(place, tasks[place].need) for _, place in ready[:_CANDIDATES]]
+        if (tasks[front].due, front) in ready[_CANDIDATES:]:
+            candidates.append((front, tasks[front].need))
+        for place, need in candidates:
             task = tasks[place]
             if (used + need) & OVERUSED:
                 if need != task.fallback:
-                    candidates.append((entry, task.fallback))
+                    candidates.append((place, task.fallback))
                 continue
             growth = pressure.growth(place) if place != front else 0
-            if growth > 0 and (due > horizon or not pressure.allows(front, place, growth)):
+            if growth > 0 and (task.due > horizon or not pressure.allows(front, place, growth)):
                 continue
             used += need
             cycles[place] = cycle
-            ready.remove(entry)
+            ready.remove((task.due, place))
             pressure.take(front, place)
             while front < len(tasks) and cycles[front] >= 0:
                 front += 1

@@ -24,7 +24,8 @@ def footprint(op: Op) -> Footprint:
         return Footprint(None, base + start, base + start + access.size, access)
     start += base.offset
     end = start + access.size
-    exact = Access(access.size, base.name, access.distinct, start, end, *access[-3:])
+    facts = access.scopes, access.noalias, access.volatile
+    exact = Access(access.size, base.name, access.distinct, start, end, *facts)
     return Footprint(base.name, start, end, exact)
 
 
@@ -43,8 +44,10 @@ def may_alias(first: Access, second: Access) -> bool:
         if first.target == second.target:
             if first.high <= second.low or second.high <= first.low:
                 return False
-        elif first.distinct or second.distinct or "%" not in (first.target[:1], second.target[:1]):
+        elif first.distinct or second.distinct:
             return False
+        elif not first.target.startswith("%") and not second.target.startswith("%"):
+            return False  # Only an argument can point into something of another name.
     if first.scopes and first.scopes <= second.noalias:
         return False
     return not (second.scopes and second.scopes <= first.noalias)
@@ -52,6 +55,6 @@ def may_alias(first: Access, second: Access) -> bool:
 
 def forget_scopes(ops: list[Op], scopes: frozenset[str]) -> None:
     """For ops about to mix with other iterations of the loop in which these scopes begin."""
-    for op in ops if scopes else ():
+    for op in ops:
         if op.access and not scopes.isdisjoint(op.access.noalias):
             op.access = op.access._replace(noalias=op.access.noalias - scopes)

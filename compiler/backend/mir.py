@@ -6,7 +6,7 @@ allocator follows wherever it wants the value.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,7 +35,7 @@ LOCALS, SCALAR_SLOTS, VECTOR_SLOTS, CALLER = FRAME_PARTS = (
     "<vector slots>",
     "<caller>",
 )
-UNBOUNDED = 1 << 40
+_UNBOUNDED = 1 << 40
 
 _serial = itertools.count()
 
@@ -62,8 +62,8 @@ class Access(NamedTuple):
     """The symbol, or the `%argument`, from which the address is derived."""
     distinct: bool = False
     """No other target overlaps this one, as with a `noalias` argument."""
-    low: int = -UNBOUNDED
-    high: int = UNBOUNDED
+    low: int = -_UNBOUNDED
+    high: int = _UNBOUNDED
     """Every byte lies in `low <= byte < high`, counted from the target."""
     scopes: frozenset[str] = frozenset()
     noalias: frozenset[str] = frozenset()
@@ -217,6 +217,11 @@ class Function:
 
 def file_of(operand: Input) -> str:
     return operand.file if isinstance(operand, Value) else "r"
+
+
+def variables(operands: Iterable[Input]) -> list[Value]:
+    """The values among these that are not constants, each once."""
+    return [each for each in dict.fromkeys(operands) if isinstance(each, Value) and not each.recipe]
 
 
 def by_number(value: Value) -> int:

@@ -15,6 +15,7 @@ from rowcast.backend.mir import (
     Value,
     displaced,
 )
+from rowcast.backend.relations import GREATER, MIRRORED
 from rowcast.intrinsics.assembly import Symbol
 from rowcast.intrinsics.integers import WORD_MASK, wrap
 from rowcast.intrinsics.opcode import Effect
@@ -56,7 +57,7 @@ def simplify(function: Function) -> None:
             folder.fold(block)
         if not _decide_branches(function):
             break
-    remove_dead_code(function)
+    _remove_dead_code(function)
 
 
 def _decide_branches(function: Function) -> bool:
@@ -64,8 +65,8 @@ def _decide_branches(function: Function) -> bool:
     for block in function.blocks:
         if block.branch and all(isinstance(operand, int) for operand in block.branch.inputs):
             relation, operands = block.branch.opcode.name[1:], block.branch.inputs
-            if relation[0] == "g":
-                relation, operands = "l" + relation[1:], operands[::-1]
+            if relation in GREATER:
+                relation, operands = MIRRORED[relation], operands[::-1]
             edge = block.edges[0 if _ON_CONSTANTS[f"cmp.{relation}"](*operands) else 1]
             block.jump_to(edge.target, edge.arguments)
             decided = True
@@ -104,8 +105,7 @@ def _merge_blocks(function: Function) -> None:
             if len(predecessors[following]) > 1 or following is block:
                 break
             block.ops += following.ops
-            if following.scopes:
-                block.scopes |= following.scopes
+            block.scopes |= following.scopes
             block.end_like(following)
             merged.add(following)
     function.blocks = [block for block in function.blocks if block not in merged]
@@ -126,14 +126,9 @@ class _Folder:
         for op in block.ops:
             if not pending.isdisjoint(op.inputs):
                 op.inputs = self._resolved(op.inputs)
-            if block.kernel:
-                pass
-            elif op.access:
-                self._fold_address(op)
-            elif op.opcode in _FOLDABLE and (same := self._equivalent(op)) is not None:
-                self.replaced[op.results[0]] = same
-                continue
-            kept.append(op)
+            # A kernel's ops have their cycles and colours, so they must stay as they are.
+            if block.kernel or not self._folds_away(op):
+                kept.append(op)
         block.ops = kept
         if block.branch:
             block.branch.inputs = self._resolved(block.branch.inputs)
@@ -142,13 +137,23 @@ class _Folder:
         for edge in block.edges:
             edge.arguments = self._resolved(edge.arguments)
             # Looking through a loop's step from outside it would keep the old value alive too.
-            for argument in edge.arguments if len(block.edges) > 1 else ():
-                self._sums.pop(argument, None)
+            if len(block.edges) > 1:
+                for argument in edge.arguments:
+                    self._sums.pop(argument, None)
+
+    def _folds_away(self, op: Op) -> bool:
+        if op.access:
+            self._fold_address(op)
+        elif op.opcode in _FOLDABLE and (same := self._equivalent(op)) is not None:
+            self.replaced[op.results[0]] = same
+            return True
+        return False
 
     def _resolved(self, operands: list[Input]) -> list[Input]:
         return [_resolve(operand, self.replaced) for operand in operands]
 
     def _fold_address(self, op: Op) -> None:
+        """[(p + a) + b] = [p + (a + b)]"""
         place = ADDRESS_AT[op.opcode]
         base = op.inputs[place]
         if isinstance(base, Value):
@@ -163,13 +168,16 @@ class _Folder:
         name, first, last = op.opcode.name, op.inputs[0], op.inputs[-1]
         if op.opcode in _FROM_SCALAR:
             return self._function.constant(op.opcode, first) if isinstance(first, int) else None
+        # vtomask(vfrommask(m)) = m
         if name == "vfrommask":
             self._masks[op.results[0]] = first
             return None
         if name == "vtomask":
             return self._masks.get(first)
+        # mov(x) = x
         if len(op.inputs) == 1:
             return first
+        # sel(1, x, y) = x, and sel(0, x, y) = y
         if name == "sel":
             return op.inputs[1 if first else 2] if isinstance(first, int) else None
         if name == "add":
@@ -178,6 +186,7 @@ class _Folder:
             return self._sum(op, first, last) if isinstance(last, int) else None
         if isinstance(last, int):
             return self._with_constant(op, first, last)
+        # (s + a) - (s + b) = a - b
         if name == "sub" and isinstance(first, Symbol) and isinstance(last, Symbol):
             return wrap(first.offset - last.offset) if first.name == last.name else None
         return None
@@ -186,15 +195,19 @@ class _Folder:
         name = op.opcode.name
         if isinstance(operand, int):
             return wrap(int(_ON_CONSTANTS[name](operand, constant)))
+        # x - c = x + -c
         if name == "sub":
             return self._sum(op, operand, -constant)
+        # x * 1 = x | 0 = x << 0 = x, and so on
         if _RIGHT_IDENTITY.get(name) == constant:
             return operand
+        # x * 2^n = x << n
         if name == "mul" and constant > 0 and constant.bit_count() == 1:
             op.opcode, op.inputs = OPCODES["shl"], [operand, constant.bit_length() - 1]
         return None
 
     def _sum(self, op: Op, operand: Input, constant: int) -> Input | None:
+        """(x + a) + b = x + (a + b), and x + 0 = x"""
         if not isinstance(operand, Value):
             return displaced(operand, constant)
         root, offset = self._sums.get(operand, (operand, 0))
@@ -206,7 +219,7 @@ class _Folder:
         return None
 
 
-def remove_dead_code(function: Function) -> None:
+def _remove_dead_code(function: Function) -> None:
     """Keeps what has an effect, and what that depends on."""
     sources: dict[Input, list[Input]] = {}
     waiting: list[Input] = []

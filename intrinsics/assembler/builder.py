@@ -16,6 +16,7 @@ from rowcast.intrinsics.assembler.statements import Statement, split_arguments
 from rowcast.intrinsics.assembly import DATA_SECTIONS, Bundle, Instruction, Label, Operand, Unit
 from rowcast.intrinsics.encoding import encode
 from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.integers import WORD_MASK
 from rowcast.intrinsics.machine import DRAM_BYTES, HARDWARE_LOOPS, PROGRAM_BUNDLES, Machine
 from rowcast.intrinsics.object_checks import MAX_LAYERS
 from rowcast.intrinsics.objects import TEXT
@@ -180,7 +181,7 @@ class _Declarations:
             case ".layer_name", [number, name]:
                 self.layers[integer(number, self.scope, 0, MAX_LAYERS - 1)] = string(name)
             case ".trap_message", [code, message]:
-                self.traps[integer(code, self.scope, 0, (1 << 32) - 1)] = string(message)
+                self.traps[integer(code, self.scope, 0, WORD_MASK)] = string(message)
             case _, [name, symbol, types, *sizes] if word in _PORT_DIRECTIVES:
                 dtype, _, storage = types.partition(" as ")
                 shape = tuple(integer(size, self.scope, 0) for size in sizes)
@@ -196,6 +197,7 @@ class _Declarations:
         if not self.seen:
             return None
         inputs, outputs, state = map(tuple, self.ports.values())
-        layers = tuple(self.layers.get(n, "") for n in range(max(self.layers, default=-1) + 1))
+        numbers = range(max(self.layers, default=-1) + 1)
+        layers = tuple(self.layers.get(number, "") for number in numbers)
         declared = Signature(inputs, outputs, state, layers, self.traps, self.entry)
         return signature_from_dict(declared.to_dict())

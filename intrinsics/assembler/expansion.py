@@ -23,8 +23,8 @@ from rowcast.intrinsics.errors import FormatError, RowcastError
 from rowcast.intrinsics.files import read_text
 from rowcast.intrinsics.table import OPCODES
 
-MAX_DEPTH = 64
-MAX_EXPANSION = 1 << 23
+_MAX_DEPTH = 64
+_MAX_EXPANSION = 1 << 23
 """The characters that macros, repeats and includes may add to a file."""
 
 _STATEMENT_COST = 16
@@ -50,11 +50,11 @@ class Expander:
         self.included: set[Path] = set()
         self.uses = 0
         self.depth = 0
-        self.budget = MAX_EXPANSION
+        self.budget = _MAX_EXPANSION
 
     def expand(self, statements: Sequence[Statement]) -> None:
-        if self.depth == MAX_DEPTH:
-            raise FormatError(f"macros and blocks are nested more than {MAX_DEPTH} deep")
+        if self.depth == _MAX_DEPTH:
+            raise FormatError(f"macros and blocks are nested more than {_MAX_DEPTH} deep")
         self.depth += 1
         remaining = iter(statements)
         for statement in remaining:
@@ -121,7 +121,7 @@ class Expander:
 
     def _include(self, path: Path) -> None:
         """A file is read once, however many ask for it."""
-        statements = split_statements(read_text(path, MAX_EXPANSION), str(path))
+        statements = split_statements(read_text(path, _MAX_EXPANSION), str(path))
         if path.resolve() not in self.included:
             self.included.add(path.resolve())
             self.expand(statements)
@@ -175,7 +175,7 @@ class Expander:
         size = _STATEMENT_COST + sum(len(each.text) + _STATEMENT_COST for each in body)
         self.budget -= times * size + characters
         if self.budget < 0:
-            raise FormatError(f"the expansion passes the limit of {MAX_EXPANSION:,} characters")
+            raise FormatError(f"the expansion passes the limit of {_MAX_EXPANSION:,} characters")
 
 
 def _checked_name(name: str) -> str:

@@ -14,10 +14,10 @@ import itertools
 from rowcast.backend import convention
 from rowcast.backend.emit.allocate import Allocation
 from rowcast.backend.emit.timeline import Placed
-from rowcast.backend.mir import Block, Edge, Input, Value
+from rowcast.backend.mir import Block, Edge, Function, Input, Op, Value
 from rowcast.intrinsics.opcode import Effect
 
-Contents = dict[Input, frozenset[Input]]
+_Contents = dict[Input, frozenset[Input]]
 """By register number or by slot symbol."""
 _NOTHING: frozenset[Input] = frozenset()
 
@@ -29,7 +29,7 @@ class CheckError(AssertionError):
 def check_allocation(allocation: Allocation) -> None:
     blocks = allocation.function.blocks
     arrival = allocation.entries[blocks[0]].registers
-    known: dict[Block, Contents] = {
+    known: dict[Block, _Contents] = {
         blocks[0]: {register: frozenset([value]) for value, register in arrival.items()}
     }
     stale = {blocks[0]}
@@ -42,16 +42,18 @@ def check_allocation(allocation: Allocation) -> None:
             for edge in block.edges:
                 passed = _across(edge, contents)
                 if (before := known.get(edge.target)) is not None:
-                    met = {
-                        place: held & passed.get(place, _NOTHING) for place, held in before.items()
-                    }
-                    passed = {place: held for place, held in met.items() if held}
+                    passed = _common(before, passed)
                 if passed != before:
                     known[edge.target] = passed
                     stale.add(edge.target)
 
 
-def _across(edge: Edge, contents: Contents) -> Contents:
+def _common(first: _Contents, second: _Contents) -> _Contents:
+    met = {place: held & second.get(place, _NOTHING) for place, held in first.items()}
+    return {place: held for place, held in met.items() if held}
+
+
+def _across(edge: Edge, contents: _Contents) -> _Contents:
     pairs = list(zip(edge.target.parameters, edge.arguments, strict=True))
     return {
         place: held.difference(edge.target.parameters).union(
@@ -61,14 +63,14 @@ def _across(edge: Edge, contents: Contents) -> Contents:
     }
 
 
-def _execute(allocation: Allocation, block: Block, contents: Contents) -> Contents:
+def _execute(allocation: Allocation, block: Block, contents: _Contents) -> _Contents:
     """Facts only ever shrink, so a read that fails on the way would fail at the end too."""
     code = allocation.code[block]
     issued = {placed.op for placed in code}
     if not issued.issuperset(block.instructions()):
         raise CheckError(f"{allocation.function.name}: an instruction was lost")
     for _, bundle in itertools.groupby(sorted(code, key=_cycle), key=_cycle):
-        written: Contents = {}
+        written: _Contents = {}
         leaving = None
         for placed in bundle:
             if placed.op.opcode.effect in (Effect.CALL, Effect.RETURN):
@@ -89,7 +91,7 @@ def _cycle(placed: Placed) -> int:
     return placed.cycle
 
 
-def _check_reads(allocation: Allocation, placed: Placed, contents: Contents) -> None:
+def _check_reads(allocation: Allocation, placed: Placed, contents: _Contents) -> None:
     for place, (operand, register) in enumerate(zip(placed.op.inputs, placed.reads, strict=True)):
         if placed.copies or not isinstance(operand, Value):
             continue
@@ -100,16 +102,20 @@ def _check_reads(allocation: Allocation, placed: Placed, contents: Contents) -> 
             )
 
 
-def _writes(allocation: Allocation, placed: Placed, contents: Contents) -> Contents:
+def _writes(allocation: Allocation, placed: Placed, contents: _Contents) -> _Contents:
     op = placed.op
     if placed.copies:
         source = op.inputs[0] if placed.reads[0] is None else placed.reads[0]
-        return {placed.writes[0] if placed.writes else op.inputs[1]: contents.get(source, _NOTHING)}
-    same = [
-        constant
-        for operand in op.inputs[:1]
-        if not isinstance(operand, Value) and len(op.inputs) == 1 and not op.offset
-        if (constant := allocation.function.constants.get((op.opcode, operand)))
-    ]
+        target = placed.writes[0] if placed.writes else op.inputs[1]
+        return {target: contents.get(source, _NOTHING)}
+    same = _constants_made_by(op, allocation.function)
     pairs = zip(placed.writes, op.results, strict=True)
     return {register: frozenset([result, *same]) for register, result in pairs}
+
+
+def _constants_made_by(op: Op, function: Function) -> list[Value]:
+    """An op that follows a constant's recipe gives that constant too."""
+    if len(op.inputs) != 1 or op.offset or isinstance(operand := op.inputs[0], Value):
+        return []
+    constant = function.constants.get((op.opcode, operand))
+    return [constant] if constant else []

@@ -118,7 +118,7 @@ class _Allocator:
         issuer.reserved = set(headers[0].values()) if headers else set()
         uses = [self._liveness.loops[loop].used for loop in loops]
         for value in self._liveness.live_out[block] | issuer.pinned:
-            depth = next((n for n, used in enumerate(uses) if value in used), len(uses))
+            depth = next((level for level, used in enumerate(uses) if value in used), len(uses))
             issuer.next_use[value] = end + 1 + depth * _LEAVING_A_LOOP
         for value in self._result.function.blocks[0].parameters[-len(KEPT_FOR_CALLER) :]:
             if value in issuer.next_use:
@@ -153,11 +153,8 @@ class _Allocator:
             loop = self._shape.innermost.get(target)
             starting = loop if loop and loop.header is target else None
             entries[target] = choose_entry(issuer, edge, starting, self._liveness)
-            for latch in starting.latches if starting else ():
-                back = next(each for each in latch.edges if each.target is target)
-                for parameter, argument in zip(target.parameters, back.arguments, strict=True):
-                    if isinstance(argument, Value) and not argument.recipe:
-                        self._hints[argument] = entries[target].registers[parameter]
+            if starting:
+                self._hint_next_values(starting)
         entry = entries[target]
         arguments = dict(zip(target.parameters, edge.arguments, strict=True))
         wanted = {register: arguments.get(each, each) for each, register in entry.registers.items()}
@@ -166,3 +163,12 @@ class _Allocator:
         operands = [operand for operand in inputs if isinstance(operand, Value)]
         unsaved = sorted(entry.saved - issuer.file.saved, key=by_number)
         shuffle(issuer, targets, live, unsaved, operands)
+
+    def _hint_next_values(self, loop: cfg.Loop) -> None:
+        """What goes round a loop is best made in the register of its parameter."""
+        header, registers = loop.header, self._result.entries[loop.header].registers
+        for latch in loop.latches:
+            back = next(edge for edge in latch.edges if edge.target is header)
+            for parameter, argument in zip(header.parameters, back.arguments, strict=True):
+                if isinstance(argument, Value) and not argument.recipe:
+                    self._hints[argument] = registers[parameter]

@@ -6,7 +6,7 @@ from rowcast.backend.emit.issuer import Issuer
 from rowcast.backend.emit.prepare import KEPT_FOR_CALLER
 from rowcast.backend.emit.shuffle import shuffle
 from rowcast.backend.emit.timeline import Placed
-from rowcast.backend.mir import FILES, Block, Op, Value, by_number, file_of
+from rowcast.backend.mir import FILES, Block, Op, Value, by_number
 from rowcast.intrinsics.opcode import Effect, Slot
 
 _LOOKAHEAD = 3
@@ -71,9 +71,8 @@ class BlockWalk:
     def _hold_until_issued(self, op: Op, reads: list[int | None]) -> None:
         """Spilling a mask takes a vector register, which must not be one of the op's operands."""
         issuer = self._issuer
-        stand_ins = {Value("v"): each for each in set(reads) if each in issuer.file.free["v"]}
+        stand_ins = {Value("v"): each for each in issuer.file.free["v"] if each in reads}
         for value, register in stand_ins.items():
-            assert register is not None
             issuer.file.bind(value, register)
         if not issuer.file.free["v"]:
             issuer.evict(issuer.victim("v", (*op.inputs, *stand_ins)))
@@ -81,14 +80,14 @@ class BlockWalk:
         for value in sorted(stand_ins, key=lambda value: issuer.file.where[value]):
             issuer.file.unbind(value)
 
-    def _advance(self) -> str:
+    def _advance(self) -> set[str]:
         """Steps past the current op's reads. Gives the files in which that frees registers."""
-        issuer, freed = self._issuer, ""
+        issuer, freed = self._issuer, set()
         for value, after in self._futures[issuer.position]:
             if after is None:
                 del issuer.next_use[value]
                 self._retire(value)
-                freed += value.file
+                freed.add(value.file)
             else:
                 issuer.next_use[value] = after
         return freed
@@ -130,15 +129,14 @@ class BlockWalk:
         surviving = {value for value in state.where if value not in dying}
         for file in FILES:
             for value in state.held(file):
-                if value in surviving and state.where.get(value) not in (
-                    None,
-                    *convention.PRESERVED,
-                ):
+                # Saving a mask may have evicted a vector already.
+                register = state.where.get(value)
+                if value in surviving and register not in (None, *convention.PRESERVED):
                     issuer.save(value)
         preserved = {each for each in surviving if state.where.get(each) in convention.PRESERVED}
-        # An argument moves to its register, so it is no longer where the callee would keep it.
-        targets = dict(zip(places, arguments, strict=True))
-        shuffle(issuer, {**{state.where[each]: each for each in preserved}, **targets}, set())
+        targets = {state.where[each]: each for each in sorted(preserved, key=by_number)}
+        targets.update(zip(places, arguments, strict=True))
+        shuffle(issuer, targets, set())
         self._advance()
         for value in list(state.where):
             if value not in preserved:
@@ -161,7 +159,7 @@ class BlockWalk:
 
 
 def _registers_for(values: list[Value]) -> list[int]:
-    places = convention.argument_registers([file_of(value) for value in values])
+    places = convention.argument_registers([value.file for value in values])
     return [place for place in places if place is not None]
 
 

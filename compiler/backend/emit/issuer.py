@@ -13,7 +13,7 @@ from rowcast.backend.emit.timeline import Placed, Timeline
 from rowcast.backend.mir import ADDRESS_AT, LOADS, MOVES, STORES, Access, Op, Value
 from rowcast.intrinsics.table import OPCODES
 
-NEVER = 1 << 30
+_NEVER = 1 << 30
 _FAR = 24
 """A constant that is not read for this many instructions gives way to one that would wait."""
 _CLEAN_BONUS = 3
@@ -36,9 +36,7 @@ class Issuer:
     def fetch(self, op: Op) -> list[int | None]:
         """Brings the op's operands into registers, each just in time, and says which they are."""
         where = self.file.where
-        reads = [
-            where.get(operand) if isinstance(operand, Value) else None for operand in op.inputs
-        ]
+        reads = [where.get(each) if isinstance(each, Value) else None for each in op.inputs]
         if None not in reads:
             return reads
         values = [operand for operand in op.inputs if isinstance(operand, Value)]
@@ -49,7 +47,10 @@ class Issuer:
             if value not in where:
                 maker = value.recipe.opcode if value.recipe else LOADS["r"]
                 self.restore(value, values, wanted=needed - self.timeline.latency[maker])
-        return [where[operand] if isinstance(operand, Value) else None for operand in op.inputs]
+        return self._reads(op)
+
+    def _reads(self, op: Op) -> list[int | None]:
+        return [self.file.where[each] if isinstance(each, Value) else None for each in op.inputs]
 
     def issue(
         self,
@@ -102,21 +103,22 @@ class Issuer:
         if not free:
             self.evict(self.victim(value.file, (*op.results, *protected)))
         register = self.best_free(free, cycle)
-        if writable[register] > cycle and (idle := self._idle_constant(value.file, cycle, op)):
-            register = self.file.where[idle] if idle not in protected else register
-            if register not in free:
+        if writable[register] > cycle:
+            idle = self._idle_constant(value.file, cycle, op)
+            if idle and idle not in protected:
+                register = self.file.where[idle]
                 self.file.unbind(idle)
         return register
 
     def best_free(self, free: list[int], cycle: int) -> int:
         """The register that came free last before `cycle`, or else the one that does so first."""
         writable, reserved = self.timeline.writable, self.reserved
-        best, best_score = free[0], -NEVER
+        best, best_score = free[0], -_NEVER
         for register in free:
             since = writable[register]
             score = since if since <= cycle else -since
             if register in reserved:
-                score -= NEVER // 2
+                score -= _NEVER // 2
             if score > best_score:
                 best, best_score = register, score
         return best
@@ -125,7 +127,7 @@ class Issuer:
         best, furthest = None, self.position + _FAR
         for value, register in self.file.where.items():
             if value.recipe and value.file == file and self.timeline.writable[register] <= cycle:
-                distance = self.next_use.get(value, NEVER)
+                distance = self.next_use.get(value, _NEVER)
                 if distance > furthest and value not in self.pinned and value not in op.inputs:
                     best, furthest = value, distance
         return best
@@ -135,7 +137,7 @@ class Issuer:
         position, next_use, saved = self.position, self.next_use, self.file.saved
 
         def remoteness(value: Value) -> tuple[bool, int]:
-            distance = next_use.get(value, NEVER) - position
+            distance = next_use.get(value, _NEVER) - position
             return value.recipe is not None, distance * (_CLEAN_BONUS if value in saved else 1)
 
         return max((each for each in self.file.held(file) if each not in protected), key=remoteness)
@@ -190,7 +192,7 @@ class Issuer:
     def move(self, value: Value, target: int, into: Value | None = None) -> None:
         """Moves a value to a free register, or with `into` copies it there."""
         op = Op(MOVES[value.file], [into or value], [value])
-        reads: list[int | None] = [self.file.where[value]]
+        reads = self._reads(op)
         if not into:
             self.file.unbind(value)
         self.issue(op, reads, self.timeline.earliest(op, reads), targets=[target], copies=True)
@@ -202,6 +204,6 @@ class Issuer:
         protected: Collection[object] = (),
         targets: list[int] | None = None,
     ) -> None:
-        reads = [self.file.where[each] if isinstance(each, Value) else None for each in op.inputs]
+        reads = self._reads(op)
         earliest = self.timeline.earliest(op, reads)
         self.issue(op, reads, earliest, wanted, (*protected, *op.inputs), targets, copies=True)

@@ -4,8 +4,6 @@ The first predecessor to be emitted decides, and the others follow. At a loop, t
 values that it does not use are spilled and constants that it does use are hoisted.
 """
 
-from collections import Counter
-
 from rowcast.backend import convention
 from rowcast.backend.cfg import Loop
 from rowcast.backend.emit.issuer import Issuer
@@ -31,7 +29,7 @@ def choose_entry(issuer: Issuer, edge: Edge, loop: Loop | None, liveness: Livene
         if loop:
             resident = _residents_of_loop(issuer, loop, liveness, file, resident)
         capacity = len(convention.ALLOCATABLE[file]) - SPARE_AT_JOINS[file] - len(parameters)
-        _assign(issuer, edge, resident[: max(capacity, 0)], parameters, entry)
+        _assign(issuer, edge, _first(resident, capacity), parameters, entry)
     entry.saved = {value for value in live if value in state.saved or value not in entry.registers}
     return entry
 
@@ -53,21 +51,29 @@ def _residents_of_loop(
     room = len(convention.ALLOCATABLE[file]) - (needs.pressure[file] - unused)
     if room < 0 and not header.kernel:
         used = [value for value in used if value in held]
-    margin = (_ROOM_IN_OUTER_LOOPS if loop.children else _ROOM_IN_INNER_LOOPS)[file]
     idle = [value for value in held if value not in needs.used]
     variables = [value for value in idle if not value.recipe]
-    hoisted = constants[: max(room - margin - len(variables) * bool(loop.children), 0)]
+    if loop.children:
+        margin = _ROOM_IN_OUTER_LOOPS[file]
+        hoisted = _first(constants, room - margin - len(variables))
+    else:
+        margin = _ROOM_IN_INNER_LOOPS[file]
+        hoisted = _first(constants, room - margin)
     room -= len(hoisted)
-    variables = variables[: max(room, 0)]
+    variables = _first(variables, room)
     room -= len(variables) + (0 if header.kernel else margin)
-    return used + hoisted + variables + [value for value in idle if value.recipe][: max(room, 0)]
+    idle_constants = [value for value in idle if value.recipe]
+    return used + hoisted + variables + _first(idle_constants, room)
+
+
+def _first(values: list[Value], room: int) -> list[Value]:
+    return values[: max(room, 0)]
 
 
 def _constants(needs: LoopNeeds, file: str) -> list[Value]:
-    constants = Counter(
-        {each: count for each, count in needs.constants.items() if each.file == file}
-    )
-    return [constant for constant, _ in constants.most_common()]
+    """The most read first."""
+    constants = (each for each in needs.constants if each.file == file)
+    return sorted(constants, key=needs.constants.__getitem__, reverse=True)
 
 
 def _assign(

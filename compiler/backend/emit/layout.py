@@ -8,6 +8,7 @@ from rowcast.backend.emit.allocate import Allocation
 from rowcast.backend.emit.timeline import Placed
 from rowcast.backend.immediates import in_frame
 from rowcast.backend.mir import CALLER, Block, Input, Value, displaced
+from rowcast.backend.relations import OPPOSITE
 from rowcast.intrinsics.assembly import (
     STACK_POINTER,
     ZERO,
@@ -25,11 +26,6 @@ from rowcast.intrinsics.table import OPCODES
 
 Text = list[Bundle | Label | Comment]
 
-_OPPOSITES = [("beq", "bne"), ("blt", "bge"), ("ble", "bgt"), ("bltu", "bgeu"), ("bleu", "bgtu")]
-_OPPOSITE = {
-    OPCODES[one]: OPCODES[other] for pair in _OPPOSITES for one, other in (pair, pair[::-1])
-}
-
 
 class Layout:
     def __init__(self, allocation: Allocation, machine: Machine) -> None:
@@ -40,7 +36,7 @@ class Layout:
         self._anchored = {self._function.blocks[0], *(end.edges[0].target for end in loop_ends)}
         self._blocks = [block for block in self._function.blocks if not self._only_jumps(block)]
         self._numbers = {block: number for number, block in enumerate(self._blocks)}
-        self._referenced: set[str] = set()
+        self._referenced = {self._function.name}
 
     def text(self) -> Text:
         text: Text = [Label(self._function.name)]
@@ -53,9 +49,7 @@ class Layout:
             text += self._block(block, following)
         _fill_layers([item for item in text if isinstance(item, Bundle)])
         return [
-            item
-            for place, item in enumerate(text)
-            if not isinstance(item, Label) or not place or item.name in self._referenced
+            item for item in text if not isinstance(item, Label) or item.name in self._referenced
         ]
 
     def _only_jumps(self, block: Block) -> bool:
@@ -83,7 +77,7 @@ class Layout:
             branch = last.pop()
             opcode = branch.opcode
             if targets[0] is following:
-                opcode, targets = _OPPOSITE[opcode], targets[::-1]
+                opcode, targets = OPCODES["b" + OPPOSITE[opcode.name[1:]]], targets[::-1]
             last.append(Instruction(opcode, (*branch.operands, self._label(targets[0]))))
         elif block.trips is not None:
             bundles = bundles or [Bundle()]
@@ -123,12 +117,12 @@ class Layout:
         by_cycle = sorted(self._code[block], key=lambda placed: placed.cycle)
         for _, group in itertools.groupby(by_cycle, key=lambda placed: placed.cycle):
             together = list(group)
-            leader = together[0] if len(together) == 1 else max(together, key=_claim_to_layer)
+            leader = max(together, key=_claim_to_layer)
             instructions = [self._instruction(placed, block) for placed in together]
-            layers = [placed.layer for placed in together]
-            mixed = len({placed.op.layer for placed in together} - {0}) > 1
-            comment = "layers " + ", ".join(map(str, layers)) if mixed else ""
-            yield Bundle(instructions, layer=leader.layer, comment=comment)
+            bundle = Bundle(instructions, layer=leader.layer)
+            if len({placed.op.layer for placed in together} - {0}) > 1:
+                bundle.comment = "layers " + ", ".join(str(placed.layer) for placed in together)
+            yield bundle
 
     def _instruction(self, placed: Placed, block: Block) -> Instruction:
         op, registers = placed.op, convention.REGISTERS

@@ -5,7 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from rowcast.backend.cfg import Loop, Shape
-from rowcast.backend.mir import FILES, Block, Function, Value
+from rowcast.backend.mir import FILES, Block, Function, Value, variables
+from rowcast.backend.pressure import peak_pressure
 
 
 @dataclass
@@ -40,8 +41,9 @@ class Liveness:
         defined = {}
         for block in function.blocks:
             defined[block] = set(block.parameters).union(*(op.results for op in block.ops))
-            self.live_in[block] = _variables(set(block.uses())) - defined[block]
-            self.live_out[block] = _variables({a for edge in block.edges for a in edge.arguments})
+            self.live_in[block] = set(variables(block.uses())) - defined[block]
+            arguments = (argument for edge in block.edges for argument in edge.arguments)
+            self.live_out[block] = set(variables(arguments))
         waiting = list(function.blocks)
         while waiting:
             block = waiting.pop()
@@ -69,23 +71,7 @@ class Liveness:
             constants = {each for each in block.uses() if isinstance(each, Value) and each.recipe}
             count = Counter(value.file for value in self.live_in[block] | constants)
             return {file: count[file] + block.kernel.registers[file] for file in FILES}
-        live = set(self.live_out[block])
-        count = Counter(value.file for value in live)
-        most = {file: count[file] for file in FILES}
-        for op in reversed(block.instructions()):
-            for result in op.results:
-                count[result.file] -= result in live
-            for operand in op.inputs:
-                if isinstance(operand, Value) and operand not in live and not operand.recipe:
-                    live.add(operand)
-                    file = operand.file
-                    count[file] += 1
-                    most[file] = max(most[file], count[file])
-        return most
-
-
-def _variables(operands: set[object]) -> set[Value]:
-    return {each for each in operands if isinstance(each, Value) and not each.recipe}
+        return peak_pressure(block.instructions(), self.live_out[block])
 
 
 def _include(outer: LoopNeeds, inner: LoopNeeds) -> None:

@@ -94,12 +94,7 @@ def fold_steps(block: Block, live_out: set[Value]) -> None:
     for op in steps:
         pointer, step = op.inputs
         user, result = last_user.get(pointer), op.results[0]
-        if (
-            not user
-            or not user.access
-            or user.base is not pointer
-            or user.inputs.count(pointer) > 1
-        ):
+        if not (user and user.access and user.base is pointer) or user.inputs.count(pointer) > 1:
             continue
         unread = result not in last_user and result not in read and result not in stepped
         dies = pointer not in live_out and pointer not in read and stepped.count(pointer) == 1

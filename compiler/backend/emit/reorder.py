@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rowcast.backend import memory
 from rowcast.backend.list_scheduler import Name, Task, list_schedule
-from rowcast.backend.mir import Input, Op, Value
+from rowcast.backend.mir import Op, Value, variables
 from rowcast.backend.slots import Slots
 from rowcast.intrinsics.opcode import Effect
 
@@ -46,7 +46,7 @@ def by_critical_path(
         runs.append(_reorder(run, live, strategy, slots) if len(run) >= _SHORTEST_RUN else run)
         for op in reversed(run):
             live.difference_update(op.results)
-            live.update(_variables(op.inputs))
+            live.update(variables(op.inputs))
         end -= len(run)
     return [op for run in reversed(runs) for op in run]
 
@@ -56,18 +56,14 @@ def _can_move(op: Op) -> bool:
     return op.opcode.effect in _MOVABLE and not op.step
 
 
-def _variables(operands: list[Input]) -> list[Value]:
-    return [each for each in dict.fromkeys(operands) if isinstance(each, Value) and not each.recipe]
-
-
 def _reorder(ops: list[Op], live: set[Value], strategy: Strategy, slots: Slots) -> list[Op]:
     needs = slots.balanced_needs([op.opcode for op in ops])
     tasks: list[Task] = []
     maker: dict[Value, int] = {}
     for place, op in enumerate(ops):
-        operands = _variables(op.inputs)
-        reads: list[Name] = [(each.file, each) for each in operands]
-        writes: list[Name] = [(each.file, each) for each in op.results]
+        operands = variables(op.inputs)
+        reads = [Name(each.file, each) for each in operands]
+        writes = [Name(each.file, each) for each in op.results]
         tasks.append(Task(needs[op.opcode], slots.need[op.opcode], reads, writes))
         for source in (maker[each] for each in operands if each in maker):
             tasks[source].after.append((place, slots.latency[ops[source].opcode]))
@@ -76,7 +72,7 @@ def _reorder(ops: list[Op], live: set[Value], strategy: Strategy, slots: Slots) 
     for place, task in reversed(list(enumerate(tasks))):
         dues = (tasks[later].due - latency for later, latency in task.after)
         task.due = min(dues, default=place * strategy.pace)
-    lasting: set[Name] = {(value.file, value) for value in live}
+    lasting = {Name(value.file, value) for value in live}
     cycles = list_schedule(tasks, lasting, _BUDGET, slots.empty, strategy.reach)
     return [ops[place] for place in sorted(range(len(ops)), key=cycles.__getitem__)]
 
@@ -84,15 +80,19 @@ def _reorder(ops: list[Op], live: set[Value], strategy: Strategy, slots: Slots) 
 def _order_accesses(ops: list[Op], tasks: list[Task]) -> None:
     """An access is compared with the recent ones. Older ones are taken to conflict with it, which
     a chain through them says in few edges."""
+    # Both are by whether the access writes.
     recent: dict[bool, deque[tuple[int, memory.Footprint]]] = {False: deque(), True: deque()}
     forgotten: dict[bool, int] = {}
     for place, op in enumerate(ops):
         if not op.access:
             continue
         mark, writes = memory.footprint(op), op.opcode.effect is Effect.STORE or op.access.volatile
-        for kind in (False, True) if writes else (True,):
-            conflicts = [other for other, its in recent[kind] if memory.may_overlap(mark, its)]
-            for other in [*conflicts, forgotten[kind]] if kind in forgotten else conflicts:
+        rivals = (False, True) if writes else (True,)
+        for rival in rivals:
+            conflicts = [other for other, its in recent[rival] if memory.may_overlap(mark, its)]
+            if rival in forgotten:
+                conflicts.append(forgotten[rival])
+            for other in conflicts:
                 tasks[other].after.append((place, 1))
         recent[writes].append((place, mark))
         if len(recent[writes]) > _REMEMBERED_ACCESSES:

@@ -1,5 +1,6 @@
 """The body of a single-block loop, as the modulo scheduler sees it."""
 
+import itertools
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -98,8 +99,7 @@ def _find_pointers(
     bases = Counter(op.base for op in ops if op.access)
     additions: dict[Input, Op] = {op.results[0]: op for op in ops if op.opcode is ADD}
     pointers, steps = dict[Input, Pointer](), set()
-    starts, nexts = loop.entry_edge.arguments, loop.back_edge.arguments
-    for parameter, start, following in zip(loop.header.parameters, starts, nexts, strict=True):
+    for parameter, start, following in loop.carried():
         op = additions.get(following)
         if not op or op.inputs[0] is not parameter or not isinstance(op.inputs[1], int):
             continue
@@ -114,8 +114,7 @@ def _trace_parameters(loop: Loop, body: Body) -> bool:
     """Follows each parameter back to a result of an earlier iteration. This fails for a value
     that feeds two parameters, and for parameters that are only passed round."""
     fed: dict[Input, Value] = {}
-    starts, nexts = loop.entry_edge.arguments, loop.back_edge.arguments
-    for parameter, start, following in zip(loop.header.parameters, starts, nexts, strict=True):
+    for parameter, start, following in loop.carried():
         if parameter not in body.pointers:
             body.starts[parameter], fed[following] = start, parameter
     traced = 0
@@ -127,60 +126,82 @@ def _trace_parameters(loop: Loop, body: Body) -> bool:
     return traced == len(body.starts)
 
 
+class _Site(NamedTuple):
+    """An access, and its place in the body."""
+
+    place: int
+    mark: memory.Footprint
+
+
+class _Group(NamedTuple):
+    """Loads or stores that share a base and their alias facts."""
+
+    sites: list[_Site]
+    stores: bool
+    hull: Access
+
+
 def _order_accesses(body: Body, scopes: frozenset[str]) -> bool:
-    """Accesses are compared in groups that share a base and their alias facts."""
-    groups: dict[object, list[tuple[int, memory.Footprint, bool]]] = {}
-    for place, op in enumerate(body.ops):
-        if op.access:
-            if op.access.volatile:
+    """False if an access is volatile, or too many pairs of them may meet."""
+    if any(op.access and op.access.volatile for op in body.ops):
+        return False
+    groups, pairs = _groups(body, scopes), 0
+    for number, group in enumerate(groups):
+        for other in groups[: number + 1]:
+            if not (group.stores or other.stores) or not memory.may_alias(group.hull, other.hull):
+                continue
+            pairs += len(group.sites) * len(other.sites)
+            if pairs > _MOST_ACCESS_PAIRS:
                 return False
-            mark, stores = memory.footprint(op), op.opcode.effect is Effect.STORE
-            key = mark.base, stores, mark.access.target, mark.access.scopes, mark.access.noalias
-            groups.setdefault(key, []).append((place, mark, stores))
-    listed, pairs = list(groups.values()), 0
-    hulls = [_hull([mark for _, mark, _ in group], scopes) for group in listed]
-    for number, group in enumerate(listed):
-        for other, hull in zip(listed[: number + 1], hulls, strict=False):
-            if (group[0][2] or other[0][2]) and memory.may_alias(hulls[number], hull):
-                pairs += len(group) * len(other)
-                if pairs > _MOST_ACCESS_PAIRS:
-                    return False
-                for place, mark, _ in group:
-                    for other_place, other_mark, _ in other:
-                        if other_place < place:
-                            _order_pair(body, other_place, other_mark, place, mark)
-                        elif other is not group:
-                            _order_pair(body, place, mark, other_place, other_mark)
+            for site, other_site in itertools.product(group.sites, other.sites):
+                if other_site.place < site.place:
+                    _order_pair(body, other_site, site)
+                elif other is not group:
+                    _order_pair(body, site, other_site)
     return True
 
 
-def _hull(marks: list[memory.Footprint], scopes: frozenset[str]) -> Access:
-    access = marks[0].access
-    low, high = min(mark.access.low for mark in marks), max(mark.access.high for mark in marks)
-    return access._replace(low=low, high=high, noalias=access.noalias - scopes)
+def _groups(body: Body, scopes: frozenset[str]) -> list[_Group]:
+    alike: dict[tuple[bool, object], list[_Site]] = {}
+    for place, op in enumerate(body.ops):
+        if op.access:
+            mark = memory.footprint(op)
+            facts = mark.base, mark.access.target, mark.access.scopes, mark.access.noalias
+            alike.setdefault((op.opcode.effect is Effect.STORE, facts), []).append(
+                _Site(place, mark)
+            )
+    return [_Group(sites, stores, _hull(sites, scopes)) for (stores, _), sites in alike.items()]
 
 
-def _order_pair(
-    body: Body, early: int, first: memory.Footprint, late: int, second: memory.Footprint
-) -> None:
-    forward, backward = 0, 1
-    base = first.base
-    if base == second.base and not (isinstance(base, Value) and base in body.sources):
+def _hull(sites: list[_Site], scopes: frozenset[str]) -> Access:
+    accesses = [site.mark.access for site in sites]
+    low, high = min(each.low for each in accesses), max(each.high for each in accesses)
+    return accesses[0]._replace(low=low, high=high, noalias=accesses[0].noalias - scopes)
+
+
+def _order_pair(body: Body, early: _Site, late: _Site) -> None:
+    forward: int | None = 0
+    backward: int | None = 1
+    base = early.mark.base
+    if base == late.mark.base and not (isinstance(base, Value) and base in body.sources):
         step = body.pointers[base].step if isinstance(base, Value) and base in body.pointers else 0
-        forward, backward = _distance(first, second, step, 0), _distance(second, first, step, 1)
-    if forward >= 0:
-        body.depend(early, late, 1, forward)
-    if backward >= 0:
-        body.depend(late, early, 1, backward)
+        forward = _distance(early.mark, late.mark, step, 0)
+        backward = _distance(late.mark, early.mark, step, 1)
+    if forward is not None:
+        body.depend(early.place, late.place, 1, forward)
+    if backward is not None:
+        body.depend(late.place, early.place, 1, backward)
 
 
-def _distance(first: memory.Footprint, second: memory.Footprint, step: int, least: int) -> int:
-    """The fewest iterations, from `least`, after which `second` meets `first`; -1 if none do."""
+def _distance(
+    first: memory.Footprint, second: memory.Footprint, step: int, least: int
+) -> int | None:
+    """The fewest iterations, from `least`, after which `second` meets `first`, if it ever does."""
     low, high = first.start - second.end, first.end - second.start
     if step < 0:
         low, high, step = -high, -low, -step
     distance = max(least, low // step + 1) if step else least
-    return distance if low < distance * step < high else -1
+    return distance if low < distance * step < high else None
 
 
 def recurrence_bound(body: Body) -> int:

@@ -8,7 +8,7 @@ Arcs that do not overlap may share a colour, that is, a register.
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rowcast.backend.loops.body import Body
+from rowcast.backend.loops.body import Body, Source
 from rowcast.backend.mir import FILES, Value
 from rowcast.intrinsics.integers import ceil_div
 
@@ -31,6 +31,15 @@ class _Arc(NamedTuple):
     copy: int
 
 
+@dataclass(slots=True, order=True)
+class _Gap:
+    """The cycles in which a colour is free."""
+
+    until: int
+    since: int
+    colour: int
+
+
 def colour(body: Body, times: list[int], interval: int, budget: dict[str, int]) -> Colouring | None:
     """None if the schedule needs more registers than `budget`."""
     lifetimes = {}
@@ -44,21 +53,29 @@ def colour(body: Body, times: list[int], interval: int, budget: dict[str, int]) 
     for copies in sorted({fewest, fewest + 1, fewest + 2, 2 * fewest}):
         if copies > _MOST_COPIES:
             break
-        colouring = Colouring(copies, {}, dict.fromkeys(FILES, 0))
-        for chain in chains:
-            file = chain[0].file
-            for value in chain:
-                for copy in range(copies):
-                    colouring.colours[value, copy] = colouring.registers[file]
-            colouring.registers[file] += 1
+        colouring = _colour_accumulators(chains, copies)
         arcs: dict[str, list[_Arc]] = {file: [] for file in FILES}
         for value, lifetime in lifetimes.items():
-            for copy in range(copies if (value, 0) not in colouring.colours else 0):
+            if (value, 0) in colouring.colours:
+                continue
+            for copy in range(copies):
                 start = times[body.maker[value]] % interval + copy * interval
                 arcs[value.file].append(_Arc(start, start + lifetime, value, copy))
-        if all(_add_colours(colouring, arcs[f], interval, f, budget[f]) for f in FILES):
+        if all(_add_colours(colouring, arcs[file], interval, file, budget[file]) for file in FILES):
             return colouring
     return None
+
+
+def _colour_accumulators(chains: list[list[Value]], copies: int) -> Colouring:
+    """Each chain has one register, in every copy."""
+    colouring = Colouring(copies, {}, dict.fromkeys(FILES, 0))
+    for chain in chains:
+        file = chain[0].file
+        for value in chain:
+            for copy in range(copies):
+                colouring.colours[value, copy] = colouring.registers[file]
+        colouring.registers[file] += 1
+    return colouring
 
 
 def _add_colours(
@@ -102,26 +119,30 @@ def _accumulators(body: Body, times: list[int]) -> list[list[Value]]:
         chain, current = [], last
         while distance == 1 and current not in taken:
             chain.append(current)
-            place = body.maker[current]
-            op = body.ops[place]
-            # The first result of a double-width product continues its first input, and so on.
-            candidates = (
-                op.inputs if len(op.results) == 1 else [op.inputs[op.results.index(current)]]
-            )
-            dying = [
-                source
-                for operand in candidates
-                if (source := body.sources.get(operand))
-                and source.value.file == last.file
-                and _dies_at(body, times, source.value, place, source.distance)
-            ]
+            dying = _dying_operands(body, times, current)
             if (last, 1) in dying:
                 chains.append(chain)
                 taken.update(chain)
-            if (last, 1) in dying or not dying or dying[0].distance:
+                break
+            if not dying or dying[0].distance:
                 break
             current = dying[0].value
     return chains
+
+
+def _dying_operands(body: Body, times: list[int], result: Value) -> list[Source]:
+    """The operands whose register a result could take over."""
+    place = body.maker[result]
+    op = body.ops[place]
+    # The first result of a double-width product continues its first input, and so on.
+    operands = op.inputs if len(op.results) == 1 else [op.inputs[op.results.index(result)]]
+    sources = (body.sources[operand] for operand in operands if operand in body.sources)
+    return [
+        source
+        for source in sources
+        if source.value.file == result.file
+        and _dies_at(body, times, source.value, place, source.distance)
+    ]
 
 
 def _dies_at(body: Body, times: list[int], value: Value, place: int, distance: int) -> bool:
@@ -148,24 +169,23 @@ def _colour_circle(arcs: list[_Arc], circle: int, most: int) -> list[int] | None
 def _colour_spans(spans: list[tuple[int, int]], circle: int, most: int) -> list[int] | None:
     """Spans that cross the cut come first. The rest fill the gaps that those leave."""
     colours = [-1] * len(spans)
-    gaps: list[list[int]] = []
-    """When each colour is taken again, when it is next free, and the colour; sorted."""
+    gaps: list[_Gap] = []
     for number, (start, end) in enumerate(spans):
         if end > circle:
             colours[number] = len(gaps)
-            gaps.append([start, end - circle, len(gaps)])
+            gaps.append(_Gap(start, end - circle, len(gaps)))
     gaps.sort()
-    for number in sorted(range(len(spans)), key=lambda n: (spans[n][0], -spans[n][1])):
+    for number in sorted(range(len(spans)), key=lambda at: (spans[at][0], -spans[at][1])):
         start, end = spans[number]
         if end > circle:
             continue
         for gap in gaps:
-            if gap[1] <= start and end <= gap[0]:
+            if gap.since <= start and end <= gap.until:
                 break
         else:
-            gap = [circle, 0, len(gaps)]
+            gap = _Gap(circle, 0, len(gaps))
             gaps.append(gap)
             if len(gaps) > most:
                 return None
-        gap[1], colours[number] = end, gap[2]
+        gap.since, colours[number] = end, gap.colour
     return colours if len(gaps) <= most else None

@@ -70,7 +70,7 @@ class _Expansion:
     def _kernel(self) -> None:
         loop, pipeline, block = self._loop, self._pipeline, self._loop.header
         bases: dict[Input, Input] = {pointer: pointer for pointer in self._body.pointers}
-        block.ops = self._passes(pipeline.lead, pipeline.lead + self._copies, bases, 0, True)
+        block.ops = self._passes(pipeline.lead, pipeline.lead + self._copies, bases, 0, kernel=True)
         block.parameters = list(self._carried.values())
         loop.entry_edge.arguments = [self._names[key] for key in self._carried]
         loop.back_edge.arguments = []

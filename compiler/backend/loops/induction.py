@@ -5,11 +5,9 @@ from typing import NamedTuple
 
 from rowcast.backend.cfg import Loop, Shape, traps
 from rowcast.backend.mir import ADD, Block, Function, Input, Op, Value, displaced
+from rowcast.backend.relations import MIRRORED, OPPOSITE
 from rowcast.intrinsics.assembly import Symbol
 from rowcast.intrinsics.integers import ceil_div, wrap
-
-_OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "le": "gt", "gt": "le"}
-_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 
 
 @dataclass
@@ -77,8 +75,7 @@ class _Analysis:
         return None
 
     def find_inductions(self, loop: Loop) -> None:
-        starts, nexts = loop.entry_edge.arguments, loop.back_edge.arguments
-        for parameter, start, following in zip(loop.header.parameters, starts, nexts, strict=True):
+        for parameter, start, following in loop.carried():
             root, step = self.split(following, loop.latch)
             if root is parameter:
                 self.inductions[parameter] = Induction(loop, start, step)
@@ -87,25 +84,18 @@ class _Analysis:
         latch = loop.latch
         if not latch.branch or all(edge.target in loop.blocks for edge in latch.edges):
             return
-        name = latch.branch.opcode.name
-        relation, unsigned = name[1:3], name.endswith("u")
+        relation = latch.branch.opcode.name[1:]
         if latch.edges[0].target is not loop.header:
-            relation = _OPPOSITE[relation]
+            relation = OPPOSITE[relation]
         counter, limit = (self.split(operand, latch) for operand in latch.branch.inputs)
         if self._home.get(limit.root) in loop.blocks:
-            counter, limit, relation = limit, counter, _MIRRORED[relation]
+            counter, limit, relation = limit, counter, MIRRORED[relation]
         induction = self.inductions.get(counter.root) if isinstance(counter.root, Value) else None
         if not induction or induction.loop is not loop or self._home.get(limit.root) in loop.blocks:
             return
         first = self.split(induction.start, loop.preheader)
         first = Sum(first.root, wrap(first.offset + counter.offset))
-        trips: Input | None = None
-        if first.root == limit.root and (first.root == 0 or relation == "ne"):
-            trips = _constant_trips(first.offset, limit.offset, induction.step, relation, unsigned)
-        elif (relation, induction.step) in (("ne", 1), ("ne", -1), ("lt", 1), ("gt", -1)):
-            trips = _variable_trips(
-                loop.preheader, first, limit, induction.step, relation, unsigned
-            )
+        trips = _trips(loop, first, limit, induction.step, relation)
         if trips is None:
             return
         latch.edges.sort(key=lambda edge: edge.target is not loop.header)
@@ -144,6 +134,15 @@ class _Analysis:
                 loop.back_edge.arguments[place] = loop.latch.add("add", parameter, step)
 
 
+def _trips(loop: Loop, first: Sum, limit: Sum, step: int, test: str) -> Input | None:
+    relation, unsigned = test.removesuffix("u"), test.endswith("u")
+    if first.root == limit.root and (first.root == 0 or relation == "ne"):
+        return _constant_trips(first.offset, limit.offset, step, relation, unsigned)
+    if (relation, step) in (("ne", 1), ("ne", -1), ("lt", 1), ("gt", -1)):
+        return _variable_trips(loop.preheader, first, limit, step, relation, unsigned)
+    return None
+
+
 def _constant_trips(first: int, limit: int, step: int, relation: str, unsigned: bool) -> int | None:
     """The body runs again while `first + n * step` stands in `relation` to `limit`."""
     if not step or relation == "eq":
@@ -166,11 +165,16 @@ def _constant_trips(first: int, limit: int, step: int, relation: str, unsigned: 
 def _variable_trips(
     preheader: Block, first: Sum, limit: Sum, step: int, relation: str, unsigned: bool
 ) -> Value:
-    start, end = (
-        preheader.add("add", root, offset) if isinstance(root, Value) else displaced(root, offset)
-        for root, offset in (first, limit)
-    )
+    """For a step of 1 or -1. The body runs once even if the counter starts past its limit."""
+
+    def computed(total: Sum) -> Input:
+        if isinstance(total.root, Value):
+            return preheader.add("add", total.root, total.offset)
+        return displaced(total.root, total.offset)
+
+    start, end = computed(first), computed(limit)
     if relation != "ne":
-        end = preheader.add(("max" if step > 0 else "min") + "u" * unsigned, end, start)
-    distance = preheader.add("sub", *((end, start) if step > 0 else (start, end)))
-    return preheader.add("add", distance, 1)
+        further = "max" if step > 0 else "min"
+        end = preheader.add(f"{further}u" if unsigned else further, end, start)
+    low, high = (start, end) if step > 0 else (end, start)
+    return preheader.add("add", preheader.add("sub", high, low), 1)

@@ -37,9 +37,8 @@ class Invariants:
         for place, op in enumerate(loop.header.ops):
             for operand in op.inputs:
                 if isinstance(operand, Value) and (operand.recipe or operand in self._loads):
-                    fetches[operand] += (
-                        operand not in last or place - last[operand] > _SHARING_REACH
-                    )
+                    if operand not in last or place - last[operand] > _SHARING_REACH:
+                        fetches[operand] += 1
                     last[operand] = place
         found = {}
         for value in sorted(fetches, key=fetches.__getitem__):

@@ -15,7 +15,7 @@ from rowcast.backend.slots import OVERUSED, Slots
 _ATTEMPTS = 4
 _LOOKAHEAD = 3
 _PAIRING_REACH = 2
-UNPLACED = -(1 << 30)
+_UNPLACED = -(1 << 30)
 
 
 class _NoSlotError(Exception):
@@ -71,7 +71,7 @@ class ModuloScheduler:
     def _place_all(self, floors: list[int], budget: dict[str, int]) -> None:
         body, interval = self._body, self._interval
         self._table = [self._empty] * interval
-        times = self._times = [UNPLACED] * len(floors)
+        times = self._times = [_UNPLACED] * len(floors)
         # When each register that no value holds came free, in rising order.
         free = {file: [0] * count for file, count in budget.items()}
         for parameter in body.starts:
@@ -166,7 +166,8 @@ class ModuloScheduler:
                 continue
             for operand in op.inputs:
                 if source := body.sources.get(operand):
-                    end = max(times[user] + n * interval for user, n in body.users[source.value])
+                    users = body.users[source.value]
+                    end = max(times[user] + distance * interval for user, distance in users)
                     limits.append(end - source.distance * interval)
             self._table[times[place] % interval] -= self._need[place]
             times[place] = self._paired(place, times[place], min(limits))

@@ -35,10 +35,10 @@ def overlap(
     for place in order:
         op, stage = body.ops[place], stages[place]
         sources = (body.sources.get(operand) for operand in dict.fromkeys(op.inputs))
-        reads: list[Name] = [
-            (each.value.file, (each.value, stage + each.distance)) for each in sources if each
+        reads = [
+            Name(each.value.file, (each.value, stage + each.distance)) for each in sources if each
         ]
-        writes: list[Name] = [(result.file, (result, stage)) for result in op.results]
+        writes = [Name(result.file, (result, stage)) for result in op.results]
         task = Task(needs[op.opcode], slots.need[op.opcode], reads, writes)
         task.due = alone[place] - cut + (0 if stage else pace)
         for other, latency, distance in body.before[place]:
@@ -52,7 +52,7 @@ def overlap(
     for value, users in body.users.items():
         oldest = max((stages[user] + distance for user, distance in users), default=0)
         ages = range(stages[body.maker[value]], oldest)
-        lasting.update((value.file, (value, age)) for age in ages)
+        lasting.update(Name(value.file, (value, age)) for age in ages)
     cycles = list_schedule(tasks, lasting, budget, slots.empty, _REACH)
     cycle_of = [cycles[position[place]] for place in range(len(alone))]
     interval = max(cycles) + 1
@@ -61,6 +61,5 @@ def overlap(
             if laps := distance + stages[other] - stages[place]:
                 shortfall = cycle_of[place] + latency - cycle_of[other]
                 interval = max(interval, ceil_div(shortfall, laps))
-    return [
-        cycle + stage * interval for cycle, stage in zip(cycle_of, stages, strict=True)
-    ], interval
+    times = [cycle + stage * interval for cycle, stage in zip(cycle_of, stages, strict=True)]
+    return times, interval

@@ -1,6 +1,6 @@
 """Chooses for a single-block loop between pipelining, unrolling and leaving it as it is."""
 
-from collections import Counter
+from typing import NamedTuple
 
 from rowcast.backend import convention, memory
 from rowcast.backend.cfg import Loop
@@ -11,6 +11,7 @@ from rowcast.backend.loops.invariants import Invariants, refetch
 from rowcast.backend.loops.search import Schedule, Search
 from rowcast.backend.loops.unroll import unroll
 from rowcast.backend.mir import FILES, Function, Input, Op, Value
+from rowcast.backend.pressure import peak_pressure
 from rowcast.backend.slots import Slots
 from rowcast.intrinsics.opcode import Resource
 
@@ -22,6 +23,16 @@ _NEVER_PIPELINE = 1500
 _LEAST_ROOM = {"r": 4, "v": 2, "m": 0}
 _AMPLE_ROOM = {"r": 8, "v": 18, "m": 2}
 """Registers for overlapping iterations, beyond those that one needs in source order."""
+_HARDLY_LARGER = 1.25
+"""A loop is unrolled if that takes no more than this many times the code of its pipeline."""
+_FULLEST_SLOT = 0.9
+"""The share of the bound up to which fetching invariants may fill a slot."""
+
+
+class _Choice(NamedTuple):
+    search: Search
+    pipeline: Pipeline | None = None
+    unrolls: bool = False
 
 
 class Planner:
@@ -47,37 +58,47 @@ class Planner:
         search = self._search(loop, self._with_room(loop, _LEAST_ROOM))
         if search is None:
             return False
+        search, pipeline, unrolls = self._choose(loop, search, trips)
+        if unrolls:
+            return self._unroll(loop)
+        bounds = (
+            f"resource bound {search.resource_bound}, recurrence bound {search.recurrence_bound}"
+        )
+        if pipeline:
+            self._expand(loop, pipeline)
+            block.note = f"pipelined: {bounds}, {_summary(pipeline, trips)}"
+        else:
+            block.note = f"not pipelined: {bounds}"
+        return False
+
+    def _choose(self, loop: Loop, search: Search, trips: int) -> _Choice:
+        """Weighs the cycles of each form of the loop together with the price of its code."""
         entries, size, length = loop.executions // trips, len(search.body.ops), search.length
 
         def cost(interval: int, iterations_of_code: int) -> float:
             cycles = entries * (length + (trips - 1) * interval)
             return cycles + self._price * size * iterations_of_code
 
-        plain, schedule = cost(length, 1), None
-        if cost(search.bound, 2) < plain:
-            search, schedule = self._schedule(loop, search)
-        pipeline = self._pipeline(schedule, trips) if schedule else None
+        plain = cost(length, 1)
+        if cost(search.bound, 2) >= plain:
+            return _Choice(search)
+        search, schedule = self._schedule(loop, search)
+        if schedule is None:
+            return _Choice(search)
+        pipeline = self._pipeline(schedule, trips)
         written = _iterations_written(pipeline, trips) if pipeline else 1
-        piped = cost(schedule.interval, written) if schedule and pipeline else plain
-        if schedule and trips * size <= _NEVER_UNROLL:
-            no_larger = trips <= 1.25 * written
-            if no_larger or cost(schedule.interval, trips) <= min(piped, plain):
-                return self._unroll(loop)
-        bounds = (
-            f"resource bound {search.resource_bound}, recurrence bound {search.recurrence_bound}"
-        )
-        if not pipeline or plain <= piped:
-            block.note = f"not pipelined: {bounds}"
-            return False
-        schedule = pipeline.schedule
-        self._invariants.prepare(loop, schedule.body.ops)
-        memory.forget_scopes(schedule.body.ops, block.scopes)
+        piped = cost(schedule.interval, written) if pipeline else plain
+        if trips * size <= _NEVER_UNROLL:
+            is_no_larger = trips <= _HARDLY_LARGER * written
+            if is_no_larger or cost(schedule.interval, trips) <= min(piped, plain):
+                return _Choice(search, unrolls=True)
+        return _Choice(search, pipeline if piped < plain else None)
+
+    def _expand(self, loop: Loop, pipeline: Pipeline) -> None:
+        ops = pipeline.schedule.body.ops
+        self._invariants.prepare(loop, ops)
+        memory.forget_scopes(ops, loop.header.scopes)
         expand(loop, pipeline, self._escaping)
-        block.note = (
-            f"pipelined: {bounds}, interval {schedule.interval}; {schedule.stages} stages, "
-            f"{pipeline.trips} trips of {schedule.colouring.copies} of the {trips} iterations"
-        )
-        return False
 
     def _unroll(self, loop: Loop) -> bool:
         if loop.trips != 1:
@@ -86,11 +107,9 @@ class Planner:
         return True
 
     def _search(self, loop: Loop, ops: list[Op]) -> Search | None:
-        body = (
-            describe(loop, ops, self._escaping, self._slots)
-            if len(ops) <= _NEVER_PIPELINE
-            else None
-        )
+        if len(ops) > _NEVER_PIPELINE:
+            return None
+        body = describe(loop, ops, self._escaping, self._slots)
         return Search(body, self._slots) if body else None
 
     def _schedule(self, loop: Loop, search: Search) -> tuple[Search, Schedule | None]:
@@ -143,7 +162,15 @@ class Planner:
     def _crowds(self, ops: list[Op], before: dict[Resource, float], bound: int) -> bool:
         """Whether the added ops leave some slot too full to be scheduled at the bound."""
         after = self._slots.load(op.opcode for op in ops)
-        return any(after[kind] > max(before[kind], 0.9 * bound) for kind in after)
+        return any(after[kind] > max(before[kind], _FULLEST_SLOT * bound) for kind in after)
+
+
+def _summary(pipeline: Pipeline, trips: int) -> str:
+    schedule = pipeline.schedule
+    return (
+        f"interval {schedule.interval}; {schedule.stages} stages, "
+        f"{pipeline.trips} trips of {schedule.colouring.copies} of the {trips} iterations"
+    )
 
 
 def _iterations_written(pipeline: Pipeline, trips: int) -> int:
@@ -155,15 +182,4 @@ def _pressure(loop: Loop) -> dict[str, int]:
     block = loop.header
     own = {*block.parameters, *(result for op in block.ops for result in op.results)}
     used = {each for each in block.uses() if isinstance(each, Value)}
-    live = (used - own) | used.intersection(loop.back_edge.arguments)
-    count = Counter(value.file for value in live)
-    most = {file: count[file] for file in FILES}
-    for op in reversed(block.ops):
-        for result in op.results:
-            count[result.file] -= result in live
-        for operand in op.inputs:
-            if isinstance(operand, Value) and operand in own and operand not in live:
-                live.add(operand)
-                count[operand.file] += 1
-                most[operand.file] = max(most[operand.file], count[operand.file])
-    return most
+    return peak_pressure(block.ops, (used - own) | used.intersection(loop.back_edge.arguments))

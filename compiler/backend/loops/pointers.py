@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, field
 
 from rowcast.backend.cfg import Loop
-from rowcast.backend.mir import ADD, Input, Op, Value
+from rowcast.backend.mir import Input, Op, Value
 from rowcast.intrinsics.assembly import Symbol
 from rowcast.intrinsics.integers import wrap
 
@@ -40,8 +40,7 @@ class _Addresses:
         for block in loop.blocks:
             self._definitions.update(dict.fromkeys(block.parameters))
             self._definitions.update((result, op) for op in block.ops for result in op.results)
-        starts, nexts = loop.entry_edge.arguments, loop.back_edge.arguments
-        for parameter, start, following in zip(loop.header.parameters, starts, nexts, strict=True):
+        for parameter, start, following in loop.carried():
             step = sums.get(following)
             if step and step.inputs[0] is parameter and isinstance(step.inputs[1], int):
                 self._known[parameter] = self._invariant(start).plus(_Affine(0, step.inputs[1]), 1)
@@ -51,8 +50,10 @@ class _Addresses:
             return self._invariant(operand)
         if operand not in self._known:
             op = self._definitions[operand]
-            found = op and depth < _DEEPEST_EXPRESSION and self._computed(op, depth + 1)
-            self._known[operand] = found or None
+            if op and depth < _DEEPEST_EXPRESSION:
+                self._known[operand] = self._computed(op, depth + 1)
+            else:
+                self._known[operand] = None
         return self._known[operand]
 
     def _invariant(self, operand: Input) -> _Affine:
@@ -97,8 +98,10 @@ def reduce_addresses(loop: Loop, sums: dict[Input, Op]) -> bool:
             if op.access and (form := addresses.affine(op.base)) and form.stride:
                 key = form.stride, frozenset(form.terms.items())
                 groups.setdefault(key, []).append((op, form))
+    if len(groups) > _MOST_POINTERS:
+        return False
     changed = False
-    for group in groups.values() if len(groups) <= _MOST_POINTERS else ():
+    for group in groups.values():
         bases = {op.base for op, _ in group}
         if len(bases) > 1 or bases.isdisjoint(loop.header.parameters):
             _share_pointer(loop, group)
@@ -114,6 +117,6 @@ def _share_pointer(loop: Loop, group: list[tuple[Op, _Affine]]) -> None:
     pointer = Value("r")
     loop.header.parameters.append(pointer)
     loop.entry_edge.arguments.append(preheader.add("add", start, first.constant))
-    loop.back_edge.arguments.append(loop.latch.add(ADD.name, pointer, first.stride))
+    loop.back_edge.arguments.append(loop.latch.add("add", pointer, first.stride))
     for op, form in group:
         op.base, op.offset = pointer, wrap(op.offset + form.constant - first.constant)

@@ -67,7 +67,9 @@ def _result(op: Op, left: Span | None, right: Span | None) -> Span | None:
     if left.symbol or right.symbol:
         return None
     if name == "mul":
-        corners = [a * b for a in (left.low, left.high) for b in (right.low, right.high)]
+        corners = [
+            one * other for one in (left.low, left.high) for other in (right.low, right.high)
+        ]
         return Span(None, min(corners), max(corners))
     if name == "shl" and 0 <= right.low == right.high < 32:
         return Span(None, left.low << right.low, left.high << right.low)

@@ -17,6 +17,10 @@ _LONG_BODY = 24
 _CUTS = ((0.55, 1.0), (0.7, 1.06))
 """Where to cut an iteration, as a share of its length, and what multiple of the bound to aim at."""
 _GOOD_ENOUGH = 1.03
+_MOST_BOUNDS_IN_TWO_STAGES = 2.5
+"""An iteration longer than this many times the bound needs more than two stages."""
+_SHARES = (1, 0.7, 0.45)
+"""Of the spare registers, what one iteration is allowed to hold, in the order tried."""
 
 
 @dataclass
@@ -48,7 +52,7 @@ class Search:
         self.length = max(max(self._alone) + 1, self.bound)
         """The cycles of one iteration by itself."""
 
-    def at(self, interval: int, shares: tuple[float, ...] = (1,)) -> Schedule | None:
+    def at(self, interval: int, shares: tuple[float, ...] = _SHARES[:1]) -> Schedule | None:
         """Tries one interval, letting an iteration hold each share of the spare registers."""
         carried = Counter(parameter.file for parameter in self.body.starts)
         for share in shares:
@@ -66,7 +70,7 @@ class Search:
     def above_bound(self) -> Schedule | None:
         """The best that can be found, for a body that does not run at its bound."""
         best = None
-        is_long = self.bound >= _LONG_BODY and self.length < 2.5 * self.bound
+        is_long = self.bound >= _LONG_BODY and self.length < _MOST_BOUNDS_IN_TWO_STAGES * self.bound
         for share, pace in _CUTS if is_long else ():
             budget = {**self.budget, "v": self.budget["v"] - 1}
             cut, aim = int(share * self.length), int(pace * self.bound)
@@ -80,7 +84,8 @@ class Search:
             return self._bisect(limit) or best
         interval, misses = self.bound, 0
         while interval < limit:
-            if schedule := self.at(interval, (1, 0.7, 0.45) if misses else (0.7, 0.45)):
+            # At the bound itself, the first share has been tried already.
+            if schedule := self.at(interval, _SHARES if misses else _SHARES[1:]):
                 return schedule
             misses += 1
             interval += max(1, interval * misses // 64)

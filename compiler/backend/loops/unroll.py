@@ -1,10 +1,10 @@
-"""Copies of a loop's body, and the unrolling of a whole loop."""
+"""Unrolls a whole loop."""
 
 from rowcast.backend.cfg import Loop
 from rowcast.backend.mir import MOVES, Input, Op, Value
 
 
-def copy_ops(ops: list[Op], names: dict[Input, Input]) -> list[Op]:
+def _copy_ops(ops: list[Op], names: dict[Input, Input]) -> list[Op]:
     """Copies ops, reading their inputs through `names`, to which it adds their results."""
     copies = []
     for op in ops:
@@ -21,7 +21,7 @@ def unroll(loop: Loop, escaping: set[Input]) -> None:
     names: dict[Input, Input] = {}
     for _ in range(loop.trips or 0):
         names = dict(zip(block.parameters, arguments, strict=True))
-        ops += copy_ops(block.ops, names)
+        ops += _copy_ops(block.ops, names)
         arguments = [names.get(argument, argument) for argument in loop.back_edge.arguments]
     for value, final in names.items():
         if value in escaping and isinstance(value, Value):

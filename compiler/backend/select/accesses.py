@@ -2,8 +2,7 @@
 
 from rowcast.backend.llvm import ir, types
 from rowcast.backend.mir import Access, Input
-from rowcast.backend.select.arithmetic import Rule
-from rowcast.backend.select.builder import Builder
+from rowcast.backend.select.builder import Builder, Rule
 from rowcast.intrinsics.errors import LimitError, UnsupportedError
 from rowcast.intrinsics.integers import wrap
 from rowcast.intrinsics.table import OPCODES
@@ -48,7 +47,7 @@ def _alloca(builder: Builder, operation: ir.Operation) -> list[Input]:
     return [reserve(builder, count.bits * operation.pointee.size, operation.align)]
 
 
-def load_word(builder: Builder, address: Input, offset: int, access: Access, align: int) -> Input:
+def _load_word(builder: Builder, address: Input, offset: int, access: Access, align: int) -> Input:
     """Loads `access.size` bytes, in pieces if they may not be aligned."""
     piece = min(access.size, align)
     word: Input = 0
@@ -60,7 +59,7 @@ def load_word(builder: Builder, address: Input, offset: int, access: Access, ali
     return word
 
 
-def store_word(
+def _store_word(
     builder: Builder, word: Input, address: Input, offset: int, access: Access, align: int
 ) -> None:
     piece = min(access.size, align)
@@ -73,12 +72,8 @@ def store_word(
 def _word_size(builder: Builder, of_type: types.Type) -> int:
     """The bytes that go to each register, if a value of this type can be loaded."""
     files = builder.files(of_type)
-    if (
-        of_type.kind in ("struct", "array")
-        or files == ["m"]
-        or 16 < of_type.bits <= 24
-        or 32 < of_type.bits <= 56
-    ):
+    has_odd_size = 16 < of_type.bits <= 24 or 32 < of_type.bits <= 56
+    if of_type.kind in ("struct", "array") or files == ["m"] or has_odd_size:
         raise UnsupportedError(f"a whole {of_type.text} cannot be loaded or stored")
     return of_type.size // len(files)
 
@@ -90,7 +85,7 @@ def _load(builder: Builder, operation: ir.Operation) -> list[Input]:
         opcode = OPCODES["vload.32" if operation.align >= size else "vloadu.32"]
         return [builder.append(opcode, [address], access).results[0]]
     offsets = range(0, operation.type.size, size)
-    return [load_word(builder, address, offset, access, operation.align) for offset in offsets]
+    return [_load_word(builder, address, offset, access, operation.align) for offset in offsets]
 
 
 def _store(builder: Builder, operation: ir.Operation) -> list[Input]:
@@ -102,7 +97,7 @@ def _store(builder: Builder, operation: ir.Operation) -> list[Input]:
         builder.append(opcode, [builder.operand(value), address], access)
         return []
     for place, word in enumerate(builder.parts(value)):
-        store_word(builder, word, address, place * size, access, operation.align)
+        _store_word(builder, word, address, place * size, access, operation.align)
     return []
 
 

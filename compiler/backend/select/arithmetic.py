@@ -1,16 +1,13 @@
 """Selects LLVM's arithmetic, comparisons and conversions."""
 
-from collections.abc import Callable
-
 from rowcast.backend.llvm import ir
 from rowcast.backend.llvm.types import Type
 from rowcast.backend.mir import Input, file_of
+from rowcast.backend.relations import GREATER, MIRRORED
 from rowcast.backend.select import wide
-from rowcast.backend.select.builder import Builder
+from rowcast.backend.select.builder import Builder, Rule
 from rowcast.intrinsics.errors import UnsupportedError
 from rowcast.intrinsics.integers import wrap
-
-Rule = Callable[[Builder, ir.Operation], list[Input]]
 
 _INTEGER = {"udiv": "divu", "sdiv": "div", "urem": "remu", "srem": "rem"}
 _INTEGER |= {"lshr": "shru", "ashr": "shr"}
@@ -32,7 +29,6 @@ _VECTOR = {
     ("ashr", "i32"): "vshr.32",
     ("lshr", "i32"): "vshr.u32",
 }
-_MIRRORED = {"gt": "lt", "ge": "le"}
 # An unordered comparison is the negation of the opposite ordered one.
 _NEGATED = {"ult": "oge", "ule": "ogt", "ugt": "ole", "uge": "olt", "ueq": "one", "ord": "uno"}
 
@@ -100,13 +96,14 @@ def integer_comparison(builder: Builder, operation: ir.Operation) -> tuple[str, 
     if predicate[0] == "s":
         bits = of_type.bits
         return predicate[1:], builder.signed(left, bits), builder.signed(right, bits)
-    return predicate[1:] + "u" if predicate[0] == "u" else predicate, left, right
+    relation = predicate[1:] + "u" if predicate[0] == "u" else predicate
+    return relation, left, right
 
 
 def _compare_integers(builder: Builder, operation: ir.Operation) -> list[Input]:
     relation, left, right = integer_comparison(builder, operation)
-    if relation[:2] in _MIRRORED:
-        relation, left, right = _MIRRORED[relation[:2]] + relation[2:], right, left
+    if relation in GREATER:
+        relation, left, right = MIRRORED[relation], right, left
     return [builder.emit(f"cmp.{relation}", left, right)]
 
 
@@ -120,11 +117,10 @@ def _compare_floats(builder: Builder, operation: ir.Operation) -> list[Input]:
             return builder.emit("xor", holds(_NEGATED[predicate]), 1)
         if predicate == "one":
             return builder.emit("or", holds("olt"), holds("ogt"))
-        if predicate[1:] in _MIRRORED:
-            return builder.emit(f"fcmp.{_MIRRORED[predicate[1:]]}", right, left)
-        return builder.emit(
-            "fcmp.un" if predicate == "uno" else f"fcmp.{predicate[1:]}", left, right
-        )
+        relation = "un" if predicate == "uno" else predicate[1:]
+        if relation in GREATER:
+            return builder.emit(f"fcmp.{MIRRORED[relation]}", right, left)
+        return builder.emit(f"fcmp.{relation}", left, right)
 
     return [holds(operation.detail)]
 
@@ -143,6 +139,7 @@ def _choose(builder: Builder, condition: Input, chosen: Input, other: Input) -> 
         condition = builder.emit("mfirst", count)
     if file_of(chosen) == "v":
         return builder.emit("vsel", condition, chosen, other)
+    # c ? a : b = (c & (a ^ b)) ^ b
     difference = builder.emit("mand", condition, builder.emit("mxor", chosen, other))
     return builder.emit("mxor", difference, other)
 

@@ -1,5 +1,7 @@
 """What the selection rules write machine IR with."""
 
+from collections.abc import Callable
+
 from rowcast.backend.llvm import ir
 from rowcast.backend.llvm.types import Type
 from rowcast.backend.mir import Access, Block, Function, Input, Op, Value
@@ -91,8 +93,10 @@ class Builder:
         return op
 
     def access(self, operation: ir.Operation, pointer: ir.Value, size: int) -> Access:
-        is_local = isinstance(pointer, ir.Local)
-        target = self._targets.get(pointer.name) if is_local else target_of_constant(pointer)  # type: ignore[union-attr]
+        if isinstance(pointer, ir.Local):
+            target = self._targets.get(pointer.name)
+        else:
+            target = target_of_constant(pointer)
         return Access(
             size,
             target,
@@ -135,3 +139,7 @@ class Builder:
         if b"\0\1" not in bits:
             return self.function.constant(OPCODES["mfirst"], sum(bits))
         return self.emit("vtomask", self._vector_of(bits))
+
+
+Rule = Callable[[Builder, ir.Operation], list[Input]]
+"""Appends the instructions for an operation, and gives the parts of its result."""

@@ -26,6 +26,7 @@ from rowcast.intrinsics.table import INTRINSICS, OPCODES
 UNREACHABLE_TRAP = -1
 """The code of the trap that stands for `unreachable` and `llvm.trap`."""
 _MEMORY_ROUTINES = ("memcpy", "memmove", "memset")
+_CONVERTERS = {"m": "vtomask", "v": "vfrommask"}
 _WORD = Access(convention.STACK_ARGUMENT_BYTES)
 
 
@@ -66,8 +67,7 @@ def _machine_intrinsic(builder: Builder, operation: ir.Operation) -> list[Input]
     # C returns a pair of vectors through a pointer, which comes first.
     by_pointer = len(given) > 1 and len(inputs) > len(wanted) and file_of(inputs[0]) == "r"
     destination = inputs.pop(0) if by_pointer else None
-    files = [each.file if isinstance(each, Value) else "r" for each in inputs]
-    if files != wanted:
+    if [file_of(each) for each in inputs] != wanted:
         inputs = _converted(builder, opcode, inputs, wanted)
     op = builder.append(opcode, inputs)
     if opcode in ADDRESS_AT:
@@ -76,9 +76,9 @@ def _machine_intrinsic(builder: Builder, operation: ir.Operation) -> list[Input]
     results: list[Input] = list(op.results)
     if destination is not None:
         access = builder.access(operation, operation.operands[0], builder.machine.vector_bytes)
-        for place in range(len(results)):
-            store = builder.append(STORES["v"], [results.pop(0), destination], access)
-            store.offset, given = place * access.size, []
+        for place, result in enumerate(results):
+            builder.append(STORES["v"], [result, destination], access).offset = place * access.size
+        results, given = [], []
     expected = builder.files(operation.type)
     return results if expected == given else _converted(builder, opcode, results, expected)
 
@@ -87,15 +87,11 @@ def _converted(
     builder: Builder, opcode: Opcode, operands: list[Input], files: list[str]
 ) -> list[Input]:
     """C has no type for masks, so a vector of 0 and 0xFF bytes may stand for one."""
-    pairs = [
-        (operand, file_of(operand) + file) for operand, file in zip(operands, files, strict=False)
-    ]
-    if len(operands) != len(files) or any(move.count("r") == 1 for _, move in pairs):
+    if [file_of(each) == "r" for each in operands] != [file == "r" for file in files]:
         raise UnsupportedError(f"expected: {opcode.llvm_declaration(builder.machine.lanes)}")
-    converters = {"vm": "vtomask", "mv": "vfrommask"}
     return [
-        builder.emit(converters[move], operand) if move in converters else operand
-        for operand, move in pairs
+        operand if file_of(operand) == file else builder.emit(_CONVERTERS[file], operand)
+        for operand, file in zip(operands, files, strict=True)
     ]
 
 

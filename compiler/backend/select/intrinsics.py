@@ -2,8 +2,8 @@
 
 from rowcast.backend.llvm import ir
 from rowcast.backend.mir import Input
-from rowcast.backend.select.arithmetic import Rule, narrowed, require_scalar, widened
-from rowcast.backend.select.builder import Builder
+from rowcast.backend.select.arithmetic import narrowed, require_scalar, widened
+from rowcast.backend.select.builder import Builder, Rule
 from rowcast.intrinsics.errors import UnsupportedError
 from rowcast.intrinsics.integers import wrap
 
@@ -90,8 +90,10 @@ def _add_saturating(builder: Builder, operation: ir.Operation) -> list[Input]:
     name, bits = family(operation), operation.type.bits
     left, right = _operands(builder, operation)
     emit = builder.emit
+    # usub.sat(a, b) = max(a, b) - b
     if name == "usub.sat":
         return [emit("sub", emit("maxu", left, right), right)]
+    # uadd.sat(a, b) = a + min(b, ~a)
     if name == "uadd.sat":
         room = emit("xor", left, wrap((1 << bits) - 1))
         return [emit("add", left, emit("minu", right, room))]
@@ -99,6 +101,7 @@ def _add_saturating(builder: Builder, operation: ir.Operation) -> list[Input]:
     result = emit(verb, builder.signed(left, bits), builder.signed(right, bits))
     if bits < 32:
         return [_clamp(builder, result, bits)]
+    # A result that moves away from `left` in the wrong direction has wrapped round.
     should_fall = emit("cmp.lt", right, 0) if verb == "add" else emit("cmp.lt", 0, right)
     overflowed = emit("xor", emit("cmp.lt", result, left), should_fall)
     return [emit("sel", overflowed, emit("xor", emit("shr", result, 31), wrap(1 << 31)), result)]
@@ -125,6 +128,7 @@ def _count_zeros(builder: Builder, operation: ir.Operation) -> list[Input]:
     number, bits, emit = _operands(builder, operation)[0], operation.type.bits, builder.emit
     if family(operation) == "ctlz":
         return [emit("sub", emit("clz", number), 32 - bits)]
+    # (x - 1) & ~x has a one for each trailing zero of x.
     below = emit("and", emit("sub", number, 1), emit("xor", number, wrap((1 << bits) - 1)))
     return [emit("sub", 32, emit("clz", below))]
 

@@ -9,20 +9,20 @@ from rowcast.backend.mir import Input
 from rowcast.backend.select.builder import Builder
 from rowcast.intrinsics.errors import UnsupportedError
 
-Pair = tuple[Input, Input]
+_Pair = tuple[Input, Input]
 """The low word and the high word."""
 
 
-def pair_of(builder: Builder, value: ir.Value, signed: bool = False) -> Pair:
+def _pair_of(builder: Builder, value: ir.Value, signed: bool = False) -> _Pair:
     low, high = builder.parts(value)
     return low, builder.signed(high, value.type.bits - 32) if signed else high
 
 
 def binary(builder: Builder, operation: ir.Operation) -> list[Input]:
     name, emit = operation.opcode, builder.emit
-    low, high = left = pair_of(builder, operation.operands[0], signed=name == "ashr")
-    other_low, other_high = pair_of(builder, operation.operands[1])
-    result: Pair
+    low, high = left = _pair_of(builder, operation.operands[0], signed=name == "ashr")
+    other_low, other_high = _pair_of(builder, operation.operands[1])
+    result: _Pair
     if name in ("and", "or", "xor"):
         result = emit(name, low, other_low), emit(name, high, other_high)
     elif name in ("add", "sub"):
@@ -39,7 +39,7 @@ def binary(builder: Builder, operation: ir.Operation) -> list[Input]:
     return [result[0], builder.truncated(result[1], operation.type.bits - 32)]
 
 
-def _shift(builder: Builder, name: str, number: Pair, count: Input) -> Pair:
+def _shift(builder: Builder, name: str, number: _Pair, count: Input) -> _Pair:
     """Counts are unsigned, so a word that is shifted by a negative one is emptied."""
     emit, (low, high) = builder.emit, number
     short, beyond = emit("sub", 32, count), emit("sub", count, 32)
@@ -55,7 +55,7 @@ def _shift(builder: Builder, name: str, number: Pair, count: Input) -> Pair:
 def comparison(builder: Builder, operation: ir.Operation) -> Input:
     """The high words decide, unless they are equal."""
     predicate, emit = operation.detail, builder.emit
-    left, right = (pair_of(builder, each, predicate[0] == "s") for each in operation.operands)
+    left, right = (_pair_of(builder, each, predicate[0] == "s") for each in operation.operands)
     if predicate in ("eq", "ne"):
         differences = (emit("xor", *words) for words in zip(left, right, strict=True))
         return emit(f"cmp.{predicate}", emit("or", *differences), 0)
