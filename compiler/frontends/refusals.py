@@ -2,6 +2,8 @@
 
 from rowcast.intrinsics.errors import UnsupportedError
 
+MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+"""What Python and NumPy raise when a file gives an operator operands that its format forbids."""
 _LAYERS_SHOWN = 4
 
 

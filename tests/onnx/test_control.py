@@ -5,7 +5,7 @@ import pytest
 from onnx import AttributeProto, TensorProto, helper
 
 from rowcast.dialects import read
-from rowcast.intrinsics.errors import LimitError, UnsupportedError
+from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
 from tests.onnx.support import check, floats, ints, load, ops_named, subgraph
 from tests.support.onnx_models import make_model, node, normal
 
@@ -131,6 +131,16 @@ def test_sequences(tmp_path):
         node("ConcatFromSequence", "more", "y", axis=1, new_axis=1),
     ]
     check(tmp_path, make_model(nodes, X, {"last": np.int64(-1), "one": np.int64(1)}), X)
+
+
+def test_an_insertion_past_the_end_of_a_sequence_is_refused(tmp_path):
+    nodes = [
+        node("SequenceConstruct", "x", "one"),
+        node("SequenceInsert", "one x far", "two"),
+        node("ConcatFromSequence", "two", "y", axis=0),
+    ]
+    with pytest.raises(ModelError, match="no position 2"):
+        load(tmp_path, make_model(nodes, X, {"far": np.int64(2)}))
 
 
 def function(name, nodes, **keywords):

@@ -248,3 +248,54 @@ def test_attention_comes_from_its_definition(tmp_path):
     model, inputs = one_node("Attention", normal(2, 4, 5, 8), keys, values, opset=23, is_causal=1)
     got = evaluate(load(tmp_path, model), inputs)["out0"]
     np.testing.assert_allclose(got, oracle(model, inputs)["out0"], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("opset", "index", "want"),
+    [
+        (9, np.int64(-1), [0, 0, 0]),
+        (11, np.int64(-1), [0, 0, 1]),
+        (11, np.uint32(2**32 - 1), [0, 0, 0]),
+    ],
+)
+def test_one_hot_counts_signed_indices_from_the_end_since_opset_11(tmp_path, opset, index, want):
+    model, inputs = one_node("OneHot", [index], np.int64(3), floats(0, 1), opset=opset)
+    np.testing.assert_array_equal(evaluate(load(tmp_path, model), inputs)["out0"], [want])
+
+
+IMAGE, SIGNAL = normal(1, 1, 4, 4), normal(1, 16, 1)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "operands", "attributes", "message"),
+    [
+        ("Split", [normal(6)], {"num_outputs": 3, "results": 2}, "num_outputs"),
+        ("ReverseSequence", [IMAGE, ints(1)], {"time_axis": 2, "batch_axis": 0}, "time_axis"),
+        ("RNN", [SIGNAL, normal(1, 2, 1), normal(1, 2, 2)], {"hidden_size": 3}, "hidden_size"),
+        ("DFT", [normal(1, 2, 2), None, np.int64(-1)], {}, "last axis"),
+        ("STFT", [SIGNAL, np.int64(2), normal(4), np.int64(8)], {}, "frame length"),
+        (
+            "RoiAlign",
+            [IMAGE, floats([0, 0, 2, 2]), ints(0)],
+            {"sampling_ratio": 1, "coordinate_transformation_mode": "centred"},
+            "'centred'",
+        ),
+    ],
+)
+def test_what_contradicts_the_standard_is_not_ignored(
+    tmp_path, op_type, operands, attributes, message
+):
+    with pytest.raises(ModelError, match=message):
+        load(tmp_path, one_node(op_type, *operands, **attributes)[0])
+
+
+@pytest.mark.parametrize(
+    ("mode", "want"), [("up", [2, 2, 4]), ("down", [1, 1, 4]), ("nearest", [1, 2, 4])]
+)
+def test_a_cast_to_powers_of_two_has_a_rounding_mode(tmp_path, mode, want):
+    nodes = [
+        node("Cast", "w", "powers", to=TensorProto.FLOAT8E8M0, round_mode=mode),
+        node("Cast", "powers", "y", to=TensorProto.FLOAT),
+    ]
+    model = make_model(nodes, {}, {"w": floats(1.25, 1.5, 4)}, opset=24)
+    np.testing.assert_array_equal(evaluate(load(tmp_path, model), {})["y"], want)

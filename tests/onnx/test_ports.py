@@ -1,4 +1,4 @@
-"""Inputs, outputs, cuts, state, 64-bit types and refusals."""
+"""Inputs, outputs, cuts, state, float64 and refusals."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from rowcast.dialects.evaluate import Evaluator, evaluate
 from rowcast.dialects.ports import read_ports
-from rowcast.intrinsics.errors import ModelError, TrapError, UnsupportedError
-from tests.onnx.support import Fed, check, check_node, floats, ints, load, one_node
+from rowcast.intrinsics.errors import ModelError, UnsupportedError
+from tests.onnx.support import check, floats, ints, load, one_node
 from tests.support.onnx_models import make_model, node, normal
 
 X = {"x": normal(2, 3)}
@@ -115,55 +115,13 @@ def test_an_old_opset_is_refused_only_where_a_meaning_has_changed(tmp_path):
         load(tmp_path, one_node("Add", X["x"], X["x"], opset=6)[0])
 
 
-def test_shape_arithmetic_keeps_64_bits(tmp_path):
-    nodes = [
-        node("Shape", "x", "shape"),
-        node("Mul", "shape large", "scaled"),
-        node("Div", "scaled large", "again"),
-        node("Reshape", "x again", "y"),
-    ]
-    check(tmp_path, make_model(nodes, X, {"large": ints(2**40)}), X)
-
-
-@pytest.mark.parametrize("op_type", ["Add", "Equal", "Max", "Div"])
-@pytest.mark.parametrize("number", [2**31, 2**63 - 1])
-def test_constants_beyond_32_bits_are_refused(tmp_path, op_type, number):
-    with pytest.raises(UnsupportedError, match=f"{number} does not fit in 32 bits"):
-        load(tmp_path, one_node(op_type, ints(1, 2), ints(number))[0])
-
-
-def test_a_constant_output_beyond_32_bits_is_refused(tmp_path):
-    model = make_model([node("Identity", "large", "y")], X, {"large": ints(2**63 - 1)})
-    with pytest.raises(UnsupportedError, match="32 bits"):
-        load(tmp_path, model)
-
-
-def test_bounds_beyond_32_bits_do_no_harm(tmp_path):
-    check_node(tmp_path, "Clip", ints(-5, 7), np.int64(0), np.int64(2**63 - 1))
-    check_node(tmp_path, "Max", ints(-5, 7), ints(-(2**40)))
-
-
-@pytest.mark.parametrize(
-    ("op_type", "operands", "attributes"),
-    [
-        ("Add", [ints(2**30), Fed(ints(2**30))], {}),
-        ("Mul", [ints(-50_000), ints(50_000)], {}),
-        ("Pow", [ints(10), Fed(ints(10))], {}),
-        ("ReduceSum", [ints(2**30, 2**30, 2**30)], {}),
-        ("CumSum", [ints(2**30, 2**30), np.int64(0)], {}),
-        ("Cast", [floats(3e9)], {"to": TensorProto.INT64}),
-        ("BitShift", [np.uint64([3]), np.uint64([31])], {"direction": "LEFT"}),
-    ],
-)
-def test_int64_results_beyond_32_bits_stop_the_program(tmp_path, op_type, operands, attributes):
-    model, inputs = one_node(op_type, *operands, **attributes)
-    module = check(tmp_path, model, {name: np.ones_like(x) for name, x in inputs.items()})
-    with pytest.raises(TrapError, match="does not fit in the 32 bits"):
-        evaluate(module, inputs)
-
-
 def test_float64_is_computed_in_fp32_with_a_note(tmp_path):
     notes = []
     model, inputs = one_node("Sqrt", np.array([2.0]))
     assert evaluate(load(tmp_path, model, note=notes.append), inputs)["out0"].dtype == np.float64
     assert "fp32" in notes[0]
+
+
+def test_a_norm_keeps_the_type_float64(tmp_path):
+    model, inputs = one_node("RMSNormalization", np.float64(X["x"]), np.ones(3), opset=23)
+    assert evaluate(load(tmp_path, model), inputs)["out0"].dtype == np.float64

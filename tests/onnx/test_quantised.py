@@ -7,7 +7,7 @@ from onnxruntime import quantization
 
 from rowcast.dialects import read
 from rowcast.dialects.evaluate import evaluate
-from tests.onnx.support import Fed, check, check_node, floats, ints, load, ops_named
+from tests.onnx.support import Fed, check, check_node, floats, ints, load, one_node, ops_named
 from tests.support.onnx_models import make_model, node, normal, oracle
 
 
@@ -114,3 +114,11 @@ def test_models_from_the_dynamic_quantiser(tmp_path, network):
     weights = quantization.QuantType.QUInt8
     quantization.quantize_dynamic(path, tmp_path / "quantised.onnx", weight_type=weights)
     assert_within_a_step(tmp_path, inputs)
+
+
+def test_a_half_precision_scale_does_not_round_a_single_precision_result(tmp_path):
+    x, scale = codes(20), np.float16(0.1)
+    to_single = {"output_dtype": onnx.TensorProto.FLOAT, "opset": 23}
+    model, inputs = one_node("DequantizeLinear", x, scale, **to_single)
+    got = evaluate(load(tmp_path, model), inputs)["out0"]
+    np.testing.assert_array_equal(got, x * np.float32(scale), strict=True)

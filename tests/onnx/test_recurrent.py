@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from rowcast.dialects import read
-from tests.onnx.support import Fed, check_node, ops_named
-from tests.support.onnx_models import normal
+from rowcast.dialects.evaluate import evaluate
+from tests.onnx.support import Fed, check_node, load, one_node, ops_named
+from tests.support.onnx_models import assert_close, normal, oracle
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 CELLS = [("RNN", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1}), ("LSTM", {})]
@@ -68,3 +69,25 @@ def test_a_step_has_one_product(tmp_path, op_type, attributes):
     (loop,) = ops_named(module, "scf.for")
     assert read.trip_count(loop) == 200
     assert len(ops_named(loop, "dsp.dot_general")) == 1
+
+
+def test_two_directions_that_differ_only_in_beta(tmp_path):
+    activations = {"activations": ["HardSigmoid"] * 2, "activation_beta": [0.1, 0.9]}
+    weights = normal(2, 4, 6), normal(2, 4, 4)
+    attributes = {"hidden_size": 4, "direction": "bidirectional", **activations}
+    model, inputs = one_node("RNN", normal(5, 3, 6), *weights, **attributes)
+    # onnxruntime has no default for alpha, so it is told the standard's.
+    stated, _ = one_node("RNN", inputs["in0"], *weights, activation_alpha=[0.2, 0.2], **attributes)
+    assert_close(evaluate(load(tmp_path, model), inputs), oracle(stated, inputs))
+
+
+@pytest.mark.parametrize("op_type", GATES)
+def test_a_nan_does_not_cross_to_the_other_direction(tmp_path, op_type):
+    x, width = normal(5, 3, 6), GATES[op_type] * 4
+    attributes = {"hidden_size": 4, "direction": "bidirectional"}
+    model, inputs = one_node(op_type, x, normal(2, width, 6), normal(2, width, 4), **attributes)
+    want = oracle(model, inputs)["out0"]
+    x[1] = np.nan
+    got = evaluate(load(tmp_path, model), {"in0": x})["out0"]
+    np.testing.assert_allclose(got[:1, 0], want[:1, 0], atol=1e-5)
+    np.testing.assert_allclose(got[2:, 1], want[2:, 1], atol=1e-5)

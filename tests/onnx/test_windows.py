@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from rowcast.dialects import read
+from rowcast.dialects.evaluate import evaluate
 from rowcast.intrinsics.errors import UnsupportedError
 from tests.onnx.support import Fed, check_node, floats, ints, load, one_node, ops_named
 from tests.support.onnx_models import normal
@@ -143,3 +144,10 @@ def test_roi_align(tmp_path, mode, transform):
 def test_columns_to_image(tmp_path):
     attributes = {"strides": [2, 1], "pads": [1, 0, 0, 1], "dilations": [1, 2]}
     check_node(tmp_path, "Col2Im", normal(2, 12, 15), ints(7, 6), ints(3, 2), **attributes)
+
+
+def test_linear_resize_is_exact_far_along_an_axis(tmp_path):
+    """Against NumPy: onnxruntime finds positions in fp32, and is off by 1e-3 here."""
+    model, inputs = one_node("Resize", normal(10_000), None, floats(3), mode="linear")
+    want = np.interp((np.arange(30_000) - 1) / 3, np.arange(10_000), inputs["in0"])
+    np.testing.assert_allclose(evaluate(load(tmp_path, model), inputs)["out0"], want, atol=1e-6)

@@ -142,6 +142,26 @@ def test_an_index_out_of_range_stops_the_program(tf, freeze, load, index):
         run({"in0:0": np.int32([1, index])})
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda tf, x: x + x,
+        lambda tf, x: x * x,
+        lambda tf, x: tf.reduce_sum(x),
+        lambda tf, x: tf.cumsum(x),
+        lambda tf, x: x @ x,
+        lambda tf, x: tf.tensor_scatter_nd_add(x, [[0], [0]], x),
+        lambda tf, x: tf.cast(tf.cast(x, tf.float32) * 3, tf.int64),
+    ],
+)
+def test_int64_results_beyond_32_bits_stop_the_program(tf, freeze, function):
+    small = np.int64([[1, -2], [3, 4]])
+    run = evaluated(freeze(lambda x: function(tf, x), small), outputs=["out0"])
+    assert_same(run({"in0:0": small})["out0:0"], function(tf, tf.constant(small)).numpy())
+    with pytest.raises(rowcast.RowcastError, match="does not fit in the 32 bits"):
+        run({"in0:0": np.full_like(small, 2**30)})
+
+
 def test_obstacles_are_listed_together(tf, freeze):
     def model(x):
         text = tf.strings.to_number(tf.strings.as_string(x, name="spell"))

@@ -11,9 +11,10 @@ import rowcast
 from rowcast.dialects.ports import read_ports
 from rowcast.dialects.read import walk
 from rowcast.frontends import ImportRequest, import_model
+from rowcast.intrinsics.errors import LimitError, TrapError
 from tests.tensorflow.running import assert_same, both_ways, evaluated, normal
 from tests.tflite import test_float, test_quantised
-from tests.tflite.flatbuffer import write_model
+from tests.tflite.flatbuffer import Tensor, ints, weight, write_model
 from tests.tflite.test_float import X, assert_matches, op, w
 
 
@@ -64,6 +65,59 @@ def test_an_index_out_of_range_stops_the_program(tmp_path):
     write_model(tmp_path / "m.tflite", op("GATHER", [w(3, 4), test_float.PICKS], (3, 2, 4)))
     with pytest.raises(rowcast.RowcastError, match="out of range"):
         evaluated(tmp_path / "m.tflite")({"t1": test_float.PICKS.data + 1})
+
+
+@pytest.mark.parametrize(("start", "size"), [(3, 2), (-1, 1), (0, 5), (1, 4), (0, -2)])
+@pytest.mark.parametrize("is_weight", [False, True])
+def test_a_slice_past_an_end_is_an_error(tmp_path, start, size, is_weight):
+    starts = Tensor(np.int32([start, 0]), is_weight=is_weight)
+    inputs = write_model(tmp_path / "m.tflite", op("SLICE", [X, starts, ints(size, 6)]))
+    with pytest.raises(rowcast.RowcastError, match="out of range"):
+        evaluated(tmp_path / "m.tflite")(inputs)
+
+
+LARGE = Tensor(np.int64([2**30, 2**30, 2**30]))
+
+
+@pytest.mark.parametrize(
+    "operator",
+    [
+        op("ADD", [LARGE, LARGE], (3,), "Add", np.int64),
+        op("MUL", [LARGE, LARGE], (3,), "Mul", np.int64),
+        op("SUM", [LARGE, ints([0])], (), "Reducer", np.int64),
+        op("MEAN", [LARGE, ints([0])], (), "Reducer", np.int64),
+        op("CUMSUM", [LARGE, ints(0)], (3,), "Cumsum", np.int64),
+        op("SCATTER_ND", [ints([0], [0], [0]), LARGE, ints([1])], (1,), dtype=np.int64),
+        op("CAST", [Tensor(np.float32([3e9]))], (1,), dtype=np.int64),
+    ],
+    ids=lambda operator: operator.name,
+)
+def test_int64_results_beyond_32_bits_stop_the_program(tmp_path, litert, operator):
+    path = tmp_path / "m.tflite"
+    inputs = write_model(path, operator)
+    small = {name: np.full_like(x, 7) for name, x in inputs.items()}
+    assert_matches(evaluated(path), litert(path), small)
+    with pytest.raises(TrapError, match="does not fit in the 32 bits"):
+        evaluated(path)(inputs)
+
+
+@pytest.mark.parametrize(
+    "operator",
+    [
+        op("FILL", [ints(10**6, 10**6), w()]),
+        op("TILE", [w(4, 6), ints(10**6, 10**6)]),
+        op("BROADCAST_TO", [w(1), ints(10**6, 10**6)]),
+        op("RANGE", [weight(np.int64(bound)) for bound in (0, 10**12, 1)], dtype=np.int64),
+        op("PAD", [X, ints([0, 10**6], [0, 10**6])]),
+        op("RESIZE_BILINEAR", [w(1, 1, 1, 1), ints(1, 2**28)]),
+        op("RFFT2D", [X, ints(10**6, 10**6)], dtype=np.complex64),
+    ],
+    ids=lambda operator: operator.name,
+)
+def test_a_huge_tensor_in_a_small_file_is_refused(tmp_path, operator):
+    write_model(tmp_path / "m.tflite", operator, op("CAST", operator.outputs))
+    with pytest.raises(LimitError, match="limit"):
+        evaluated(tmp_path / "m.tflite")
 
 
 @pytest.mark.parametrize("trials", [2, pytest.param(150, marks=pytest.mark.sweep)])

@@ -68,6 +68,7 @@ CASES = [
     op("FAKE_QUANT", [X], table="FakeQuant", min=-1.1, max=3.0, num_bits=6),
     op("L2_NORMALIZATION", [X], table="L2Norm"),
     op("CAST", [X], dtype=np.int64),
+    op("CAST", [Tensor(np.uint8(abs(X.data) * 9), 0.5, 3)]),
     op("SELECT", [Tensor(np.array([True, False, False, True])), X, Y]),
     op("ARG_MAX", [X, ints(1)], (4,), "ArgMax", np.int64, output_type=4),
     op("CUMSUM", [X, ints(1)], table="Cumsum", exclusive=True, reverse=True),

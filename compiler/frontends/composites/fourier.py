@@ -15,6 +15,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import Array
 from rowcast.frontends.limits import check_table
 from rowcast.intrinsics.errors import LimitError
+from rowcast.intrinsics.integers import ceil_div
 
 LONGEST_UNSPLIT = 128
 LARGEST_PRIME_FACTOR = 2048
@@ -58,7 +59,7 @@ def frames(x: Tensor, length: int, step: int) -> Tensor:
     """Overlapping windows of the last axis: [..., samples] becomes [..., frames, length]."""
     if not 0 < length <= x.shape[-1] or step <= 0:
         b.refuse(f"{x.shape[-1]} samples have no frames of {length} at a step of {step}")
-    count, overlap = (x.shape[-1] - length) // step + 1, -(-length // step)
+    count, overlap = (x.shape[-1] - length) // step + 1, ceil_div(length, step)
     if count == 1:
         return x[..., None, :length]
     if overlap > _MOST_OVERLAP:
@@ -90,13 +91,13 @@ def _transform(parts: list[Tensor], length: int, bins: int, inverse: bool, scale
     if length <= LONGEST_UNSPLIT or first == 1:
         return _by_matrix(parts, length, bins, inverse, scale)
     second = length // first
-    rows = -(-parts[0].shape[-1] // second)
+    rows = ceil_div(parts[0].shape[-1], second)
     columns = [b.swapaxes(_in_blocks(part, rows, second), -1, -2) for part in parts]
     real, imag = _transform(columns, first, first, inverse, scale)
     cos, sin = _roots(second, first, length, inverse)
     turned = [real * cos - imag * sin, real * sin + imag * cos]
     turned = [b.swapaxes(part, -1, -2) for part in turned]
-    groups = -(-bins // first)
+    groups = ceil_div(bins, first)
     real, imag = (
         b.swapaxes(part, -1, -2).reshape(*part.shape[:-2], groups * first)[..., :bins]
         for part in _transform(turned, second, groups, inverse, 1)

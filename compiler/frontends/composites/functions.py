@@ -2,9 +2,13 @@
 
 import math
 
+import numpy as np
+
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Operand, Tensor
+from rowcast.dialects.types import F32, I32
 
+_BFLOAT16_FRACTION = 7
 _LOG_2 = math.log(2)
 _SQUARE_DOMINATES = 4096.0
 """From here on, x * x + 1 rounds to x * x in fp32."""
@@ -38,6 +42,14 @@ def leaky_relu(x: Tensor, slope: Operand) -> Tensor:
 
 def elu(x: Tensor, alpha: float = 1.0) -> Tensor:
     return b.where(x < 0, b.expm1(x) * alpha, x)
+
+
+def softsign(x: Tensor) -> Tensor:
+    return x / (abs(x) + 1)
+
+
+def thresholded_relu(x: Tensor, threshold: float) -> Tensor:
+    return b.where(x > threshold, x, 0)
 
 
 def hard_sigmoid(x: Tensor, slope: float = 1 / 6, offset: float = 0.5) -> Tensor:
@@ -111,6 +123,25 @@ def floor_divide(x: Tensor, y: Operand) -> Tensor:
     remainder = x - quotient * y
     is_rounded_up = (remainder != 0) & ((remainder ^ y) < 0)
     return quotient - is_rounded_up.astype(x.dtype)
+
+
+def round_mantissa(x: Tensor, kept: int) -> Tensor:
+    """An fp32 rounded to `kept` bits of fraction, with ties to even."""
+    dropped = np.finfo(F32).nmant - kept
+    if dropped <= 0:
+        return x
+    bits = b.bitcast(x, I32)
+    rounded = (bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)) & -(1 << dropped)
+    return b.where(b.isnan(x), x, b.bitcast(rounded, F32))
+
+
+def round_to_bfloat16(x: Tensor) -> Tensor:
+    return round_mantissa(x.astype(F32), _BFLOAT16_FRACTION)
+
+
+def is_zero(x: Tensor) -> bool:
+    """Whether x is known at compile time to hold only zeros."""
+    return x.array is not None and not x.array.any()
 
 
 def _with_sign_of(x: Tensor, magnitude: Tensor) -> Tensor:

@@ -121,6 +121,30 @@ def assign(x: Tensor, box: Sequence[range], update: Tensor) -> Tensor:
     return b.concatenate([head, assign(middle, inner, update), tail], axis)
 
 
+def window_at(x: Tensor, start: Tensor, size: int, axis: int) -> Tensor:
+    """`size` elements from `start`, which is clamped so that they lie inside x."""
+    if size == x.shape[axis]:
+        return x
+    if start.array is None:
+        return b.dynamic_slice(x, start.astype(I32), size, axis)
+    first = min(max(int(start.array), 0), x.shape[axis] - size)
+    return b.slice_axis(x, axis, first, first + size)
+
+
+def update_at(x: Tensor, update: Tensor, starts: Sequence[Tensor]) -> Tensor:
+    """Writes `update` at clamped `starts`, one for each axis.
+
+    The dialect updates along one axis, so a slab is taken out, updated and put back.
+    """
+    if update.shape == x.shape:
+        return update
+    if update.size == 0:
+        return x
+    axis = next(axis for axis in range(x.ndim) if x.shape[axis] != update.shape[axis])
+    slab = update_at(window_at(x, starts[axis], update.shape[axis], axis), update, starts)
+    return b.dynamic_update_slice(x, slab, starts[axis].astype(I32), axis)
+
+
 def one_hot(indices: Tensor, depth: int, axis: int, on: Operand, off: Operand) -> Tensor:
     """An index outside [0, depth) gives `off` everywhere."""
     spread = b.expand_dims(indices.astype(I32), axis)

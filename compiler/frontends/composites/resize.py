@@ -11,6 +11,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import Array
 from rowcast.frontends.composites.indexing import take
 from rowcast.frontends.composites.padding import pad_with_mode
+from rowcast.frontends.limits import check_shape
 
 _MOST_GATHERED_TAPS = 6
 
@@ -98,6 +99,7 @@ def _by_phases(x: Tensor, axis: int, taps: Array, weights: Array) -> Tensor:
 
 def _by_matrix(x: Tensor, axis: int, taps: Array, weights: Array) -> Tensor:
     size = x.shape[axis]
-    matrix = np.zeros(b.zeros((size, len(taps))).shape, np.float32)
+    check_shape((size, len(taps)), "the matrix that resizes an axis")
+    matrix = np.zeros((size, len(taps)), np.float32)
     np.add.at(matrix, (np.clip(taps, 0, size - 1), np.arange(len(taps))[:, None]), weights)
     return b.moveaxis(b.moveaxis(x, axis, -1) @ matrix, -1, axis)

@@ -11,6 +11,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.dsp.reductions import identity
 from rowcast.dialects.types import Shape
+from rowcast.intrinsics.integers import ceil_div
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def pool(x: Tensor, kind: str, window: Window) -> Tensor:
 def average_pool(x: Tensor, window: Window, counted: Window | None = None) -> Tensor:
     """Padding counts towards the divisor only as far as the edges of `counted` reach."""
     sums = pool(x, "add", window)
-    for_all = np.ones((), np.float32)
+    divisors = np.ones((), np.float32)
     for axis, size in enumerate(x.shape[1:-1]):
         low, high = (counted.low[axis], counted.high[axis]) if counted else (0, 0)
         starts = np.arange(sums.shape[axis + 1]) * window.strides[axis] - window.low[axis]
@@ -52,8 +53,8 @@ def average_pool(x: Tensor, window: Window, counted: Window | None = None) -> Te
         first = np.maximum(-((low + starts) // dilation), 0)
         stop = np.minimum(-((starts - size - high) // dilation), window.sizes[axis])
         counts = np.maximum(stop - first, 1)
-        for_all = np.multiply.outer(for_all, counts[:1] if np.ptp(counts) == 0 else counts)
-    return sums * (1 / for_all[..., None])
+        divisors = np.multiply.outer(divisors, counts[:1] if np.ptp(counts) == 0 else counts)
+    return sums * (1 / divisors[..., None])
 
 
 def transposed_convolution(
@@ -66,22 +67,21 @@ def transposed_convolution(
     interleaved, so no product with an inserted zero is computed.
     """
     rank, strides = x.ndim - 2, list(window.strides)
-    kept = [d if stride == 1 else 1 for d, stride in zip(window.dilations, strides, strict=True)]
-    gaps = [d // k - 1 for d, k in zip(window.dilations, kept, strict=True)]
-    filters = _phase_filters(
-        b.pad(w, [0] * w.ndim, [0] * w.ndim, 0, [*gaps, 0, 0]), strides, groups
-    )
+    # Along a strided axis, the dilation becomes zeros between the filter's taps.
+    pairs = list(zip(window.dilations, strides, strict=True))
+    kept = [dilation if stride == 1 else 1 for dilation, stride in pairs]
+    gaps = [0 if stride == 1 else dilation - 1 for dilation, stride in pairs]
+    spread = b.pad(w, [0] * w.ndim, [0] * w.ndim, 0, [*gaps, 0, 0])
+    filters = _phase_filters(spread, strides, groups)
 
     low, high, wanted = [], [], []
     for axis, (size, stride) in enumerate(zip(x.shape[1:-1], strides, strict=True)):
-        start, stop = (
-            window.low[axis],
-            (size - 1) * stride + window.extents[axis] - window.high[axis],
-        )
+        start = window.low[axis]
+        stop = (size - 1) * stride + window.extents[axis] - window.high[axis]
         if stop <= start:
             b.refuse("the padding leaves nothing of the transposed convolution's result")
         low.append((filters.shape[axis] - 1) * kept[axis] - start // stride)
-        high.append(-(-stop // stride) - size)
+        high.append(ceil_div(stop, stride) - size)
         wanted.append(slice(start % stride, start % stride + stop - start))
     phases = b.convolution(x, filters, 1, kept, low, high, groups, dtype)
     if math.prod(strides) == 1:
@@ -89,9 +89,10 @@ def transposed_convolution(
 
     batch, *coarse, _ = phases.shape
     phases = phases.reshape(batch, *coarse, groups, *strides, w.shape[-1] // groups)
-    pairs = itertools.chain(*((1 + axis, rank + 2 + axis) for axis in range(rank)))
+    interleaved = itertools.chain(*((1 + axis, rank + 2 + axis) for axis in range(rank)))
     fine = [size * stride for size, stride in zip(coarse, strides, strict=True)]
-    whole = phases.transpose(0, *pairs, rank + 1, 2 * rank + 2).reshape(batch, *fine, w.shape[-1])
+    whole = phases.transpose(0, *interleaved, rank + 1, 2 * rank + 2)
+    whole = whole.reshape(batch, *fine, w.shape[-1])
     return whole[(slice(None), *wanted)]
 
 
@@ -99,7 +100,7 @@ def _phase_filters(w: Tensor, strides: Sequence[int], groups: int) -> Tensor:
     """[taps * stride..., C, F] as [taps..., C, (group, phase..., filter)], taps reversed."""
     *sizes, channels, filters = w.shape
     rank = len(sizes)
-    taps = [-(-size // stride) for size, stride in zip(sizes, strides, strict=True)]
+    taps = [ceil_div(size, stride) for size, stride in zip(sizes, strides, strict=True)]
     missing = [-size % stride for size, stride in zip(sizes, strides, strict=True)]
     split = b.pad(w, [0] * w.ndim, [*missing, 0, 0]).reshape(
         *itertools.chain(*zip(taps, strides, strict=True)), channels, groups, filters // groups

@@ -7,14 +7,13 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F16, F32
-from rowcast.frontends.onnx.narrowing import check_fit, require_fit
+from rowcast.frontends.composites import wide_integers
+from rowcast.frontends.onnx.narrowing import require_fit
 from rowcast.frontends.onnx.node import Node, Operator
 from rowcast.frontends.onnx.schemas import Schema
 from rowcast.frontends.onnx.values import Value, is_wide_integer, typed
+from rowcast.frontends.refusals import MALFORMED
 from rowcast.intrinsics.errors import ModelError
-
-# What Python and NumPy raise on operands of a rank, length or sign that the standard forbids.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 def apply_operator(operator: Operator, node: Node, schema: Schema | None) -> Sequence[Value]:
@@ -33,7 +32,7 @@ def apply_operator(operator: Operator, node: Node, schema: Schema | None) -> Seq
             floats = [x.astype(F32) if isinstance(x, Tensor) else x for x in inputs]
             (estimate,) = _call(operator, node, floats)
             assert isinstance(estimate, Tensor)
-            check_fit(node, estimate, first)
+            wide_integers.check_result(first, estimate, node.label)
     return results
 
 
@@ -54,7 +53,7 @@ def _call(operator: Operator, node: Node, inputs: Sequence[Value]) -> Sequence[V
     try:
         with np.errstate(all="ignore"):
             results = operator.handler(node, *inputs)
-    except _MALFORMED as error:
+    except MALFORMED as error:
         types = ", ".join(str(value.type) for value in node.inputs if isinstance(value, Tensor))
         raise ModelError(
             f"{node.label} is malformed: its attributes and operands ({types}) "

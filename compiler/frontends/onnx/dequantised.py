@@ -11,6 +11,7 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, I8, I32
+from rowcast.frontends.composites.functions import is_zero
 from rowcast.frontends.composites.windows import Window
 
 
@@ -42,9 +43,9 @@ def integer_matmul(left: Tensor, left_zero: Tensor, right: Tensor, right_zero: T
     right, right_zero = _centred(right, right_zero)
     left_zero = left_zero.astype(I32)
     sums = b.matmul(left, right, I32)
-    if not _is_zero(left_zero):
+    if not is_zero(left_zero):
         sums -= left_zero * (right.astype(I32) - right_zero).sum(-2, keepdims=True)
-    if not _is_zero(right_zero):
+    if not is_zero(right_zero):
         sums -= right_zero * left.astype(I32).sum(-1, keepdims=True)
     return sums
 
@@ -55,16 +56,16 @@ def integer_convolution(
     """The same for `convolution`. x has one zero point; w has one, or one for each filter."""
     w, w_zero = _centred(w, w_zero.reshape(-1))
     x_zero, low, high = x_zero.reshape(()), window.low, window.high
-    if not _is_zero(x_zero):
+    if not is_zero(x_zero):
         x, low, high = b.pad(x, [0, *low, 0], [0, *high, 0], x_zero), [0] * len(low), [0] * len(low)
 
     def convolved(filters: Tensor) -> Tensor:
         return b.convolution(x, filters, window.strides, window.dilations, low, high, groups, I32)
 
     sums = convolved(w)
-    if not _is_zero(x_zero):
+    if not is_zero(x_zero):
         sums -= x_zero.astype(I32) * (w.astype(I32) - w_zero).sum(range(w.ndim - 1))
-    if not _is_zero(w_zero):
+    if not is_zero(w_zero):
         totals = convolved(b.full((*w.shape[:-1], groups), 1, I8))[..., None]
         each = b.broadcast_to(totals, (*totals.shape[:-1], w.shape[-1] // groups))
         sums -= w_zero * each.reshape(sums.shape)
@@ -78,7 +79,3 @@ def _centred(codes: Tensor, zero: Tensor) -> tuple[Tensor, Tensor]:
         if shifted.min() >= -128 and shifted.max() <= 127:
             return b.constant(shifted.astype(I8)), b.constant(0, I32)
     return codes, zero.astype(I32)
-
-
-def _is_zero(tensor: Tensor) -> bool:
-    return tensor.array is not None and not tensor.array.any()

@@ -1,7 +1,6 @@
 """Settles a model's inputs and outputs, and builds @main between them."""
 
 import contextlib
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +16,10 @@ from rowcast.frontends.onnx.narrowing import require_fit
 from rowcast.frontends.onnx.reader import TensorReader, read_model
 from rowcast.frontends.onnx.schedule import tensor_names
 from rowcast.frontends.onnx.schemas import NEWEST_OPSET, opsets_of
-from rowcast.frontends.onnx.values import Refused, Value, from_array, is_native, model_dtype, typed
+from rowcast.frontends.onnx.values import Refused, Value, is_native, model_dtype, typed
+from rowcast.frontends.ports import add_input, add_outputs
 from rowcast.frontends.request import ImportRequest
-from rowcast.frontends.signature import Input, check_names, check_state, resolve_inputs
+from rowcast.frontends.signature import check_names, resolve_inputs
 from rowcast.intrinsics.errors import ModelError, UnsupportedError
 
 
@@ -37,7 +37,9 @@ def import_model(path: Path, request: ImportRequest) -> ir.Module:
 
     with b.Graph() as graph:
         scope = Scope(opsets_of(model))
-        scope.values.update({port.name: _argument(graph, port) for port in inputs})
+        scope.values.update(
+            {port.name: typed(add_input(graph, port), port.dtype) for port in inputs}
+        )
         scope.values.update(dict.fromkeys(refused, Refused()))
         try:
             with contextlib.suppress(Refused):
@@ -46,7 +48,8 @@ def import_model(path: Path, request: ImportRequest) -> ir.Module:
             importer.refusals.raise_if_any()
             raise
         importer.refusals.raise_if_any()
-        _add_outputs(graph, inputs, dict(zip(names, map(_port, names, results), strict=True)))
+        outputs = {name: _port(name, result) for name, result in zip(names, results, strict=True)}
+        add_outputs(graph, inputs, outputs, {name: model_dtype(x) for name, x in outputs.items()})
     return graph.module
 
 
@@ -61,14 +64,6 @@ def _check_opset(model: onnx.ModelProto) -> None:
         )
 
 
-def _argument(graph: b.Graph, port: Input) -> Tensor:
-    if port.value is None:
-        return typed(graph.input(port.name, port.shape, port.dtype), port.dtype)
-    if port.is_pinned:
-        return from_array(port.value)
-    return typed(graph.state(port.name, port.value), port.dtype)
-
-
 def _port(name: str, result: Value) -> Tensor:
     if not isinstance(name, str):
         raise ModelError(f"the graph is damaged: the output's name {name!r} is not text")
@@ -79,13 +74,3 @@ def _port(name: str, result: Value) -> Tensor:
         )
     require_fit([result])
     return result
-
-
-def _add_outputs(graph: b.Graph, inputs: Sequence[Input], outputs: dict[str, Tensor]) -> None:
-    check_state(inputs, {name: (out.shape, model_dtype(out)) for name, out in outputs.items()})
-    updates = {port.name: port.updated_by for port in inputs if port.updated_by is not None}
-    for name, result in outputs.items():
-        if name not in updates.values():
-            graph.output(name, result, model_dtype(result))
-    for state, name in updates.items():
-        graph.update(state, outputs[name])

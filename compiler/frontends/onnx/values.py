@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, I8, U8, Array, DType
+from rowcast.frontends.composites.wide_integers import is_wide
 
 Value: TypeAlias = Tensor | list[Tensor] | None
 """A tensor, a sequence of tensors, or an optional that holds nothing."""
@@ -48,7 +49,9 @@ def stand_in(dtype: DType) -> DType:
     """A NumPy type that holds every value of `dtype`."""
     if is_native(dtype):
         return dtype
-    return F32 if "float" in dtype.name else U8 if dtype.name.startswith("u") else I8
+    if "float" in dtype.name:
+        return F32
+    return U8 if dtype.name.startswith("u") else I8
 
 
 def typed(tensor: Tensor, dtype: DTypeLike) -> Tensor:
@@ -65,4 +68,4 @@ def from_array(array: Array) -> Tensor:
 
 
 def is_wide_integer(value: Value) -> bool:
-    return isinstance(value, Typed) and value.model_dtype in (INT64, np.uint64)
+    return isinstance(value, Typed) and is_wide(value.model_dtype)

@@ -22,8 +22,6 @@ from rowcast.frontends.tensorflow.screening import refusal_for
 from rowcast.frontends.tensorflow.source import Source, declare_input
 from rowcast.intrinsics.errors import ModelError
 
-__all__ = ["Graph", "graph_source", "load_frozen_graph", "tensor_name"]
-
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _NEVER_OUTPUTS = {*_PLACEHOLDERS, "Const", "NoOp", "Assert", "Exit", "Switch", "Assign"}
 _serials = itertools.count()

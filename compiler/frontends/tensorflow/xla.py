@@ -10,8 +10,9 @@ from mlir import ir
 from tensorflow.compiler.xla.service import hlo_pb2
 
 from rowcast.dialects import build as b
+from rowcast.frontends.ports import add_input, add_outputs
 from rowcast.frontends.refusals import Refusals
-from rowcast.frontends.signature import Input, check_state
+from rowcast.frontends.signature import Input
 from rowcast.frontends.tensorflow.hlo import Translator
 from rowcast.frontends.tensorflow.hlo.values import Value, from_array
 from rowcast.frontends.tensorflow.runtime import blaming, cause_of
@@ -64,20 +65,16 @@ def build_module(source: Source, inputs: Sequence[Input], compiled: Compiled) ->
     entry = computations[compiled.hlo.entry_computation_id]
     translator = Translator(computations, source.layer_name)
     with b.Graph() as graph:
-        arguments: list[Value] = [
-            graph.input(port.name, port.shape, port.dtype)
-            if port.value is None
-            else graph.state(port.name, port.value)
-            for port in inputs
-            if not port.is_pinned
-        ]
+        arguments: list[Value] = [add_input(graph, port) for port in inputs if not port.is_pinned]
         state = _add_captures(graph, compiled, arguments, [port.name for port in inputs])
         if len(entry.program_shape.parameters) != len(arguments):
             raise UnsupportedError("a shape or an axis depends on a variable or an input")
         root = translator.run(entry, arguments)
         translator.refusals.raise_if_any()
         results: Any = root if isinstance(root, tuple) else (root,)
-        _add_outputs(graph, source, inputs, compiled, results)
+        traced = zip(source.outputs, compiled.traced.structured_outputs, strict=True)
+        dtypes = {name: np.dtype(tensor.dtype.as_numpy_dtype) for name, tensor in traced}
+        add_outputs(graph, inputs, dict(zip(source.outputs, results, strict=False)), dtypes)
         for parameter, name in state.items():
             graph.update(name, results[compiled.updates[parameter]])
     return graph.module
@@ -114,22 +111,3 @@ def _variable_name(traced: Any, handle: Any) -> str:
 def _fresh_name(name: str, taken: Sequence[str]) -> str:
     candidates = (f"{name}_{number}" if number else name for number in range(len(taken) + 1))
     return next(candidate for candidate in candidates if candidate not in taken)
-
-
-def _add_outputs(
-    graph: b.Graph,
-    source: Source,
-    inputs: Sequence[Input],
-    compiled: Compiled,
-    results: Sequence[b.Tensor],
-) -> None:
-    tensors = dict(zip(source.outputs, results, strict=False))
-    symbolic = dict(zip(source.outputs, compiled.traced.structured_outputs, strict=True))
-    dtypes = {name: np.dtype(tensor.dtype.as_numpy_dtype) for name, tensor in symbolic.items()}
-    check_state(inputs, {name: (tensor.shape, dtypes[name]) for name, tensor in tensors.items()})
-    for port in inputs:
-        if port.updated_by is not None:
-            graph.update(port.name, tensors[port.updated_by])
-    for name, tensor in tensors.items():
-        if name not in [port.updated_by for port in inputs]:
-            graph.output(name, tensor, dtypes[name])

@@ -7,11 +7,17 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.frontends.composites import functions
+from rowcast.frontends.composites import functions, wide_integers
 from rowcast.frontends.composites.fourier import Complex
 from rowcast.frontends.tflite.fixed_point import round_away
 from rowcast.frontends.tflite.node import Node, real
 from rowcast.intrinsics.errors import UnsupportedError
+
+
+def _squared_difference(x: Tensor, y: Tensor) -> Tensor:
+    difference = x - y
+    return difference * difference
+
 
 _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "ABS": b.absolute,
@@ -52,9 +58,11 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "SIN": b.sin,
     "SQRT": b.sqrt,
     "SQUARE": lambda x: x * x,
+    "SQUARED_DIFFERENCE": _squared_difference,
     "SUB": b.subtract,
     "TANH": b.tanh,
 }
+_GROWING = {"ABS", "ADD", "ADD_N", "MUL", "NEG", "POW", "SQUARE", "SQUARED_DIFFERENCE", "SUB"}
 _COMPARISONS = {
     "EQUAL": "EQ",
     "NOT_EQUAL": "NE",
@@ -69,18 +77,17 @@ _COMPARISONS = {
 def _function(node: Node, *operands: Tensor) -> Tensor:
     if any(isinstance(x, Complex) for x in operands):
         raise UnsupportedError(f"{node.name} on complex numbers is not supported")
-    return node.activate(_FUNCTIONS[node.name](*operands))
+    if node.name in ("DIV", "FLOOR_DIV"):
+        dividend, divisor = operands
+        wide_integers.check_division(dividend, divisor, node.dtype, node.name)
+    function = _FUNCTIONS[node.name]
+    result = node.checked(function, *operands) if node.name in _GROWING else function(*operands)
+    return node.activate(result)
 
 
 @real(*_COMPARISONS)
 def _compare(node: Node, x: Tensor, y: Tensor) -> Tensor:
     return b.compare(x, y, _COMPARISONS[node.name])
-
-
-@real("SQUARED_DIFFERENCE")
-def _squared_difference(_: Node, x: Tensor, y: Tensor) -> Tensor:
-    difference = x - y
-    return difference * difference
 
 
 @real("SELECT")
@@ -102,7 +109,9 @@ def _gelu(node: Node, x: Tensor) -> Tensor:
 @real("CAST", "DEQUANTIZE")
 def _cast(node: Node, x: Tensor | Complex) -> Tensor | Complex:
     if node.dtype.kind != "c":
-        return (x.real if isinstance(x, Complex) else x).astype(node.dtype)
+        x = x.real if isinstance(x, Complex) else x
+        wide_integers.check_conversion(x, node.dtype, node.name)
+        return x.astype(node.dtype)
     return x if isinstance(x, Complex) else Complex(x.astype(np.float32), b.zeros(x.shape))
 
 

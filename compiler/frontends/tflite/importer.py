@@ -9,14 +9,9 @@ import numpy as np
 from mlir import ir
 
 from rowcast.dialects import build as b
+from rowcast.frontends.ports import add_input, add_outputs
 from rowcast.frontends.request import ImportRequest
-from rowcast.frontends.signature import (
-    DeclaredInput,
-    Input,
-    check_names,
-    check_state,
-    resolve_inputs,
-)
+from rowcast.frontends.signature import DeclaredInput, Input, check_names, resolve_inputs
 from rowcast.frontends.tflite import (
     control,
     elementwise,
@@ -28,13 +23,10 @@ from rowcast.frontends.tflite import (
     reductions,
     softmax,
 )
-from rowcast.frontends.tflite.interpreter import (
-    Interpreter,
-    Variables,
-    live_operators,
-    refuse_unsupported,
-)
+from rowcast.frontends.tflite.interpreter import Interpreter, Variables
 from rowcast.frontends.tflite.model import Model, Subgraph, TensorInfo
+from rowcast.frontends.tflite.schedule import check_size, live_operators
+from rowcast.frontends.tflite.support import refuse_unsupported
 from rowcast.intrinsics.errors import ModelError, UnsupportedError
 
 RULE_MODULES = (
@@ -60,12 +52,13 @@ def select_ports(model: Model, request: ImportRequest) -> Ports:
     if request.signature is not None:
         check_names([request.signature], model.signatures, "--signature", "signature")
         number = model.signatures[request.signature]
+    check_size(model, number)
     graph = model.subgraphs[number]
     wanted = _find(graph, request.outputs or (), "--output-at") or list(graph.outputs)
     if not wanted:
         raise ModelError("the model has no outputs")
     fed = _find(graph, request.inputs or (), "--input-at")
-    operators = live_operators(graph, fed or graph.inputs, wanted)
+    operators = live_operators(model, graph, fed or graph.inputs, wanted)
     refuse_unsupported(model, graph, operators)
     used = {*wanted, *(index for operator in operators for index in operator.inputs)}
     is_cut = request.inputs or request.outputs
@@ -110,24 +103,11 @@ def build_module(model: Model, request: ImportRequest) -> ir.Module:
     subgraph, inputs = model.subgraphs[ports.subgraph], list(ports.inputs.values())
     dtypes = {name: _host_dtype(subgraph.tensors[index]) for name, index in ports.outputs.items()}
     with b.Graph() as graph, np.errstate(all="ignore"):
-        given = {index: _argument(graph, port) for index, port in ports.inputs.items()}
+        given = {index: add_input(graph, port) for index, port in ports.inputs.items()}
         interpreter = Interpreter(model, Variables(graph), cache(request.note))
         found = interpreter.run(subgraph, given, list(ports.outputs.values()))
         if not all(isinstance(result, b.Tensor) for result in found):
             raise ModelError("an output is not of the type that the file says")
-        results = dict(zip(ports.outputs, found, strict=True))
-        check_state(inputs, {name: (x.shape, dtypes[name]) for name, x in results.items()})
         interpreter.variables.finish()
-        for port in inputs:
-            if port.updated_by is not None:
-                graph.update(port.name, results[port.updated_by])
-        for name, result in results.items():
-            if name not in request.state.values():
-                graph.output(name, result, dtypes[name])
+        add_outputs(graph, inputs, dict(zip(ports.outputs, found, strict=True)), dtypes)
     return graph.module
-
-
-def _argument(graph: b.Graph, port: Input) -> b.Tensor:
-    if port.value is None:
-        return graph.input(port.name, port.shape, port.dtype)
-    return b.constant(port.value) if port.is_pinned else graph.state(port.name, port.value)

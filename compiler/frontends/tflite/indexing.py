@@ -29,12 +29,11 @@ def _slice(node: Node, x: Tensor, starts: Tensor, sizes: Tensor) -> Tensor | Ope
         return OpenSlice(x, starts, sizes)
     pairs = zip(_elements(starts), node.known(sizes, "sizes"), strict=True)
     for axis, (start, size) in enumerate(pairs):
-        if start.array is None and size >= 0:
-            if size < x.shape[axis]:
-                x = b.dynamic_slice(x, _checked(node, start, x.shape[axis] - size + 1), size, axis)
-            continue
-        first = node.known(start, "starts")
-        x = b.slice_axis(x, axis, first, None if size == -1 else first + size)
+        if size == -1:
+            size = x.shape[axis] - node.known(start, "starts")
+        if not 0 <= size <= x.shape[axis]:
+            b.refuse(f"the slice along axis {axis} is out of range")
+        x = indexing.window_at(x, _checked(node, start, x.shape[axis] - size + 1), size, axis)
     return x
 
 
@@ -73,13 +72,8 @@ def _strided_slice(node: Node, x: Tensor, starts: Tensor, stops: Tensor, steps: 
 
 
 @moves("DYNAMIC_UPDATE_SLICE")
-def _update_slice(node: Node, x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
-    axis = next((i for i in range(x.ndim) if x.shape[i] != update.shape[i]), None)
-    if axis is None:
-        return update
-    start = starts[axis].astype(I32)
-    slab = _update_slice(node, b.dynamic_slice(x, start, update.shape[axis], axis), update, starts)
-    return b.dynamic_update_slice(x, slab, start, axis)
+def _update_slice(_: Node, x: Tensor, update: Tensor, starts: Tensor) -> Tensor:
+    return indexing.update_at(x, update, _elements(starts))
 
 
 @moves("GATHER")
@@ -109,10 +103,10 @@ def _gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
 def _scatter_nd(node: Node, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
     zeros = b.zeros(node.known(shape, "shape"), updates.dtype)
     indices = _checked(node, indices, zeros.shape[: indices.shape[-1]])
-    return indexing.scatter_nd(zeros, indices, updates, "add")
+    return node.checked(lambda x, new: indexing.scatter_nd(x, indices, new, "add"), zeros, updates)
 
 
 @moves("ONE_HOT")
 def _one_hot(node: Node, indices: Tensor, depth: Tensor, on: Tensor, off: Tensor) -> Tensor:
-    count = node.known(depth.reshape(()), "depth")
+    count = node.number(depth, "depth")
     return indexing.one_hot(indices, count, node.option("axis"), on.reshape(()), off.reshape(()))

@@ -1,6 +1,7 @@
 """Walks a TFLite subgraph, and builds each operator by its rule."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,26 +11,15 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import narrowed
 from rowcast.frontends.composites.fourier import Complex
-from rowcast.frontends.limits import MAX_NESTING
-from rowcast.frontends.refusals import Refusals
+from rowcast.frontends.limits import MAX_NODES
+from rowcast.frontends.refusals import MALFORMED
 from rowcast.frontends.tflite.fixed_point import dequantise, quantise
 from rowcast.frontends.tflite.model import ABSENT, Model, Operator, Subgraph, TensorInfo
 from rowcast.frontends.tflite.node import EXACT, MOVES, OPEN_SLICE, REAL, Node, OpenSlice, Rule
+from rowcast.frontends.tflite.schedule import live_operators
 from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
 
 _BYTES = ("int8", "uint8")
-_MISFITS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-"""What a rule raises when a file gives an operator the wrong number or kind of operands."""
-_REASONS = {
-    "WHERE": "the shape of its result depends on the data",
-    "UNIQUE": "the shape of its result depends on the data",
-    "RANDOM_UNIFORM": "random numbers are not supported",
-    "RANDOM_STANDARD_NORMAL": "random numbers are not supported",
-}
-_KINDS = {
-    *("float16", "float32", "float64", "complex64", "bool", "resource"),
-    *("int4", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
-}
 
 
 @dataclass
@@ -61,10 +51,10 @@ class Interpreter:
     note: Callable[[str], None]
     depth: int = 0
     """How many subgraph calls deep."""
+    serials: Iterator[int] = field(default_factory=itertools.count)
+    """Counts the operators built, at every depth."""
 
     def call(self, index: int, arguments: Sequence[Any]) -> list[Any]:
-        if self.depth >= MAX_NESTING:
-            raise LimitError(f"subgraphs are nested more than {MAX_NESTING} deep, the limit")
         graph = self.model.subgraphs[index]
         given = dict(zip(graph.inputs, arguments, strict=True))
         return replace(self, depth=self.depth + 1).run(graph, given, graph.outputs)
@@ -85,28 +75,32 @@ class Interpreter:
                 values[index] = _constant(info)
             return values.get(index)
 
-        for operator in live_operators(graph, given, wanted):
-            inputs = [
-                None if index == ABSENT else graph.tensors[index] for index in operator.inputs
-            ]
-            node = Node(operator, inputs, [graph.tensors[i] for i in operator.outputs], self)
-            layer = layer_name(graph, operator)
-            with b.layer(layer):
-                try:
-                    results = _apply(node, [value(index) for index in operator.inputs])
-                except _MISFITS as error:
-                    raise ModelError(
-                        f"layer {layer!r}: the operands or options do not fit {operator.name}"
-                    ) from error
-                except _Refused:
-                    raise
-                except UnsupportedError as error:
-                    raise _Refused(f"layer {layer!r}: {error}") from None
+        for operator in live_operators(self.model, graph, given, wanted):
+            results = self._build(graph, operator, value)
             for index, result in zip(operator.outputs, results, strict=True):
                 values.setdefault(index, result)
         if any(isinstance(values.get(index), OpenSlice) for index in wanted):
             raise UnsupportedError(OPEN_SLICE)
         return [value(index) for index in wanted]
+
+    def _build(self, graph: Subgraph, operator: Operator, value: Callable[[int], Any]) -> list[Any]:
+        if next(self.serials) >= MAX_NODES:
+            raise LimitError(f"the model unrolls to more than {MAX_NODES:,} operators, the limit")
+        inputs = [None if index == ABSENT else graph.tensors[index] for index in operator.inputs]
+        outputs = [graph.tensors[index] for index in operator.outputs]
+        layer = graph.layer_name(operator)
+        try:
+            with b.layer(layer):
+                operands = [value(index) for index in operator.inputs]
+                return _apply(Node(operator, inputs, outputs, self), operands)
+        except MALFORMED as error:
+            raise ModelError(
+                f"layer {layer!r}: the operands or options do not fit {operator.name}"
+            ) from error
+        except _Refused:
+            raise
+        except UnsupportedError as error:
+            raise _Refused(f"layer {layer!r}: {error}") from None
 
 
 class _Refused(UnsupportedError):
@@ -116,56 +110,6 @@ class _Refused(UnsupportedError):
 def variable_name(info: TensorInfo, index: int) -> str:
     """Converters give several variables one name."""
     return f"{info.name}#{index}"
-
-
-def layer_name(graph: Subgraph, operator: Operator) -> str:
-    """A fused operator's result lists all its source nodes; the first stands for them."""
-    names = [graph.tensors[index].name.split(";")[0] for index in operator.outputs]
-    return next(filter(None, names), operator.name)
-
-
-def live_operators(graph: Subgraph, given: Iterable[int], wanted: Iterable[int]) -> list[Operator]:
-    """Those that the wanted tensors depend on, and in an uncut graph those without results."""
-    stops = set(given)
-    needed, live = set(wanted) - stops, []
-    is_whole = stops == set(graph.inputs)
-    for operator in reversed(graph.operators):
-        has_effect = not operator.outputs and (is_whole or not operator.inputs)
-        if has_effect or needed.intersection(operator.outputs):
-            needed |= set(operator.inputs) - stops
-            live.append(operator)
-    return live[::-1]
-
-
-def refuse_unsupported(model: Model, graph: Subgraph, operators: Sequence[Operator]) -> None:
-    """Lists at once every operator and type without a rule, here and in the called subgraphs."""
-    refusals = Refusals()
-    pending, seen = [(graph, operator) for operator in reversed(operators)], set()
-    while pending:
-        owner, operator = pending.pop()
-        if reason := _obstacle(owner, operator):
-            refusals.add(layer_name(owner, operator), reason)
-        for key, index in operator.options.items():
-            if key.endswith("subgraph_index") and index not in seen:
-                if not 0 <= index < len(model.subgraphs):
-                    raise ModelError(f"{operator.name} calls a subgraph that the file lacks")
-                seen.add(index)
-                called = model.subgraphs[index]
-                pending += [(called, inner) for inner in reversed(called.operators)]
-    refusals.raise_if_any()
-
-
-def _obstacle(graph: Subgraph, operator: Operator) -> str | None:
-    if operator.name in _REASONS:
-        return f"{operator.name}: {_REASONS[operator.name]}"
-    if not any(operator.name in table for table in (MOVES, REAL)):
-        return f"{operator.name} is not supported"
-    for index in (*operator.inputs, *operator.outputs):
-        if index != ABSENT and graph.tensors[index].kind not in _KINDS:
-            return f"tensors of {graph.tensors[index].kind} are not supported"
-        if index != ABSENT and graph.tensors[index].is_sparse:
-            return "sparse tensors are not supported; convert without EXPERIMENTAL_SPARSITY"
-    return None
 
 
 def _constant(info: TensorInfo) -> Tensor | Complex:
@@ -188,6 +132,8 @@ def _apply(node: Node, operands: list[Any]) -> list[Any]:
         results = EXACT[node.name](node, *operands)
     if results is None and node.name in MOVES:
         results = _move(MOVES[node.name], node, operands)
+    if results is None and node.name == "CAST":
+        results = REAL[node.name](node, *operands)  # LiteRT casts the stored values.
     if results is None:
         results = _in_reals(REAL[node.name], node, operands)
     results = results if isinstance(results, list) else [results]

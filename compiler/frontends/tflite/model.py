@@ -57,6 +57,11 @@ class Operator:
     outputs: tuple[int, ...]
     options: Mapping[str, Any]
 
+    @property
+    def called(self) -> list[int]:
+        """The subgraphs that it calls."""
+        return [index for key, index in self.options.items() if key.endswith("subgraph_index")]
+
 
 @dataclass(frozen=True)
 class Subgraph:
@@ -64,6 +69,11 @@ class Subgraph:
     operators: tuple[Operator, ...]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+
+    def layer_name(self, operator: Operator) -> str:
+        """A fused operator's result lists all its source nodes; the first stands for them."""
+        names = [self.tensors[index].name.split(";")[0] for index in operator.outputs]
+        return next(filter(None, names), operator.name)
 
 
 @dataclass(frozen=True)
@@ -107,7 +117,10 @@ class _Reader:
             _text(signature.SignatureKey()): signature.SubgraphIndex()
             for signature in self._tables(self._root, "SignatureDefs")
         }
-        if max([0, *signatures.values()]) >= len(subgraphs):
+        named = [0, *signatures.values()]
+        for graph in subgraphs:
+            named += [index for operator in graph.operators for index in operator.called]
+        if min(named) < 0 or max(named) >= len(subgraphs):
             raise IndexError("no such subgraph")
         return Model(subgraphs, signatures)
 

@@ -9,15 +9,11 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I32, Array
 from rowcast.frontends.composites import resize
 from rowcast.frontends.composites.padding import pad_with_mode
-from rowcast.frontends.limits import check_shape
+from rowcast.frontends.limits import check_shape, check_table
 from rowcast.frontends.tflite.fixed_point import dequantise, quantise
 from rowcast.frontends.tflite.indexing import update_list
 from rowcast.frontends.tflite.node import Node, OpenSlice, moves, real
 from rowcast.intrinsics.errors import UnsupportedError
-
-
-def _number(node: Node, operand: Tensor, what: str) -> Any:
-    return node.known(operand.reshape(()), what)
 
 
 def _zero(node: Node) -> int:
@@ -38,12 +34,12 @@ def _reshape(node: Node, x: Tensor, shape: Tensor | None = None) -> Tensor:
 @moves("SQUEEZE")
 def _squeeze(node: Node, x: Tensor) -> Tensor:
     axes = node.option("squeeze_dims")
-    return b.squeeze(x, axes.tolist() or None if isinstance(axes, np.ndarray) else None)
+    return b.squeeze(x, axes.tolist() if isinstance(axes, np.ndarray) and axes.size else None)
 
 
 @moves("EXPAND_DIMS")
 def _expand_dims(node: Node, x: Tensor, axis: Tensor) -> Tensor:
-    return b.expand_dims(x, _number(node, axis, "axis"))
+    return b.expand_dims(x, node.number(axis, "axis"))
 
 
 @moves("TRANSPOSE")
@@ -96,12 +92,12 @@ def _unpack(node: Node, x: Tensor) -> list[Tensor]:
 
 @moves("SPLIT")
 def _split(node: Node, axis: Tensor, x: Tensor) -> list[Tensor]:
-    return b.split(x, len(node.outputs), _number(node, axis, "axis"))
+    return b.split(x, len(node.outputs), node.number(axis, "axis"))
 
 
 @moves("SPLIT_V")
 def _split_sizes(node: Node, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Tensor]:
-    lengths, chosen = node.known(sizes, "sizes"), _number(node, axis, "axis")
+    lengths, chosen = node.known(sizes, "sizes"), node.number(axis, "axis")
     rest = x.shape[chosen] - sum(lengths) - 1
     return b.split(x, [rest if length == -1 else length for length in lengths], chosen)
 
@@ -162,6 +158,7 @@ def _batch_to_space(node: Node, x: Tensor, block: Tensor, crops: Tensor) -> Tens
 def _new_sizes(node: Node, x: Tensor, size: Tensor) -> list[tuple[int, int]]:
     height, width = node.known(size, "size")
     check_shape([x.shape[0], height, width, x.shape[3]], "the resized image")
+    check_table(max(height, width), "the resized image")
     return [(1, height), (2, width)]
 
 
@@ -215,6 +212,6 @@ def _zeros_like(node: Node, x: Tensor) -> Tensor:
 
 @moves("RANGE")
 def _range(node: Node, start: Tensor, stop: Tensor, step: Tensor) -> Tensor:
-    first, last, stride = (_number(node, bound, "bounds") for bound in (start, stop, step))
+    first, last, stride = (node.number(bound, "bounds") for bound in (start, stop, step))
     count = max(int(np.ceil((last - first) / stride)), 0)
     return b.add(b.iota([count], 0, I32).astype(start.dtype) * stride, first)

@@ -41,8 +41,8 @@ def _as_stored(node: Node, position: int, state: Tensor) -> Tensor:
 
 def _scan(node: Node, terms: Tensor, step: Step, state: dict[int, Tensor]) -> Tensor:
     """`terms` is the input's product, for all frames at once. `state` is keyed by operand."""
-    is_sequence, is_time_major = terms.ndim == 3, node.option("time_major")
-    frames = terms[None] if not is_sequence else terms if is_time_major else b.swapaxes(terms, 0, 1)
+    is_sequence, time_axis = terms.ndim == 3, 0 if node.option("time_major") else 1
+    frames = b.moveaxis(terms, time_axis, 0) if is_sequence else terms[None]
 
     def body(time: Tensor, carried: list[Tensor]) -> list[Tensor]:
         updated = step(b.dynamic_slice(frames, time, 1)[0], carried[1:])
@@ -54,9 +54,7 @@ def _scan(node: Node, terms: Tensor, step: Step, state: dict[int, Tensor]) -> Te
     outputs, *last = b.for_loop(frames.shape[0], body, [blank, *first])
     for position, tensor in zip(state, last, strict=True):
         _keep(node, position, tensor)
-    return (
-        outputs[0] if not is_sequence else outputs if is_time_major else b.swapaxes(outputs, 0, 1)
-    )
+    return b.moveaxis(outputs, 0, time_axis) if is_sequence else outputs[0]
 
 
 @real("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")

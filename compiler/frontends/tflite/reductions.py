@@ -1,13 +1,14 @@
 """Pooling, reductions, normalisations and rankings."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import I32
-from rowcast.frontends.composites import cumulative, fourier, ranking, windows
+from rowcast.dialects.types import F32, I32
+from rowcast.frontends.composites import cumulative, fourier, ranking, wide_integers, windows
 from rowcast.frontends.tflite.fixed_point import ONE, Factor, requantise, store
 from rowcast.frontends.tflite.node import Node, exact, real
 from rowcast.frontends.tflite.products import window_of
@@ -76,12 +77,17 @@ def _axes(node: Node, x: Tensor, axes: Tensor) -> list[int]:
 
 @real(*_KINDS)
 def _reduce(node: Node, x: Tensor, axes: Tensor) -> Tensor:
-    return b.reduce(x, _KINDS[node.name], _axes(node, x, axes), node.option("keep_dims"))
+    chosen, keeps = _axes(node, x, axes), node.option("keep_dims")
+    reduced = partial(b.reduce, kind=_KINDS[node.name], axis=chosen, keepdims=keeps)
+    return node.checked(reduced, x) if node.name in ("SUM", "REDUCE_PROD") else reduced(x)
 
 
 @real("MEAN")
 def _mean(node: Node, x: Tensor, axes: Tensor) -> Tensor:
-    return b.mean(x, _axes(node, x, axes), node.option("keep_dims"))
+    chosen = _axes(node, x, axes)
+    if wide_integers.is_wide(node.dtype) and x.array is None:
+        wide_integers.check_result(x.sum(chosen), x.astype(F32).sum(chosen), node.name)
+    return b.mean(x, chosen, node.option("keep_dims"))
 
 
 @exact("MEAN", "SUM")
@@ -118,14 +124,15 @@ def _argmax(node: Node, x: Tensor, axis: Tensor) -> Tensor:
 
 @real("TOPK_V2")
 def _top_k(node: Node, x: Tensor, count: Tensor) -> list[Tensor]:
-    values, indices = ranking.top_k(x, node.known(count.reshape(()), "count"))
+    values, indices = ranking.top_k(x, node.number(count, "count"))
     return [values, indices.astype(node.outputs[1].kind)]
 
 
 @real("CUMSUM")
 def _cumulative_sum(node: Node, x: Tensor, axis: Tensor) -> Tensor:
     (chosen,) = _axes(node, x, axis)
-    return cumulative.accumulate(x, chosen, "add", node.option("exclusive"), node.option("reverse"))
+    flags = node.option("exclusive"), node.option("reverse")
+    return node.checked(lambda terms: cumulative.accumulate(terms, chosen, "add", *flags), x)
 
 
 @real("RFFT2D")

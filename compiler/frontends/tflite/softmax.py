@@ -38,12 +38,11 @@ def _exp(x: Tensor) -> Tensor:
     """From Q5 at most 0, to Q0: a series about -1/8, then a factor for each higher bit."""
     quarter = 1 << (_FRACTION - 2)
     low = (x & (quarter - 1)) - quarter
-    t = (low << _DIFFERENCE_BITS) + _fixed(1 / 8)
-    square = multiply_high(t, t)
-    higher = rounding_shift(multiply_high(square, square), 2, signed=False) + multiply_high(
-        square, t
-    )
-    series = t + rounding_shift(multiply_high(higher, _fixed(1 / 3)) + square, 1)
+    offset = (low << _DIFFERENCE_BITS) + _fixed(1 / 8)
+    square = multiply_high(offset, offset)
+    fourth = rounding_shift(multiply_high(square, square), 2, signed=False)
+    higher = fourth + multiply_high(square, offset)
+    series = offset + rounding_shift(multiply_high(higher, _fixed(1 / 3)) + square, 1)
     result = multiply_high(series, _fixed(math.exp(-1 / 8))) + _fixed(math.exp(-1 / 8))
     high = low - x
     for power in range(-2, _DIFFERENCE_BITS):

@@ -5,14 +5,16 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32, I32, U32, DType
-from rowcast.frontends.onnx.narrowing import check_fit
+from rowcast.dialects.types import I32, Array, DType
+from rowcast.frontends.composites import functions, wide_integers
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.reader import element_dtype
 from rowcast.frontends.onnx.values import BFLOAT16, from_array, is_native, model_dtype, typed
 from rowcast.intrinsics.errors import UnsupportedError
 
 _REMARK = "to 8-bit floats and 4-bit types, constants only"
+# How a significand, from 1 to 2, becomes 1 or 2 in the type that holds only powers of two.
+_ROUND_MODES: dict[str, np.ufunc] = {"up": np.ceil, "down": np.floor, "nearest": np.rint}
 
 
 @operator("Cast", _REMARK)
@@ -29,29 +31,26 @@ def _converted(node: Node, x: Tensor, dtype: DType) -> Tensor:
     if model_dtype(x) == dtype:
         return x
     if dtype == BFLOAT16:
-        return typed(_rounded_to_bfloat16(x.astype(F32)), dtype)
+        return typed(functions.round_to_bfloat16(x), dtype)
     if not is_native(dtype):
         if x.array is None:
             raise UnsupportedError(f"only constants can be cast to {dtype}")
-        saturates = "float" in dtype.name and node.get("saturate", 1)
-        largest = float(ml_dtypes.finfo(dtype).max) if saturates else None  # type: ignore[no-untyped-call]
-        return from_array(
-            (np.clip(x.array, -largest, largest) if largest else x.array).astype(dtype)
-        )
+        return from_array(_in_small_type(node, x.array, dtype))
     if x.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4:
         x = x.astype(I32)  # The standard leaves overflow open; onnxruntime and NumPy wrap.
-    result = typed(x, dtype)
-    is_wide = dtype.kind in "iu" and dtype.itemsize == 8
-    if is_wide and result.array is None and not np.can_cast(x.dtype, result.dtype):
-        check_fit(node, x, result)
-    return result
+    wide_integers.check_conversion(x, dtype, node.label)
+    return typed(x, dtype)
 
 
-def _rounded_to_bfloat16(x: Tensor) -> Tensor:
-    """Rounds to the nearest even multiple of 2 ** 16 in the bits of an fp32."""
-    bits = b.bitcast(x, U32)
-    rounded = (bits + ((bits >> 16) & 1) + 0x7FFF) & 0xFFFF0000
-    return b.where(b.isnan(x), x, b.bitcast(rounded, F32))
+def _in_small_type(node: Node, values: Array, dtype: DType) -> Array:
+    if "float" in dtype.name and node.get("saturate", 1):
+        limits = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+        values = np.clip(values.astype(np.float64), float(limits.min), float(limits.max))
+    if dtype == ml_dtypes.float8_e8m0fnu:
+        fraction, exponent = np.frexp(values.astype(np.float64))
+        rounded = _ROUND_MODES[node.choice("round_mode", *_ROUND_MODES)](2 * fraction)
+        values = np.ldexp(rounded, exponent - 1)
+    return values.astype(dtype)
 
 
 @operator("BitCast", "between integers of one size, or between 32-bit types")

@@ -10,8 +10,8 @@ from rowcast.dialects import build as b
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32
-from rowcast.frontends.composites import functions
-from rowcast.frontends.onnx.narrowing import check_fit, require_fit
+from rowcast.frontends.composites import functions, wide_integers
+from rowcast.frontends.onnx.narrowing import require_fit
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.values import from_array, is_wide_integer, model_dtype
 from rowcast.intrinsics.errors import UnsupportedError
@@ -22,7 +22,6 @@ _EXACT: dict[str, Callable[..., Tensor]] = {
     "BitwiseOr": b.bitwise_or,
     "BitwiseXor": b.bitwise_xor,
     "Ceil": b.ceil,
-    "Div": b.divide,
     "Equal": lambda x, y: x == y,
     "Floor": b.floor,
     "Greater": lambda x, y: x > y,
@@ -32,7 +31,6 @@ _EXACT: dict[str, Callable[..., Tensor]] = {
     "LessOrEqual": lambda x, y: x <= y,
     "Not": b.bitwise_not,
     "Or": b.bitwise_or,
-    "PRelu": functions.leaky_relu,
     "Relu": b.relu,
     "Round": b.rint,
     "Sign": b.sign,
@@ -61,13 +59,19 @@ _SMOOTH: dict[str, Callable[[Tensor], Tensor]] = {
     "Sin": b.sin,
     "Sinh": functions.sinh,
     "Softplus": functions.softplus,
-    "Softsign": lambda x: x / (abs(x) + 1),
+    "Softsign": functions.softsign,
     "Sqrt": b.sqrt,
     "Tan": functions.tan,
     "Tanh": b.tanh,
 }
 
-_GROWING = {"Add": b.add, "Mul": b.multiply, "Sub": b.subtract, "Sum": b.add}
+_GROWING: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "Add": b.add,
+    "Mul": b.multiply,
+    "PRelu": functions.leaky_relu,
+    "Sub": b.subtract,
+    "Sum": b.add,
+}
 _LARGEST_UNROLLED_POWER = 8
 
 
@@ -84,6 +88,12 @@ def smooth(node: Node, x: Tensor) -> Tensor:
 @operator(" ".join(_GROWING), can_overflow=True)
 def growing(node: Node, *operands: Tensor) -> Tensor:
     return functools.reduce(_GROWING[node.op_type], operands)
+
+
+@operator("Div")
+def divide(node: Node, x: Tensor, y: Tensor) -> Tensor:
+    wide_integers.check_division(x, y, model_dtype(x), node.label)
+    return x / y
 
 
 @operator("Abs Neg", can_overflow=True)
@@ -174,7 +184,8 @@ def bit_shift(node: Node, x: Tensor, count: Tensor) -> Tensor:
     if is_wide_integer(x) and shifted.array is None:
         survives = (count >= 0) & (count < 64)
         factor = 2.0 ** b.where(survives, count, 0).astype(F32)
-        check_fit(node, b.where(survives, x.astype(F32) * factor, 0), shifted)
+        estimate = b.where(survives, x.astype(F32) * factor, 0)
+        wide_integers.check_result(shifted, estimate, node.label)
     return shifted
 
 
@@ -192,7 +203,7 @@ _ACTIVATIONS: dict[str, Callable[[Node, Tensor], Tensor]] = {
     "LeakyRelu": lambda node, x: functions.leaky_relu(x, node["alpha"]),
     "Selu": lambda node, x: functions.elu(x, node["alpha"]) * node["gamma"],
     "Swish": lambda node, x: x * b.logistic(x * node["alpha"]),
-    "ThresholdedRelu": lambda node, x: b.where(x > node["alpha"], x, 0),
+    "ThresholdedRelu": lambda node, x: functions.thresholded_relu(x, node["alpha"]),
 }
 
 

@@ -1,15 +1,17 @@
 """Gathers and scatters. An index that is out of range stops the program."""
 
+from functools import partial
+
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I32, Array
-from rowcast.frontends.composites import indexing
+from rowcast.frontends.composites import indexing, wide_integers
 from rowcast.frontends.composites.functions import floor_divide, floor_remainder
 from rowcast.frontends.limits import check_table
 from rowcast.frontends.onnx.node import DATA_DEPENDENT, Node, operator
-from rowcast.frontends.onnx.values import from_array
+from rowcast.frontends.onnx.values import from_array, model_dtype
 from rowcast.intrinsics.errors import UnsupportedError
 
 _COMBINE = {"none": "replace", "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
@@ -42,10 +44,16 @@ def scatter(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
     extents = x.shape[: indices.shape[-1]] if axis is None else x.shape[axis]
     indices = indexing.checked_indices(indices, extents, node.label)
 
-    def scattered(base: Tensor, values: Tensor, combine: str) -> Tensor:
+    def placed(base: Tensor, values: Tensor, combine: str) -> Tensor:
         if axis is None:
             return indexing.scatter_nd(base, indices, values, combine)
         return indexing.scatter_along_axis(base, indices, values, axis, combine)
+
+    def scattered(base: Tensor, values: Tensor, combine: str) -> Tensor:
+        if combine not in ("add", "multiply"):
+            return placed(base, values, combine)
+        compute = partial(placed, combine=combine)
+        return wide_integers.checked(compute, base, values, dtype=model_dtype(x), what=node.label)
 
     reduction = node.choice("reduction", *_COMBINE, "mean")
     if x.dtype == np.bool_ and reduction != "none":
@@ -54,7 +62,7 @@ def scatter(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
         return scattered(x, updates, _COMBINE[reduction])
     wide = x.dtype if x.dtype.itemsize == 4 else I32
     sums = scattered(x.astype(wide), updates.astype(wide), "add")
-    counts = scattered(b.full(x.shape, 1, wide), b.full(updates.shape, 1, wide), "add")
+    counts = placed(b.full(x.shape, 1, wide), b.full(updates.shape, 1, wide), "add")
     return sums / counts if x.dtype.kind == "f" else floor_divide(sums, counts)
 
 
@@ -76,13 +84,16 @@ def tensor_scatter(
 
 @operator("OneHot", "constant depth")
 def one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tensor:
-    size, indices = node.integer(depth, "depth"), indices.astype(I32)
-    wrapped = b.where(indices < 0, indices + size, indices)
-    return indexing.one_hot(wrapped, size, node["axis"], on=values[1], off=values[0])
+    size, positions = node.integer(depth, "depth"), indices.astype(I32)
+    if node.version >= 11 and indices.dtype.kind != "u":
+        positions = b.where(positions < 0, positions + size, positions)
+    return indexing.one_hot(positions, size, node["axis"], on=values[1], off=values[0])
 
 
 @operator("ReverseSequence")
 def reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
+    if {node["time_axis"], node["batch_axis"]} != {0, 1}:
+        b.refuse("of time_axis and batch_axis, one must be 0 and the other 1")
     is_time_major = node["time_axis"] == 0
     x = b.swapaxes(x, 0, 1) if is_time_major else x
     batch, steps = x.shape[:2]

@@ -6,12 +6,16 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import F32
 from rowcast.frontends.limits import check_table
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.offsets import constant_difference
 from rowcast.frontends.onnx.reader import element_dtype
 from rowcast.frontends.onnx.values import INT64, from_array, model_dtype, typed
 from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.intrinsics.integers import ceil_div
+
+_NUMBER_TYPES = {"value_float": F32, "value_int": INT64}
 
 
 @operator("Constant")
@@ -19,8 +23,7 @@ def constant(node: Node) -> Tensor:
     ((kind, value),) = node.attributes.items()
     if kind.startswith("value_string"):
         raise UnsupportedError("strings are not supported")
-    dtype = np.float32 if "float" in kind else INT64 if "int" in kind else None
-    return from_array(np.asarray(value, dtype))
+    return from_array(np.asarray(value, _NUMBER_TYPES.get(kind.removesuffix("s"))))
 
 
 @operator("ConstantOfShape", "constant shape")
@@ -47,7 +50,7 @@ def number_range(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Ten
     span = constant_difference(limit, start)
     if span is None:
         span = node.constant(limit, "limit").item() - node.constant(start, "start").item()
-    count = max(-(-span // step) if isinstance(step, int) else math.ceil(span / step), 0)
+    count = max(ceil_div(span, step) if isinstance(step, int) else math.ceil(span / step), 0)
     check_table(count, node.label)
     if start.array is None:
         return b.add(start.reshape(()), np.arange(count) * step)

@@ -6,6 +6,7 @@ from rowcast.dialects.types import Shape
 from rowcast.frontends.composites import functions
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.operators.reductions import softmax_view
+from rowcast.frontends.onnx.values import model_dtype, typed
 from rowcast.intrinsics.errors import UnsupportedError
 
 
@@ -58,7 +59,7 @@ def layer_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None)
 def rms_norm(node: Node, x: Tensor, scale: Tensor) -> Tensor:
     mean_square = (x * x).mean(_trailing_axes(node, x), keepdims=True)
     result = x * b.rsqrt(mean_square + float(node["epsilon"])) * scale
-    return result.astype(node.tensor(1).dtype)
+    return typed(result, model_dtype(node.tensor(1)))
 
 
 @operator("MeanVarianceNormalization", in_fp32=True)

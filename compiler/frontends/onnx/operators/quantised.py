@@ -30,11 +30,8 @@ def to_codes(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
 
 @operator("QuantizeLinear", "to integer types")
 def quantise(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
-    dtype = (
-        element_dtype(node.get("output_dtype") or TensorProto.UINT8)
-        if zero is None
-        else model_dtype(zero)
-    )
+    stated = element_dtype(node.get("output_dtype") or TensorProto.UINT8)
+    dtype = stated if zero is None else model_dtype(zero)
     precision = element_dtype(node["precision"]) if node.get("precision") else scale.dtype
     steps = x.astype(F32) / _along_axis(node, scale, x).astype(F32)
     steps = steps.astype(stand_in(precision)).astype(F32)
@@ -48,6 +45,8 @@ def dequantise(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None)
     scale, zero = (_along_axis(node, term, x) for term in (scale, zero))
     if x.dtype.kind == "f":
         return typed((x - zero) * scale.astype(F32), dtype)
+    if dtype != model_dtype(scale):
+        scale = scale.astype(F32)  # The product is rounded once, to the type of the result.
     return typed(Dequantised(x, scale, zero), dtype)
 
 

@@ -30,9 +30,9 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[float, ...]]] = {
     "scaledtanh": (lambda x, alpha, beta: b.tanh(x * beta) * alpha, (1, 1)),
     "sigmoid": (b.logistic, ()),
     "softplus": (functions.softplus, ()),
-    "softsign": (lambda x: x / (abs(x) + 1), ()),
+    "softsign": (functions.softsign, ()),
     "tanh": (b.tanh, ()),
-    "thresholdedrelu": (lambda x, alpha: b.where(x > alpha, x, 0), (1,)),
+    "thresholdedrelu": (functions.thresholded_relu, (1,)),
 }
 
 
@@ -48,6 +48,20 @@ class Direction:
     peepholes: Tensor | None
     initial: list[Tensor]
     activations: Sequence[Activation]
+
+    def product(self, hidden: Tensor, gates: slice = slice(None)) -> Tensor:
+        """`hidden @ recurrent[:, gates]`.
+
+        Where two directions run together, each column selects the half of the state that is its
+        own. Zeros in a block-diagonal matrix would let a NaN through to the other direction.
+        """
+        weights = self.recurrent[:, gates]
+        size, width = weights.shape
+        if hidden.shape[-1] == size:
+            return hidden @ weights
+        is_forward = b.remainder(b.iota((width,)), 2 * size) < size
+        own = b.where(is_forward, hidden[:, :size, None], hidden[:, size:, None])
+        return (own * weights).sum(1)
 
 
 @operator("GRU LSTM RNN", in_fp32=True)
@@ -71,6 +85,8 @@ def recurrence(
     width = _GATES[node.op_type] * size
     if x.ndim != 3 or (w.shape, r.shape) != ((count, width, x.shape[2]), (count, width, size)):
         b.refuse(f"the weights {w.type} and {r.type} do not fit the input {x.type}")
+    if node.get("hidden_size", size) != size:
+        b.refuse(f"hidden_size is {node['hidden_size']}, but the weights have {size} units")
     if lengths is not None and lengths.array is not None and (lengths.array == steps).all():
         lengths = None
 
@@ -90,17 +106,15 @@ def recurrence(
         )
         directions.append(direction)
 
-    is_plain = lengths is None and not node.get("activation_alpha") and _is_symmetric(node)
-    if count == 2 and size <= _LARGEST_SHARED and is_plain:
+    if count == 2 and size <= _LARGEST_SHARED and lengths is None and _is_symmetric(node):
         runs = _run_together(node, *directions)
     else:
         backwards = [order == "reverse", True]
-        runs = [_run(node, d, backwards[side], lengths) for side, d in enumerate(directions)]
+        runs = [_run(node, directions[side], backwards[side], lengths) for side in range(count)]
     sequences, *finals = zip(*runs, strict=True)
     y = b.stack(sequences, 1)
-    return [b.moveaxis(y, 2, 0) if is_batch_major else y] + [
-        b.stack(final, int(is_batch_major)) for final in finals
-    ]
+    last_states = [b.stack(final, int(is_batch_major)) for final in finals]
+    return [b.moveaxis(y, 2, 0) if is_batch_major else y, *last_states]
 
 
 def _biases(node: Node, of_input: Tensor, of_state: Tensor) -> tuple[Tensor, Tensor]:
@@ -113,6 +127,9 @@ def _biases(node: Node, of_input: Tensor, of_state: Tensor) -> tuple[Tensor, Ten
 
 
 def _is_symmetric(node: Node) -> bool:
+    """Whether both directions are sure to have the same activations."""
+    if node.get("activation_alpha") or node.get("activation_beta"):
+        return False
     names = node.get("activations") or []
     return bool(names[: len(names) // 2] == names[len(names) // 2 :])
 
@@ -151,10 +168,9 @@ def _run(node: Node, direction: Direction, backwards: bool, lengths: Tensor | No
         if lengths is not None:
             output = b.where(time < lengths, output, 0)
             new = [b.where(time < lengths, *pair) for pair in zip(new, states, strict=True)]
-        return [
-            output[None] if steps == 1 else b.dynamic_update_slice(sequence, output[None], time),
-            *new,
-        ]
+        if steps == 1:
+            return [output[None], *new]
+        return [b.dynamic_update_slice(sequence, output[None], time), *new]
 
     start = [b.zeros((steps, *direction.initial[0].shape)), *direction.initial]
     sequence, *finals = step(b.constant(0), start) if steps == 1 else b.for_loop(steps, step, start)
@@ -164,20 +180,17 @@ def _run(node: Node, direction: Direction, backwards: bool, lengths: Tensor | No
 
 
 def _run_together(node: Node, forward: Direction, backward: Direction) -> list[list[Tensor]]:
-    """Both directions as one cell of twice the size, whose recurrent matrix is block-diagonal."""
+    """Both directions as one cell of twice the size, with their units side by side in each gate."""
     size = forward.recurrent.shape[0]
 
     def by_gate(first: Tensor, second: Tensor) -> Tensor:
         halves = [half.reshape(*half.shape[:-1], -1, size) for half in (first, second)]
         return b.concatenate(halves, -1).reshape(*first.shape[:-1], 2 * first.shape[-1])
 
-    nothing = b.zeros(forward.recurrent.shape)
     both = replace(
         forward,
         driven=by_gate(forward.driven, b.flip(backward.driven, 0)),
-        recurrent=b.concatenate(
-            [by_gate(forward.recurrent, nothing), by_gate(nothing, backward.recurrent)]
-        ),
+        recurrent=by_gate(forward.recurrent, backward.recurrent),
         inner_bias=by_gate(forward.inner_bias, backward.inner_bias),
         initial=list(map(by_gate, forward.initial, backward.initial)),
     )
@@ -193,20 +206,20 @@ def _clipped(node: Node, x: Tensor) -> Tensor:
 
 
 def _rnn(node: Node, direction: Direction, driven: Tensor, hidden: Tensor) -> list[Tensor]:
-    return [direction.activations[0](_clipped(node, driven + hidden @ direction.recurrent))]
+    return [direction.activations[0](_clipped(node, driven + direction.product(hidden)))]
 
 
 def _gru(node: Node, direction: Direction, driven: Tensor, hidden: Tensor) -> list[Tensor]:
     (gate, squash), cut = direction.activations, 2 * hidden.shape[-1]
     if node["linear_before_reset"]:
-        fed_back = hidden @ direction.recurrent + direction.inner_bias
+        fed_back = direction.product(hidden) + direction.inner_bias
     else:
-        fed_back = hidden @ direction.recurrent[:, :cut]
+        fed_back = direction.product(hidden, slice(cut))
     update, reset = b.split(gate(_clipped(node, driven[:, :cut] + fed_back[:, :cut])), 2, -1)
     if node["linear_before_reset"]:
         remembered = reset * fed_back[:, cut:]
     else:
-        remembered = (reset * hidden) @ direction.recurrent[:, cut:]
+        remembered = direction.product(reset * hidden, slice(cut, None))
     candidate = squash(_clipped(node, driven[:, cut:] + remembered))
     return [candidate + update * (hidden - candidate)]
 
@@ -215,7 +228,7 @@ def _lstm(
     node: Node, direction: Direction, driven: Tensor, hidden: Tensor, cell: Tensor
 ) -> list[Tensor]:
     gate, squash, squash_cell = direction.activations
-    admit, emit, keep, candidate = b.split(driven + hidden @ direction.recurrent, 4, -1)
+    admit, emit, keep, candidate = b.split(driven + direction.product(hidden), 4, -1)
     peepholes = None if direction.peepholes is None else b.split(direction.peepholes, 3)
     if peepholes:
         admit, keep = admit + peepholes[0] * cell, keep + peepholes[2] * cell

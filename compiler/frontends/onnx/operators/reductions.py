@@ -6,9 +6,10 @@ from collections.abc import Callable
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, Shape
-from rowcast.frontends.composites import cumulative, ranking
+from rowcast.frontends.composites import cumulative, ranking, wide_integers
 from rowcast.frontends.composites.indexing import one_hot
 from rowcast.frontends.onnx.node import Node, operator
+from rowcast.frontends.onnx.values import is_wide_integer
 
 
 def _log_sum_exp(x: Tensor, axes: Shape) -> Tensor:
@@ -17,19 +18,23 @@ def _log_sum_exp(x: Tensor, axes: Shape) -> Tensor:
     return b.log(b.exp(x - peak).sum(axes)) + b.squeeze(peak, axes)
 
 
+def _sum_of_squares(x: Tensor, axes: Shape) -> Tensor:
+    return (x * x).sum(axes)
+
+
 _REDUCTIONS: dict[str, Callable[[Tensor, Shape], Tensor]] = {
     "ReduceL1": lambda x, axes: abs(x).sum(axes),
-    "ReduceL2": lambda x, axes: b.sqrt((x * x).sum(axes).astype(F32)),
-    "ReduceLogSum": lambda x, axes: b.log(x.sum(axes).astype(F32)),
+    "ReduceL2": lambda x, axes: b.sqrt(_sum_of_squares(x.astype(F32), axes)),
+    "ReduceLogSum": lambda x, axes: b.log(x.astype(F32).sum(axes)),
     "ReduceLogSumExp": lambda x, axes: _log_sum_exp(x.astype(F32), axes),
     "ReduceMax": Tensor.max,
     "ReduceMean": Tensor.mean,
     "ReduceMin": Tensor.min,
     "ReduceProd": Tensor.prod,
     "ReduceSum": Tensor.sum,
-    "ReduceSumSquare": lambda x, axes: (x * x).sum(axes),
+    "ReduceSumSquare": _sum_of_squares,
 }
-_GROWING = "ReduceL1 ReduceProd ReduceSum ReduceSumSquare"
+_GROWING = "ReduceL1 ReduceL2 ReduceProd ReduceSum ReduceSumSquare"
 
 
 @operator(_GROWING, "constant axes", in_fp32=True, can_overflow=True)
@@ -37,6 +42,8 @@ _GROWING = "ReduceL1 ReduceProd ReduceSum ReduceSumSquare"
 def reduce(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor:
     default = () if node.get("noop_with_empty_axes") else None
     chosen = b.axes_in(node.listed(axes, "axes") or default, x.ndim)
+    if node.op_type == "ReduceMean" and is_wide_integer(x) and x.array is None:
+        wide_integers.check_result(x.sum(chosen), x.astype(F32).sum(chosen), node.label)
     result = _REDUCTIONS[node.op_type](x, chosen)
     return b.expand_dims(result, chosen) if node["keepdims"] else result
 

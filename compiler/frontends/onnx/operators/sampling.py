@@ -46,11 +46,11 @@ def _linear_taps(position: Tensor) -> list[Tap]:
 def _cubic_taps(position: Tensor) -> list[Tap]:
     below, taps = b.floor(position), []
     for offset in range(-1, 3):
-        d = abs(below + offset - position)
+        distance = abs(below + offset - position)
         if offset in (0, 1):
-            weight = (d * (_CUBIC_A + 2) - (_CUBIC_A + 3)) * d * d + 1
+            weight = (distance * (_CUBIC_A + 2) - (_CUBIC_A + 3)) * distance * distance + 1
         else:
-            weight = (((d - 5) * d + 8) * d - 4) * _CUBIC_A
+            weight = (((distance - 5) * distance + 8) * distance - 4) * _CUBIC_A
         taps.append((below + offset, weight))
     return taps
 
@@ -92,7 +92,8 @@ def roi_align(node: Node, x: Tensor, regions: Tensor, items: Tensor) -> Tensor:
         raise UnsupportedError(
             "RoiAlign takes a number of samples that depends on the data; set sampling_ratio"
         )
-    is_centred = node.get("coordinate_transformation_mode") == "half_pixel"
+    transform = node.choice("coordinate_transformation_mode", "output_half_pixel", "half_pixel")
+    is_centred = transform == "half_pixel"
     corners = regions * node["spatial_scale"] - 0.5 * is_centred
     bins, taps = (node["output_height"], node["output_width"]), []
     # Positions have the axes [region, bin row, sample row, bin column, sample column].

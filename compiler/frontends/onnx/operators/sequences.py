@@ -30,6 +30,8 @@ def insert(
     node: Node, sequence: list[Tensor], tensor: Tensor, position: Tensor | None = None
 ) -> list[Value]:
     index = len(sequence) if position is None else node.integer(position, "position")
+    if abs(index) > len(sequence):
+        b.refuse(f"a sequence of {len(sequence)} has no position {index}")
     return [[*sequence[:index], tensor, *sequence[index:]]]
 
 
@@ -53,6 +55,8 @@ def split(node: Node, x: Tensor, sizes: Tensor | None = None) -> list[Value]:
         parts = b.split(x, node.integers(sizes, "sizes"), axis)
     else:
         each = 1 if sizes is None else node.integer(sizes, "size")
+        if each < 1:
+            b.refuse(f"a tensor cannot be split into parts of {each}")
         starts = range(0, x.shape[axis], each)
         if len(starts) > MAX_UNROLLED_ITERATIONS:
             raise LimitError(

@@ -11,6 +11,7 @@ from rowcast.frontends.onnx.narrowing import require_fit
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.offsets import constant_difference
 from rowcast.frontends.onnx.values import Value
+from rowcast.intrinsics.integers import ceil_div
 
 
 @operator("Identity", takes_sequences=True)
@@ -65,7 +66,9 @@ def concat(node: Node, *parts: Tensor) -> Tensor:
 @operator("Split", "constant sizes")
 def split(node: Node, x: Tensor, sizes: Tensor | None = None) -> list[Tensor]:
     count, extent = len(node.proto.output), x.shape[b.axis_in(node["axis"], x.ndim)]
-    each = -(-extent // count)
+    if node.get("num_outputs", count) != count:
+        b.refuse(f"num_outputs is {node['num_outputs']}, but the node has {count} outputs")
+    each = ceil_div(extent, count)
     evenly = [min(each, max(extent - each * part, 0)) for part in range(count)]
     return b.split(x, node.listed(sizes, "split") or evenly, node["axis"])
 

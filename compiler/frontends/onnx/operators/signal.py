@@ -21,12 +21,13 @@ _WINDOWS = {
 @operator("DFT", "constant length and axis", in_fp32=True)
 def dft(node: Node, x: Tensor, length: Tensor | None = None, axis: Tensor | None = None) -> Tensor:
     chosen = b.axis_in(node.get("axis", -2) if axis is None else node.integer(axis, "axis"), x.ndim)
+    if chosen == x.ndim - 1:
+        b.refuse("the last axis holds the parts of a complex number, and cannot be transformed")
     points = None if length is None else node.integer(length, "length")
     real, imag = _parts(b.moveaxis(x, chosen, -2))
     if node["inverse"] and node["onesided"]:
-        result = fourier.irfft(real, b.zeros(real.shape) if imag is None else imag, points)[
-            ..., None
-        ]
+        imag = b.zeros(real.shape) if imag is None else imag
+        result = fourier.irfft(real, imag, points)[..., None]
     else:
         result = _spectrum(real, imag, points, node["onesided"], bool(node["inverse"]))
     return b.moveaxis(result, -2, chosen)
@@ -38,8 +39,10 @@ def stft(
 ) -> Tensor:
     real, imag = _parts(x[..., None] if x.ndim == 2 else x)
     size = x.shape[1] if window is None else window.size
-    if window is None and length is not None:
+    if length is not None:
         size = node.integer(length, "frame length")
+    if window is not None and window.size != size:
+        b.refuse(f"the frame length is {size}, but the window has {window.size} samples")
 
     def framed(part: Tensor) -> Tensor:
         frames = fourier.frames(part, size, node.integer(step, "frame step"))

@@ -13,10 +13,12 @@ from rowcast.dialects.types import F32, I32
 from rowcast.frontends.composites import indexing, windows
 from rowcast.frontends.composites.padding import same_padding
 from rowcast.frontends.composites.windows import Window
+from rowcast.frontends.limits import MAX_NODES
 from rowcast.frontends.onnx.dequantised import Dequantised, integer_convolution
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.operators.products import sum_dtype
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.intrinsics.errors import LimitError, UnsupportedError
+from rowcast.intrinsics.integers import ceil_div
 
 _CONVOLUTION_AXES = range(1, 4)
 
@@ -59,11 +61,9 @@ def window_over(node: Node, x: Tensor, sizes: Sequence[int]) -> Window:
     low, high = zip(*map(same_padding, x.shape[2:], window.extents, window.strides), strict=True)
     if mode == "VALID":
         low = high = (0,) * len(sizes)
-    return (
-        replace(window, low=high, high=low)
-        if mode == "SAME_LOWER"
-        else replace(window, low=low, high=high)
-    )
+    if mode == "SAME_LOWER":
+        low, high = high, low
+    return replace(window, low=low, high=high)
 
 
 def _auto_pad(node: Node) -> str:
@@ -123,7 +123,7 @@ def _pooling_window(node: Node, x: Tensor) -> tuple[Window, Window]:
     high = []
     for axis, size in enumerate(x.shape[2:]):
         stride, extent, before = window.strides[axis], window.extents[axis], window.low[axis]
-        last = -(-(before + size + window.high[axis] - extent) // stride)
+        last = ceil_div(before + size + window.high[axis] - extent, stride)
         last -= last * stride >= before + size  # A window may not start in the padding at the end.
         high.append(last * stride + extent - before - size)
     return window, replace(window, high=high)
@@ -152,16 +152,17 @@ def _positions_of(maxima: Tensor, node: Node, x: Tensor, window: Window) -> Tens
 
 def _taps(window: Window, counts: Sequence[int]) -> Iterator[tuple[slice, ...]]:
     """For each element of the window, the slices of a padded tensor that it visits."""
-    axes = zip(window.sizes, window.dilations, window.strides, counts, strict=True)
-    return itertools.product(
-        *(
-            [
-                slice(k * dilation, k * dilation + (count - 1) * stride + 1, stride)
-                for k in range(size)
-            ]
-            for size, dilation, stride, count in axes
+    if math.prod(window.sizes) > MAX_NODES:
+        raise LimitError(
+            f"a window of {list(window.sizes)} is past the limit of {MAX_NODES:,} taps"
         )
-    )
+    axes = zip(window.sizes, window.dilations, window.strides, counts, strict=True)
+    per_axis = []
+    for size, dilation, stride, count in axes:
+        reach = (count - 1) * stride + 1
+        starts = range(0, size * dilation, dilation)
+        per_axis.append([slice(start, start + reach, stride) for start in starts])
+    return itertools.product(*per_axis)
 
 
 @operator(
@@ -185,9 +186,8 @@ def lp_pool(node: Node, x: Tensor) -> Tensor:
     if node.op_type == "GlobalLpPool":
         sums = powers.sum(range(2, x.ndim), keepdims=True)
     else:
-        sums = channels_first(
-            windows.pool(channels_last(powers), "add", _pooling_window(node, x)[1])
-        )
+        _, window = _pooling_window(node, x)
+        sums = channels_first(windows.pool(channels_last(powers), "add", window))
     return b.sqrt(sums) if node["p"] == 2 else sums ** (1 / node["p"])
 
 
@@ -220,7 +220,6 @@ def columns_to_image(node: Node, x: Tensor, image: Tensor, block: Tensor) -> Ten
             size + edge - run.stop for run, edge, size in zip(tap, window.low, sizes, strict=True)
         ]
         gaps = [stride - 1 for stride in window.strides]
-        result += b.pad(
-            columns[:, :, index].astype(F32), [0, 0, *low], [0, 0, *high], 0, [0, 0, *gaps]
-        )
+        column = columns[:, :, index].astype(F32)
+        result += b.pad(column, [0, 0, *low], [0, 0, *high], 0, [0, 0, *gaps])
     return result

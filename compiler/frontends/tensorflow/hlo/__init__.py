@@ -9,10 +9,9 @@ from rowcast.frontends.tensorflow.hlo import (
     products,
     reductions,
 )
-from rowcast.frontends.tensorflow.hlo.translator import RULES, Translator
+from rowcast.frontends.tensorflow.hlo.translator import Translator
 
 __all__ = [
-    "RULES",
     "Translator",
     "complex_numbers",
     "control",

@@ -4,8 +4,10 @@ from typing import Any
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.frontends.composites.fourier import Complex
+from rowcast.frontends.composites.functions import is_zero
 from rowcast.frontends.tensorflow.hlo.translator import RULES, Instruction, complex_rule, rule
-from rowcast.frontends.tensorflow.hlo.values import COMPLEX, Complex
+from rowcast.frontends.tensorflow.hlo.values import COMPLEX
 
 
 @complex_rule("complex")
@@ -31,16 +33,12 @@ def _convert(op: Instruction, z: Tensor | Complex) -> Tensor | Complex:
     return Complex(real, imag) if op.proto.shape.element_type in COMPLEX else real
 
 
-def _is_zero(x: Tensor) -> bool:
-    return x.array is not None and not x.array.any()
-
-
 @complex_rule("multiply", "dot", "convolution")
 def _product(op: Instruction, z: Complex, w: Complex) -> Complex:
     """A real number cast to complex has a constant zero part, whose products are left out."""
 
     def times(x: Tensor, y: Tensor) -> Any:
-        if _is_zero(x) or _is_zero(y):
+        if is_zero(x) or is_zero(y):
             return None
         return RULES[op.proto.opcode](op, x, y)
 
@@ -59,7 +57,7 @@ def _product(op: Instruction, z: Complex, w: Complex) -> Complex:
 
 @complex_rule("divide")
 def _divide(_: Instruction, z: Complex, w: Complex) -> Complex:
-    if _is_zero(w.imag):
+    if is_zero(w.imag):
         return Complex(z.real / w.real, z.imag / w.real)
     # Scaling the divisor first keeps its square in range.
     scale = b.maximum(abs(w.real), abs(w.imag))
@@ -81,7 +79,7 @@ def _magnitude(_: Instruction, z: Complex) -> Tensor:
 
 @complex_rule("exponential")
 def _exp(_: Instruction, z: Complex) -> Complex:
-    if _is_zero(z.real):
+    if is_zero(z.real):
         return Complex(b.cos(z.imag), b.sin(z.imag))
     radius = b.exp(z.real)
     return Complex(radius * b.cos(z.imag), radius * b.sin(z.imag))

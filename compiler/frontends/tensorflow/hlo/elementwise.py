@@ -1,24 +1,37 @@
 """HLO's elementwise instructions, on real numbers."""
 
+from functools import partial
+
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, I32, U32
-from rowcast.frontends.composites import functions
+from rowcast.frontends.composites import functions, wide_integers
 from rowcast.frontends.tensorflow.hlo.translator import Instruction, rule
 from rowcast.frontends.tensorflow.hlo.values import BFLOAT16
 
 _SHIFTS = ("shift-left", "shift-right-arithmetic", "shift-right-logical")
 
 
-@rule("add", "subtract", "negate", linear=True)
-@rule("multiply", "divide", "remainder", "power", "maximum", "minimum", "abs", "sign", "atan2")
+@rule("remainder", "maximum", "minimum", "sign", "atan2")
 @rule("and", "or", "xor", "not", "floor", "ceil", "round-nearest-even", "sqrt", "rsqrt")
 @rule("exponential", "exponential-minus-one", "log", "log-plus-one", "tanh", "logistic", "erf")
 @rule("sine", "cosine")
 def _same_name(op: Instruction, *operands: Tensor) -> Tensor:
     return b.elementwise(op.proto.opcode.replace("-", "_"), *operands)
+
+
+@rule("add", "subtract", "negate", linear=True)
+@rule("multiply", "power", "abs")
+def _growing(op: Instruction, *operands: Tensor) -> Tensor:
+    return op.checked(partial(_same_name, op), *operands)
+
+
+@rule("divide")
+def _divide(op: Instruction, x: Tensor, y: Tensor) -> Tensor:
+    wide_integers.check_division(x, y, op.dtype, op.label)
+    return x / y
 
 
 @rule("tan", "asin", "acos", "sinh", "cosh", "asinh", "acosh", "atanh")
@@ -60,8 +73,10 @@ def _clamp(_: Instruction, low: Tensor, x: Tensor, high: Tensor) -> Tensor:
 
 @rule("convert")
 def _convert(op: Instruction, x: Tensor) -> Tensor:
-    result = x.astype(op.dtype)
-    return _keep_mantissa(result, 7) if op.proto.shape.element_type == BFLOAT16 else result
+    if op.proto.shape.element_type == BFLOAT16:
+        return functions.round_to_bfloat16(x)
+    wide_integers.check_conversion(x, op.dtype, op.label)
+    return x.astype(op.dtype)
 
 
 @rule("reduce-precision")
@@ -70,17 +85,7 @@ def _reduce_precision(op: Instruction, x: Tensor) -> Tensor:
         return x.astype(np.float16).astype(x.dtype)
     if op.proto.exponent_bits < np.finfo(x.dtype).nexp:
         raise op.unsupported(" of the exponent")
-    return _keep_mantissa(x.astype(F32), op.proto.mantissa_bits).astype(x.dtype)
-
-
-def _keep_mantissa(x: Tensor, kept: int) -> Tensor:
-    """Rounds to nearest, ties to even."""
-    dropped = np.finfo(F32).nmant - kept
-    if dropped <= 0:
-        return x
-    bits = b.bitcast(x, I32)
-    rounded = (bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)) & -(1 << dropped)
-    return b.where(b.isnan(x), x, b.bitcast(rounded, F32))
+    return functions.round_mantissa(x.astype(F32), op.proto.mantissa_bits).astype(x.dtype)
 
 
 @rule("bitcast-convert")

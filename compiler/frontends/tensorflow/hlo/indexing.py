@@ -7,40 +7,24 @@ from dataclasses import dataclass
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I32, Shape
-from rowcast.frontends.composites.indexing import take
-from rowcast.frontends.tensorflow.hlo.reductions import combiner
+from rowcast.frontends.composites.indexing import take, update_at, window_at
+from rowcast.frontends.tensorflow.hlo.reductions import combined, combiner
 from rowcast.frontends.tensorflow.hlo.translator import Instruction, rule
 
 _CHECKED = ("Gather", "ResourceGather", "Scatter", "TensorScatter", "ResourceScatter")
 """Operators for which TensorFlow reports an index out of range, where XLA would clamp or drop."""
 
 
-def _window(x: Tensor, start: Tensor, size: int, axis: int) -> Tensor:
-    if size == x.shape[axis]:
-        return x
-    if start.array is None:
-        return b.dynamic_slice(x, start.astype(I32), size, axis)
-    first = min(max(int(start.array), 0), x.shape[axis] - size)
-    return b.slice_axis(x, axis, first, first + size)
-
-
 @rule("dynamic-slice", linear=True)
 def _dynamic_slice(op: Instruction, x: Tensor, *starts: Tensor) -> Tensor:
     for axis, (start, size) in enumerate(zip(starts, op.shape, strict=True)):
-        x = _window(x, start, size, axis)
+        x = window_at(x, start, size, axis)
     return x
 
 
 @rule("dynamic-update-slice", linear=True)
-def _dynamic_update_slice(op: Instruction, x: Tensor, update: Tensor, *starts: Tensor) -> Tensor:
-    """The dialect updates along one axis, so a slab is taken out, updated and put back."""
-    axis = next((i for i in range(x.ndim) if x.shape[i] != update.shape[i]), None)
-    if axis is None or update.size == 0:
-        return update if axis is None else x
-    slab = _dynamic_update_slice(
-        op, _window(x, starts[axis], update.shape[axis], axis), update, *starts
-    )
-    return b.dynamic_update_slice(x, slab, starts[axis].astype(I32), axis)
+def _dynamic_update_slice(_: Instruction, x: Tensor, update: Tensor, *starts: Tensor) -> Tensor:
+    return update_at(x, update, starts)
 
 
 @dataclass(frozen=True)
@@ -164,6 +148,9 @@ def _scatter(op: Instruction, x: Tensor, *operands: Tensor) -> Tensor:
     table = windows.as_rows(x)
     updates = b.reshape(updates, (rows.size, *table.shape[1:]))
     combine = {"or": "maximum", "and": "minimum"}.get(combine, combine)
-    table = b.scatter(table, b.reshape(rows, [rows.size]), updates, combine)
+    rows = b.reshape(rows, [rows.size])
+    table = combined(
+        op, combine, lambda old, new: b.scatter(old, rows, new, combine), table, updates
+    )
     moved = b.reshape(table, [x.shape[axis] for axis in windows.order])
     return b.transpose(moved, [windows.order.index(axis) for axis in range(x.ndim)])

@@ -1,22 +1,25 @@
 """HLO's dot, convolution, batch normalisation and Fourier transforms."""
 
+import numpy as np
+
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import DType, narrowed
+from rowcast.dialects.types import F32, I32, DType, narrowed
 from rowcast.frontends.composites import fourier, windows
+from rowcast.frontends.composites.fourier import Complex
+from rowcast.frontends.composites.functions import is_zero
 from rowcast.frontends.tensorflow.hlo.translator import Instruction, complex_rule, rule
-from rowcast.frontends.tensorflow.hlo.values import Complex, Value
+from rowcast.frontends.tensorflow.hlo.values import Value
 
 _FFT, _IFFT, _RFFT, _IRFFT = range(4)
+_WIDENED_FROM = {I32: 1, F32: 2}
+"""The bytes of the narrow operands whose products the dialect sums in each type."""
 
 
 def _factors(op: Instruction, x: Tensor, w: Tensor) -> tuple[Tensor, Tensor, DType]:
     """Operands of one kind that the dialect multiplies, and the result's type."""
     dtype = narrowed(op.dtype)
-    widens = (x.dtype.itemsize, w.dtype.itemsize, dtype.name) in (
-        (1, 1, "int32"),
-        (2, 2, "float32"),
-    )
+    widens = x.dtype.itemsize == w.dtype.itemsize == _WIDENED_FROM.get(dtype)
     return (x, w, dtype) if widens else (x.astype(dtype), w.astype(dtype), dtype)
 
 
@@ -26,7 +29,12 @@ def _dot(op: Instruction, lhs: Tensor, rhs: Tensor) -> Tensor:
     contracting = list(axes.lhs_contracting_dimensions), list(axes.rhs_contracting_dimensions)
     batching = list(axes.lhs_batch_dimensions), list(axes.rhs_batch_dimensions)
     lhs, rhs, dtype = _factors(op, lhs, rhs)
-    return b.dot_general(lhs, rhs, contracting, batching, dtype)
+
+    def product(left: Tensor, right: Tensor) -> Tensor:
+        summed_in = F32 if left.dtype == F32 else dtype
+        return b.dot_general(left, right, contracting, batching, summed_in)
+
+    return op.checked(product, lhs, rhs)
 
 
 @rule("convolution")
@@ -51,7 +59,7 @@ def _convolution(op: Instruction, x: Tensor, w: Tensor) -> Tensor:
     if max(spreads) > 1 and max(strides) == 1:
         # An input spread out with zeros is how XLA writes a transposed convolution.
         reach = [(axis.size - 1) * axis.window_dilation for axis in window]
-        low, high = ([r - n for r, n in zip(reach, edge, strict=True)] for edge in (low, high))
+        low, high = np.subtract(reach, low).tolist(), np.subtract(reach, high).tolist()
         cropped = windows.Window(w.shape[:-2], spreads, dilations, low, high)
         y = windows.transposed_convolution(x, b.flip(w, range(len(window))), cropped, groups, dtype)
     else:
@@ -93,10 +101,10 @@ def _batch_norm_training(op: Instruction, x: Tensor, scale: Tensor, offset: Tens
 def _fft(op: Instruction, x: Tensor | Complex) -> Value:
     """Over the last axes. A real transform halves the very last, and is complex on the others."""
     kind, lengths = op.proto.fft_type, list(op.proto.fft_length)
-    z = x if isinstance(x, Complex) else Complex(*fourier.rfft(x, lengths[-1]))
+    z = x if isinstance(x, Complex) else fourier.rfft(x, lengths[-1])
     for axis in range(-len(lengths), 0 if kind in (_FFT, _IFFT) else -1):
-        real, imag = (b.moveaxis(part, axis, -1) for part in (z.real, z.imag))
-        is_real = imag.array is not None and not imag.array.any()
-        spectrum = fourier.dft(real, None if is_real else imag, inverse=kind in (_IFFT, _IRFFT))
+        real, imag = (b.moveaxis(part, axis, -1) for part in z)
+        is_inverse = kind in (_IFFT, _IRFFT)
+        spectrum = fourier.dft(real, None if is_zero(imag) else imag, inverse=is_inverse)
         z = Complex(*(b.moveaxis(part, -1, axis) for part in spectrum))
     return fourier.irfft(z.real, z.imag, lengths[-1]) if kind == _IRFFT else z

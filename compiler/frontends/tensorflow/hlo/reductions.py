@@ -1,5 +1,7 @@
 """HLO's reductions, windows and sorts."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,13 +11,14 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.dsp.reductions import KINDS, identity
 from rowcast.dialects.types import BOOL, I32
 from rowcast.frontends.composites import cumulative, indexing, ranking
+from rowcast.frontends.composites.fourier import Complex
 from rowcast.frontends.tensorflow.hlo.translator import (
     Instruction,
     complex_rule,
     live_instructions,
     rule,
 )
-from rowcast.frontends.tensorflow.hlo.values import Complex, Value, leaves
+from rowcast.frontends.tensorflow.hlo.values import Value, leaves
 
 _ON_BOOLS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
 
@@ -47,11 +50,18 @@ def _with_start(result: Tensor, kind: str, start: Tensor) -> Tensor:
     return b.elementwise(kind, result, start)
 
 
+def combined(
+    op: Instruction, kind: str, compute: Callable[..., Tensor], *operands: Tensor
+) -> Tensor:
+    """The result of `compute`, which combines elements by `kind`."""
+    return op.checked(compute, *operands) if kind in ("add", "multiply") else compute(*operands)
+
+
 @rule("reduce")
 def _reduce(op: Instruction, *operands: Tensor) -> Value:
     x, start = operands[0], operands[-1]
     if len(operands) == 2 and (kind := _kind(op, x)):
-        return _with_start(b.reduce(x, kind, op.dimensions), kind, start)
+        return combined(op, kind, partial(_reduce_axes, kind, op.dimensions), x, start)
     if len(operands) == 4 and op.source_op in ("ArgMax", "ArgMin"):
         (axis,), smallest = op.dimensions, op.source_op == "ArgMin"
         best = b.reduce(x, "minimum" if smallest else "maximum", axis)
@@ -61,18 +71,20 @@ def _reduce(op: Instruction, *operands: Tensor) -> Value:
     return tuple(results) if half > 1 else results[0]
 
 
+def _reduce_axes(kind: str, axes: list[int], x: Tensor, start: Tensor) -> Tensor:
+    return _with_start(b.reduce(x, kind, axes), kind, start)
+
+
 @complex_rule("reduce")
 def _reduce_complex(op: Instruction, z: Complex, start: Complex) -> Complex:
     if combiner(op.computation()) != "add":
         raise op.unsupported(" of complex numbers, other than their sum")
-    real, imag = (
-        _with_start(part.sum(op.dimensions), "add", first)
-        for part, first in zip(leaves(z), leaves(start), strict=True)
-    )
-    return Complex(real, imag)
+    return Complex(*map(partial(_reduce_axes, "add", op.dimensions), z, start))
 
 
-def _reduce_by_halves(op: Instruction, parts: list[Tensor], starts: Any) -> list[Tensor]:
+def _reduce_by_halves(
+    op: Instruction, parts: list[Tensor], starts: Sequence[Tensor]
+) -> list[Tensor]:
     """Any associative computation: neighbours are combined until one element is left."""
     for axis in op.dimensions:
         along = [int(other == axis) for other in range(parts[0].ndim)]
@@ -93,13 +105,17 @@ def _reduce_window(op: Instruction, x: Tensor, *starts: Tensor) -> Tensor:
     if len(starts) != 1 or kind is None:
         raise op.unsupported(" with this way of combining")
     axes = list(op.proto.window.dimensions)
+    return combined(op, kind, partial(_slide, kind, axes), x, starts[0])
+
+
+def _slide(kind: str, axes: list[Any], x: Tensor, start: Tensor) -> Tensor:
     result = _running_total(x, kind, axes)
     if result is None:
         low, high = [axis.padding_low for axis in axes], [axis.padding_high for axis in axes]
         gaps = [axis.base_dilation - 1 for axis in axes]
         x = b.pad(x, low, high, identity(kind, x.dtype), gaps)
         result = _pool(x, kind, axes)
-    return _with_start(result, kind, starts[0])
+    return _with_start(result, kind, start)
 
 
 def _pool(x: Tensor, kind: str, axes: list[Any]) -> Tensor:

@@ -1,21 +1,14 @@
 """HLO's values: tensors, complex tensors as pairs of real ones, and tuples of any of these."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.types import Array, DType
+from rowcast.frontends.composites.fourier import Complex
 from rowcast.intrinsics.errors import UnsupportedError
-
-
-@dataclass(frozen=True)
-class Complex:
-    real: b.Tensor
-    imag: b.Tensor
-
 
 Value: TypeAlias = "b.Tensor | Complex | tuple[Value, ...]"
 
@@ -87,8 +80,6 @@ def leaves(value: Value) -> list[b.Tensor]:
     """The real tensors in a value, in order."""
     if isinstance(value, b.Tensor):
         return [value]
-    if isinstance(value, Complex):
-        return [value.real, value.imag]
     return [leaf for part in value for leaf in leaves(part)]
 
 
