@@ -33,4 +33,6 @@ def compile(model: StrPath, **options: Any) -> Program:
         raise OptionError(
             f"the model must be a path, not a {type(model).__name__}: save it to a file first"
         )
-    return build(Path(model), Options.from_keywords(options))
+    checked = Options.from_keywords(options)
+    checked.check_spares(Path(model))
+    return build(Path(model), checked)

@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import rowcast
+from rowcast.interrupts import interruptible
 from rowcast.intrinsics.errors import RowcastError
+from rowcast.terminal import print_error
 
 BAD_INPUT = 2
 INTERRUPTED = 130
@@ -45,8 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A layer's name may hold letters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _dispatch(sys.argv[1:] if argv is None else argv)
-        sys.stdout.flush()
+        with interruptible():
+            status = _dispatch(sys.argv[1:] if argv is None else argv)
+            sys.stdout.flush()
     except RowcastError as error:
         return _fail(str(error))
     except BrokenPipeError:
@@ -55,6 +58,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return BROKEN_PIPE
     except OSError as error:
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError as error:
+        return _fail(f"this computer ran out of memory. {error}".rstrip())
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
@@ -87,5 +92,5 @@ def _dispatch(argv: Sequence[str]) -> int:
 
 
 def _fail(message: str) -> int:
-    print(f"error: {message}", file=sys.stderr)
+    print_error(message)
     return BAD_INPUT

@@ -1,14 +1,12 @@
 """From the `dsp` dialect to an object for the DSP: lowering, the back end and the linker."""
 
-from dataclasses import astuple, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePath
-from typing import Any
 
 from mlir import ir
 
 from rowcast.backend import compile_llvm
-from rowcast.dialects import read
 from rowcast.intrinsics.assembly import Unit
 from rowcast.intrinsics.disassembler import disassemble
 from rowcast.intrinsics.linker import SramOverflow, link
@@ -18,8 +16,10 @@ from rowcast.intrinsics.signature import Port, Signature
 from rowcast.options import Options
 from rowcast.passes.llvm.translate import Lowered, to_llvm_ir
 from rowcast.passes.lowering import dsp_passes
+from rowcast.passes.precision.search import copy_of
+from rowcast.reports.metadata import Buffer, Metadata, records
+from rowcast.signatures import signature_of
 from rowcast.stages import Stages
-from rowcast.targets.signatures import signature_of
 from rowcast.work import describe_work
 
 _ATTEMPTS = 3
@@ -30,7 +30,7 @@ def compile_for_dsp(module: ir.Module, options: Options, stages: Stages) -> Obje
     """Memory is planned before the stack's size is known, so a deep stack means another round."""
     for _ in range(_ATTEMPTS - 1):
         try:
-            return _compile(_copy(module), options, stages)
+            return _compile(copy_of(module), options, stages)
         except SramOverflow as overflow:
             if overflow.stack_bytes <= (stages.settings.stack_bytes or 0):
                 raise
@@ -48,7 +48,8 @@ def _compile(module: ir.Module, options: Options, stages: Stages) -> Object:
 
         library = Library(machine, [Path(path) for path in options.routines])
         stages.run(module, library.passes())
-        routines, work["compiled_layers"] = library.units(), library.compiled_layers
+        routines = library.units()
+        work = replace(work, compiled_layers=library.compiled_layers)
     else:
         stages.run(module, dsp_passes())
 
@@ -71,9 +72,9 @@ def _compile(module: ir.Module, options: Options, stages: Stages) -> Object:
     return program
 
 
-def _completed(ports: Signature, lowered: Lowered, work: dict[str, Any]) -> Signature:
+def _completed(ports: Signature, lowered: Lowered, work: Metadata) -> Signature:
     def placed(group: tuple[Port, ...], stem: str) -> tuple[Port, ...]:
-        return tuple(replace(port, symbol=f"{stem}.{n}") for n, port in enumerate(group))
+        return tuple(replace(port, symbol=f"{stem}.{at}") for at, port in enumerate(group))
 
     return Signature(
         placed(ports.inputs, "input"),
@@ -81,7 +82,7 @@ def _completed(ports: Signature, lowered: Lowered, work: dict[str, Any]) -> Sign
         placed(ports.state, "state"),
         layers=lowered.layers,
         traps=lowered.traps,
-        metadata=work | {"buffers": [astuple(use) for use in lowered.arena]},
+        metadata=replace(work, buffers=records(Buffer, lowered.arena)).to_dict(),
     )
 
 
@@ -90,14 +91,3 @@ def _record_backend(stages: Stages, file_name: str, text: str) -> None:
     file = PurePath(file_name)
     if file.suffix != ".s":
         stages.record_text(file.stem, file.suffix, text)
-
-
-def _copy(module: ir.Module) -> ir.Module:
-    """Constants are shared with the original, so this is cheap."""
-    copy = ir.Module.create(module.operation.location)
-    for index in range(len(module.operation.attributes)):
-        entry = module.operation.attributes[index]
-        copy.operation.attributes[entry.name] = entry.attr
-    for op in read.ops_in(module.body):
-        op.clone(ir.InsertionPoint(copy.body))
-    return copy

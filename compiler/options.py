@@ -5,8 +5,9 @@ import logging
 import numbers
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -89,6 +90,26 @@ class Options:
     def is_dsp(self) -> bool:
         return self.target not in HOST_TARGETS
 
+    def quietly(self) -> "Options":
+        """For a second compilation of the model, which repeats no note, dump or report."""
+        return replace(
+            self,
+            dump_ir=None,
+            print_ir_after=(),
+            print_ir_after_change=False,
+            time_passes=False,
+            note=lambda _: None,
+        )
+
+    def check_spares(self, source: Path) -> None:
+        """Dumps replace a folder's earlier ones and their weights, so no dump is read from it."""
+        if self.dump_ir is None or source.suffix.lower() != ".mlir":
+            return
+        if Path(self.dump_ir).resolve() == source.resolve().parent:
+            raise OptionError(
+                f"--dump-ir would replace the dumps beside {source}; name another folder"
+            )
+
     def __post_init__(self) -> None:
         self._check_kinds()
         self._check_values()
@@ -168,7 +189,9 @@ class Options:
 
 
 def _are_names(value: object, or_else: type = str) -> bool:
-    return isinstance(value, list | tuple) and all(isinstance(x, (str, or_else)) for x in value)
+    if not isinstance(value, list | tuple):
+        return False
+    return all(isinstance(item, (str, or_else)) for item in value)
 
 
 def _is_size(value: object) -> bool:

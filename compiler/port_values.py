@@ -43,6 +43,10 @@ def stored_value(port: Port, value: ArrayLike) -> NDArray[Any]:
     return np.ascontiguousarray(array).reshape(port.shape)
 
 
+def host_values(ports: Sequence[Port], stored: Sequence[NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {port.name: host_value(port, array) for port, array in zip(ports, stored, strict=True)}
+
+
 def host_value(port: Port, stored: NDArray[Any]) -> NDArray[Any]:
     """An output in the model's own type."""
     if port.dtype == "bool":
@@ -51,14 +55,23 @@ def host_value(port: Port, stored: NDArray[Any]) -> NDArray[Any]:
     return stored.astype(port.dtype, copy=False).reshape(port.shape)
 
 
+def is_sequence(port: Port, shape: tuple[int, ...]) -> bool:
+    """Whether an array of this shape holds several of a port's values, along its first axis."""
+    return bool(shape) and not fits(port, shape) and fits(port, shape[1:])
+
+
+def fits(port: Port, shape: tuple[int, ...]) -> bool:
+    """A leading axis of 1 may be left out."""
+    return port.shape in (shape, (1, *shape))
+
+
 def _takes(ports: Sequence[Port]) -> str:
     return "the program takes " + ("; ".join(map(str, ports)) or "no inputs")
 
 
 def _check_shape(port: Port, shape: tuple[int, ...]) -> None:
-    without_batch = (1, *shape) == port.shape
     scalar_as_list = port.shape == () and shape == (1,)
-    if shape != port.shape and not without_batch and not scalar_as_list:
+    if not fits(port, shape) and not scalar_as_list:
         raise InputError(
             f"input {port.name!r} has shape {list(shape)}, but the program was compiled for "
             f"{list(port.shape)}; reshape it, or compile again for this shape"

@@ -16,7 +16,7 @@ from rowcast.intrinsics.files import PathLike, write_file
 from rowcast.intrinsics.object_file import load_object
 from rowcast.intrinsics.objects import HostObject, Object
 from rowcast.intrinsics.signature import Port, Signature
-from rowcast.port_values import host_value, stored_inputs
+from rowcast.port_values import host_values, stored_inputs
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -38,16 +38,14 @@ class Program(ABC):
         self.signature = signature
         self._lock = threading.RLock()
 
+    @abstractmethod
     def run(self, inputs: Mapping[str, ArrayLike] | None = None) -> Result:
         """Call the model once. State that it keeps lasts to the next call."""
-        arrays = self._stored(inputs)
-        with self._lock:
-            return Result(_named(self.signature.outputs, self._execute(arrays)))
 
     def state(self) -> Tensors:
         """Copies of the tensors that the model keeps between calls."""
         with self._lock:
-            return _named(self.signature.state, self._read_state())
+            return host_values(self.signature.state, self._read_state())
 
     def save(self, path: PathLike) -> None:
         """Write the object, with its initial state, whole or not at all."""
@@ -60,10 +58,6 @@ class Program(ABC):
     @abstractmethod
     def to_bytes(self) -> bytes:
         """What `save` writes."""
-
-    @abstractmethod
-    def _execute(self, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
-        """New output arrays for checked, contiguous inputs: all in port order and stored type."""
 
     @abstractmethod
     def _read_state(self) -> list[NDArray[Any]]:
@@ -107,7 +101,7 @@ class DspProgram(Program):
         arrays = self._stored(inputs)
         with self._lock:
             outputs, profile = self._simulate(arrays, max_cycles, trace)
-        return Result(_named(self.signature.outputs, outputs), profile.cycles, profile)
+        return Result(host_values(self.signature.outputs, outputs), profile.cycles, profile)
 
     def reset(self) -> None:
         with self._lock:
@@ -115,9 +109,6 @@ class DspProgram(Program):
 
     def to_bytes(self) -> bytes:
         return self.object.to_bytes()
-
-    def _execute(self, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
-        return self._simulate(inputs, None, None)[0]
 
     def _read_state(self) -> list[NDArray[Any]]:
         return self._read(self.signature.state)
@@ -157,7 +148,3 @@ def load(path: PathLike) -> Program:
         return DspProgram(program)
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from None
-
-
-def _named(ports: Sequence[Port], arrays: list[NDArray[Any]]) -> Tensors:
-    return {port.name: host_value(port, array) for port, array in zip(ports, arrays, strict=True)}

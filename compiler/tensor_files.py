@@ -2,48 +2,41 @@
 
 import io
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcast.intrinsics.errors import InputError
+from rowcast.intrinsics.errors import FormatError, InputError, LimitError, RowcastError
+from rowcast.intrinsics.files import read_bytes
 
-_NPY_MAGIC = b"\x93NUMPY"
-_ZIP_MAGIC = b"PK"
-_DAMAGE = (
-    EOFError,
-    MemoryError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    TokenError,
-    ValueError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+MAX_TENSOR_FILE_BYTES = 1 << 32
+"""Of a file, and of an archive's members once they are unpacked."""
+TENSOR_SUFFIXES = (".npz", ".npy", ".pb")
+NUMPY_MAGICS = (b"\x93NUMPY", b"PK")
+
+_PICKLE_MAGICS = (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")
+_PYTORCH_ADVICE = "save its tensors with numpy.savez"
 
 
 def read_tensors(path: Path) -> dict[str, NDArray[Any]]:
     """The tensors of a file by name. The one tensor of a .npy file is named ""."""
     try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if not data.startswith((_NPY_MAGIC, _ZIP_MAGIC)):
+        data = read_bytes(path, MAX_TENSOR_FILE_BYTES)
+    except FormatError as error:
+        raise InputError(str(error)) from None
+    if data.startswith(_PICKLE_MAGICS):
+        raise InputError(f"{path} is a Python pickle, such as a PyTorch file; {_PYTORCH_ADVICE}")
+    if not data.startswith(NUMPY_MAGICS):
         return _read_tensor_proto(path, data)
     try:
-        loaded = np.load(io.BytesIO(data), allow_pickle=False)
-        tensors = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except _DAMAGE as error:
+        return _read_numpy(path, data)
+    except RowcastError:
+        raise
+    except Exception as error:  # Each decompressor, and the header's parser, has errors of its own.
         raise InputError(f"{path} is damaged or holds no plain arrays: {error}") from None
-    if not all(isinstance(tensor, np.ndarray) for tensor in tensors.values()):
-        raise InputError(f"{path} is a zip archive, but not an .npz file")
-    return tensors
 
 
 def read_tensor(path: Path) -> NDArray[Any]:
@@ -59,9 +52,26 @@ def npz_bytes(tensors: Mapping[str, NDArray[Any]]) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, tensor in tensors.items():
+            if "\0" in name:
+                raise InputError(f"an .npz cannot hold the name {name!r}; rename that tensor")
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, tensor, allow_pickle=False)
     return buffer.getvalue()
+
+
+def _read_numpy(path: Path, data: bytes) -> dict[str, NDArray[Any]]:
+    loaded = np.load(io.BytesIO(data), allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        return {"": loaded}
+    members = loaded.zip.infolist()
+    if any(member.filename.endswith("data.pkl") for member in members):
+        raise InputError(f"{path} is a PyTorch checkpoint; {_PYTORCH_ADVICE}")
+    if sum(member.file_size for member in members) > MAX_TENSOR_FILE_BYTES:
+        raise LimitError(f"{path} unpacks to over the limit of {MAX_TENSOR_FILE_BYTES:,} bytes")
+    tensors = dict(loaded)
+    if not all(isinstance(tensor, np.ndarray) for tensor in tensors.values()):
+        raise InputError(f"{path} is a zip archive, but not an .npz file")
+    return tensors
 
 
 def _read_tensor_proto(path: Path, data: bytes) -> dict[str, NDArray[Any]]:

@@ -1,4 +1,4 @@
-"""What rowcast says on stderr while it works."""
+"""What rowcast says on stderr: notes, errors and progress."""
 
 import sys
 import time
@@ -11,8 +11,24 @@ _PATIENCE_SECONDS = 1.0
 _CLEAR_LINE = "\r\x1b[K"
 
 
+def printable(text: str, keep: str = "") -> str:
+    """The text with its control characters spelt out, so that it cannot steer a terminal."""
+    return "".join(
+        letter if letter.isprintable() or letter in keep else repr(letter)[1:-1] for letter in text
+    )
+
+
 def print_note(message: str) -> None:
-    print(f"{_CLEAR_LINE if sys.stderr.isatty() else ''}note: {message}", file=sys.stderr)
+    _print_message(f"note: {message}")
+
+
+def print_error(message: str) -> None:
+    _print_message(f"error: {message}")
+
+
+def _print_message(text: str) -> None:
+    start = _CLEAR_LINE if sys.stderr.isatty() else ""
+    print(start + printable(text, keep="\n\t"), file=sys.stderr)
 
 
 def progress(items: Iterable[T], doing: str, unit: str) -> Iterable[T]:

@@ -5,19 +5,17 @@ It is the numerator of "share of the peak". Cycles never come from here.
 
 from collections.abc import Iterator
 from math import prod
-from typing import Any
 
 from mlir import ir
 
 from rowcast.dialects import read
 from rowcast.dialects.attributes import compact
-from rowcast.reports.metadata import Product
+from rowcast.reports.metadata import Metadata, Product
 
 
-def describe_work(module: ir.Module) -> dict[str, Any]:
-    """What an object records of its model's work, as JSON."""
+def describe_work(module: ir.Module) -> Metadata:
     products = _products(read.body_of(read.function_named(module)), times=1, always=True)
-    return {"products": [list(product) for product in products], "weight_bytes": _weights(module)}
+    return Metadata(list(products), _weight_bytes(module))
 
 
 def _products(block: ir.Block, times: int, always: bool) -> Iterator[Product]:
@@ -41,7 +39,7 @@ def _depth(op: read.Op) -> int:
     return prod(left[axis] for axis in read.attribute(op, "lhs_contracting"))
 
 
-def _weights(module: ir.Module) -> int:
+def _weight_bytes(module: ir.Module) -> int:
     """The bytes of constants that a call must read: of a table, only the rows it looks up."""
     total = 0
     for op in read.walk(module):

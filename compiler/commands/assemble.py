@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from rowcast.commands.output import check_output, object_path
+from rowcast.commands.output import check_outputs, object_path
 from rowcast.intrinsics.assembler import assemble_file
 from rowcast.intrinsics.assembly import Unit
 from rowcast.intrinsics.disassembler import lift
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     path = object_path(args.output, args.files[0])
-    check_output(path, *args.files)
+    check_outputs(args, path)
     machine = load_machine(args.target)
     units = [_read_unit(file, machine) for file in args.files]
     write_file(path, (link_part if args.part else link)(units, machine).to_bytes())

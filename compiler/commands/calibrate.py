@@ -7,7 +7,7 @@ import argparse
 from pathlib import Path
 
 from rowcast.commands.model_flags import add_model_arguments, read_options
-from rowcast.commands.output import check_output, write_or_print
+from rowcast.commands.output import check_outputs, write_or_print
 from rowcast.options import OptionError
 from rowcast.passes.graph import CLEAN_UP
 from rowcast.passes.precision.calibrate import calibrate
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = read_options(args)
-    check_output(args.output, args.model, args.calibration)
+    check_outputs(args, args.output)
     if options.calibration is None:
         raise OptionError("pass sample inputs with --calibration: an .npz, or a folder of them")
     module = import_graph(args.model, options)

@@ -11,9 +11,10 @@ from dataclasses import replace
 from rowcast.commands.input_flags import add_input_arguments, read_frames
 from rowcast.commands.measuring import add_format_arguments, compile_for_dsp, measure
 from rowcast.commands.model_flags import add_model_arguments, read_options
+from rowcast.commands.tolerance import add_tolerance_argument
 from rowcast.options import OptionError, Options
 from rowcast.reports.comparison import Comparison
-from rowcast.reports.table import printable
+from rowcast.terminal import printable
 from rowcast.verification import metrics
 
 _FP32_TOLERANCE, _NARROW_TOLERANCE = 2e-4, 2e-2
@@ -21,13 +22,7 @@ _FP32_TOLERANCE, _NARROW_TOLERANCE = 2e-4, 2e-2
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_format_arguments(parser)
-    parser.add_argument(
-        "--tolerance",
-        type=float,
-        metavar="T",
-        help="how far the outputs may differ, as a share of their largest magnitude; "
-        f"by default {_FP32_TOLERANCE} in fp32, and otherwise {_NARROW_TOLERANCE}",
-    )
+    add_tolerance_argument(parser, f"{_FP32_TOLERANCE} in fp32, and otherwise {_NARROW_TOLERANCE}")
     add_input_arguments(parser)
     add_model_arguments(parser)
 
@@ -58,10 +53,9 @@ def run(args: argparse.Namespace) -> int:
 
 def _baseline(options: Options) -> Options:
     """The library at its best and quietly, whatever is switched off or watched in the compiler."""
-    steering = ("opt_level", "fusion", "cross_scheduling", "prefetch")
-    watching = ("dump_ir", "print_ir_after", "print_ir_after_change", "time_passes")
-    defaults = {name: getattr(Options, name) for name in (*steering, *watching)}
-    return replace(options, **defaults, note=lambda _: None)
+    return replace(
+        options.quietly(), opt_level=2, fusion=True, cross_scheduling=True, prefetch=True
+    )
 
 
 def _default_tolerance(options: Options) -> float:

@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 
 from rowcast.commands.model_flags import add_model_arguments, read_options
-from rowcast.commands.output import check_output, object_path, write_or_print
+from rowcast.commands.output import check_outputs, object_path, write_or_print
 from rowcast.intrinsics.files import write_file
 from rowcast.options import OptionError
 from rowcast.reports.summary import size_line
+from rowcast.terminal import printable
 
 TEXT_FORMS = {"dsp": ".mlir", "llvm": ".ll", "asm": ".s", "opencl": ".cl"}
 
@@ -33,13 +34,13 @@ def run(args: argparse.Namespace) -> int:
     options = read_options(args)
     if args.header and (options.target != "cpu" or args.emit != "obj"):
         raise OptionError("--header needs --target cpu, and an object to go with it")
-    check_output(args.header, args.model)
     if args.emit in TEXT_FORMS:
-        check_output(args.output, args.model)
+        check_outputs(args, args.output)
         write_or_print(args.output, pipeline.emit(args.model, options, TEXT_FORMS[args.emit]))
         return 0
 
     path = object_path(args.output, args.model)
+    check_outputs(args, path, args.header)
     program = pipeline.build(args.model, options)
     program.save(path)
     if args.header:
@@ -47,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
 
         write_file(args.header, c_header(program))
     if isinstance(program, DspProgram):
-        print(f"{path}: {size_line(program.object)}")
+        print(f"{printable(str(path))}: {size_line(program.object)}")
     else:
-        print(f"{path}: {len(program.to_bytes()):,} bytes, for {options.target}")
+        print(f"{printable(str(path))}: {len(program.to_bytes()):,} bytes, for {options.target}")
     return 0

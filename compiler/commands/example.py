@@ -7,6 +7,7 @@ from rowcast.intrinsics.files import read_text, write_file
 from rowcast.models.catalogue import EXAMPLES, NNL_EXAMPLES
 from rowcast.options import OptionError
 from rowcast.reports.table import format_table
+from rowcast.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     if args.output is None and path.exists() and path.read_bytes() != content:
         raise OptionError(f"{path} exists; pass -o FILE to replace it, or to name another")
     write_file(path, content)
-    print(f"wrote {path}; its weights are seeded, not trained")
+    print(f"wrote {printable(str(path))}; its weights are seeded, not trained")
     return 0
 
 

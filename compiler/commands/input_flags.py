@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from rowcast.intrinsics.errors import InputError
 from rowcast.intrinsics.signature import Port
+from rowcast.port_values import is_sequence
 from rowcast.program import Tensors
 from rowcast.tensor_files import read_tensor, read_tensors
 
@@ -42,7 +43,9 @@ def read_inputs(args: argparse.Namespace, ports: Sequence[Port]) -> Tensors:
     tensors: Tensors = {}
     if args.inputs_file:
         tensors = read_tensors(args.inputs_file)
-        if len(tensors) == 1 and args.inputs_file.suffix.lower() != ".npz" and len(ports) == 1:
+        # `np.savez(file, x)` calls its array arr_0.
+        is_unnamed = args.inputs_file.suffix.lower() != ".npz" or "arr_0" in tensors
+        if is_unnamed and len(tensors) == len(ports) == 1:
             tensors = {ports[0].name: next(iter(tensors.values()))}
     for text in args.input_files:
         name, path = _split_input(text, ports)
@@ -63,7 +66,7 @@ def split_frames(tensors: Tensors, ports: Sequence[Port]) -> list[Tensors]:
     sequences = {
         port.name: tensors[port.name]
         for port in ports
-        if port.name in tensors and _is_sequence(tensors[port.name].shape, port)
+        if port.name in tensors and is_sequence(port, tensors[port.name].shape)
     }
     lengths = {len(sequence) for sequence in sequences.values()}
     if len(lengths) > 1 or 0 in lengths:
@@ -88,13 +91,6 @@ def random_inputs(ports: Sequence[Port], seed: int = 0) -> Tensors:
         port.name: np.asarray(values(np.dtype(port.dtype), port.shape)).astype(port.dtype)
         for port in ports
     }
-
-
-def _is_sequence(shape: tuple[int, ...], port: Port) -> bool:
-    def is_frame(shape: tuple[int, ...]) -> bool:
-        return port.shape in (shape, (1, *shape))
-
-    return bool(shape) and not is_frame(shape) and is_frame(shape[1:])
 
 
 def _split_input(text: str, ports: Sequence[Port]) -> tuple[str, str]:

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from rowcast.backend import compile_llvm
-from rowcast.commands.output import check_output, object_path, write_or_print
+from rowcast.commands.output import check_outputs, object_path, write_or_print
 from rowcast.intrinsics.files import read_text, write_file
 from rowcast.intrinsics.linker import link, link_part
 from rowcast.intrinsics.machine import load_machine
@@ -28,12 +28,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_output(args.output, args.file)
+    path = args.output if args.emit == "asm" else object_path(args.output, args.file)
+    check_outputs(args, path)
     machine = load_machine(args.target)
     unit = compile_llvm(read_text(args.file), machine, name=str(args.file))
     if args.emit == "asm":
-        write_or_print(args.output, format_unit(unit))
+        write_or_print(path, format_unit(unit))
     else:
         program = (link_part if args.part else link)([unit], machine)
-        write_file(object_path(args.output, args.file), program.to_bytes())
+        write_file(path, program.to_bytes())
     return 0

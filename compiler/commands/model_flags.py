@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rowcast.options import CALIBRATION_METHODS, PRECISIONS, Options
-from rowcast.tensor_files import read_tensor
+from rowcast.tensor_files import TENSOR_SUFFIXES, read_tensor
 from rowcast.terminal import print_note
 
 
@@ -26,7 +26,15 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
 def read_options(args: argparse.Namespace) -> Options:
     """The options among a command's arguments: each flag's `dest` is its option's name."""
     given = {option.name: getattr(args, option.name, None) for option in fields(Options)}
-    return Options.from_keywords(given | {"note": print_note})
+    if given["constants"]:
+        given["constants"] = {
+            name: read_tensor(value) if isinstance(value, Path) else value
+            for name, value in given["constants"].items()
+        }
+    options = Options.from_keywords(given | {"note": print_note})
+    if "model" in args:
+        options.check_spares(args.model)
+    return options
 
 
 class NamedValues(argparse.Action):
@@ -160,6 +168,19 @@ def _read_shape(text: str) -> tuple[int, ...]:
 
 
 def _read_constant(text: str) -> Any:
-    if Path(text).suffix.lower() in (".npy", ".pb"):
-        return read_tensor(Path(text))
-    return json.loads(f"[{text}]" if "," in text and not text.startswith("[") else text.lower())
+    """A value, or the path of a file that holds it."""
+    if Path(text).suffix.lower() in TENSOR_SUFFIXES:
+        return Path(text)
+    if text.startswith("["):
+        return json.loads(text.lower())
+    values = [_read_scalar(word) for word in text.split(",")]
+    return values if len(values) > 1 else values[0]
+
+
+def _read_scalar(word: str) -> float:
+    if word.strip().lower() in ("true", "false"):
+        return word.strip().lower() == "true"
+    try:
+        return int(word)
+    except ValueError:
+        return float(word)

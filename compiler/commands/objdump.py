@@ -3,13 +3,13 @@
 import argparse
 from pathlib import Path
 
-from rowcast.commands.output import check_output, write_or_print
+from rowcast.commands.output import check_outputs, write_or_print
 from rowcast.intrinsics.disassembler import disassemble
 from rowcast.intrinsics.errors import FormatError
 from rowcast.intrinsics.object_file import load_object
 from rowcast.intrinsics.objects import HostObject
 from rowcast.reports.summary import size_line
-from rowcast.reports.table import printable
+from rowcast.terminal import printable
 
 SHOWN_DATA_BYTES = 256
 
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_output(args.output, args.object)
+    check_outputs(args, args.output)
     program = load_object(args.object)
     if isinstance(program, HostObject):
         raise FormatError(

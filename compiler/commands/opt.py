@@ -14,9 +14,10 @@ from rowcast.commands.model_flags import (
     add_watch_arguments,
     read_options,
 )
+from rowcast.commands.output import check_outputs, write_or_print
 from rowcast.dialects.read import function_named
 from rowcast.intrinsics.errors import FormatError, RowcastError
-from rowcast.intrinsics.files import read_text, write_file
+from rowcast.intrinsics.files import read_text
 from rowcast.options import OptionError, Options
 from rowcast.passes.autodiff import DIFFERENTIATE
 from rowcast.passes.dumps import module_text, parse_dump
@@ -55,10 +56,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = read_options(args)
+    check_outputs(args, args.output)
+    if args.file is not None:
+        options.check_spares(args.file)
     with watching(options) as runner:
-        known = named_passes(options, runner.settings)
+        known = _named_passes(options, runner.settings)
         if args.list:
-            print(format_table(("pass", "what it does"), [(n, known[n].summary) for n in known]))
+            rows = [(step.name, step.summary) for step in known.values()]
+            print(format_table(("pass", "what it does"), rows))
             return 0
         if args.file is None:
             raise OptionError("name a file of IR, or pass --list")
@@ -66,17 +71,16 @@ def run(args: argparse.Namespace) -> int:
         if unknown := [name for name in names if name not in known]:
             raise OptionError(f"there is no pass {unknown[0]!r}; there are {', '.join(known)}")
         results, errors = _run_on_parts(args, runner, [known[name] for name in names])
-    text = "// -----\n".join(results)
-    if args.output is None:
-        print(text, end="", flush=True)
+    # The good parts of a file are shown, but a file is written only if all are good.
+    if args.output is None or not errors:
+        write_or_print(args.output, "// -----\n".join(results))
     if errors:
+        sys.stdout.flush()
         raise RowcastError("\nerror: ".join(errors))
-    if args.output is not None:
-        write_file(args.output, text)
     return 0
 
 
-def named_passes(options: Options, settings: Settings) -> dict[str, Pass]:
+def _named_passes(options: Options, settings: Settings) -> dict[str, Pass]:
     """Every pass, in the order of a compilation, whatever the level of optimisation."""
 
     def choose_precisions(module: ir.Module, settings: Settings) -> None:
@@ -91,7 +95,7 @@ def _run_on_parts(
     args: argparse.Namespace, runner: PassRunner, passes: list[Pass]
 ) -> tuple[list[str], list[str]]:
     """The result of each good part of the file, and the error of each bad one."""
-    text = sys.stdin.read() if str(args.file) == "-" else read_text(args.file)
+    text = _read_stdin() if str(args.file) == "-" else read_text(args.file)
     if not text.strip():
         raise FormatError(f"{args.file}: the file is empty")
     results, errors, lines_before = [], [], 0
@@ -105,6 +109,14 @@ def _run_on_parts(
             errors.append(str(error))
         lines_before += part.count("\n")
     return results, errors
+
+
+def _read_stdin() -> str:
+    try:
+        # Some locales let stray bytes through as surrogates, which cannot be encoded again.
+        return sys.stdin.read().encode().decode("utf-8-sig")
+    except UnicodeError:
+        raise FormatError("stdin is not text in UTF-8") from None
 
 
 def _check_fits(module: ir.Module, passes: list[Pass], path: Path) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from rowcast.commands.input_flags import add_input_arguments, read_frames
 from rowcast.commands.measuring import add_format_arguments, compile_for_dsp, measure
 from rowcast.commands.model_flags import add_model_arguments, read_options
-from rowcast.commands.output import check_output
+from rowcast.commands.output import check_outputs
 from rowcast.intrinsics import elf
 from rowcast.intrinsics.files import write_file
 from rowcast.options import OptionError, Options
@@ -30,18 +30,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = read_options(args)
-    for path in (args.html, args.trace):
-        check_output(path, args.model)
+    check_outputs(args, args.html, args.trace)
     with tempfile.TemporaryDirectory() as scratch:
-        dumps = Path(options.dump_ir or scratch)
+        stages: list[Path] = []
         if _is_object(args.model):
             program, how = _load(args.model, options), "from an object"
+        elif args.html:
+            from rowcast.passes.dumps import stage_files
+
+            dumps = Path(options.dump_ir or scratch)
+            program = compile_for_dsp(args.model, replace(options, dump_ir=dumps))
+            stages, how = stage_files(dumps), _describe(options)
         else:
-            watched = replace(options, dump_ir=dumps) if args.html else options
-            program, how = compile_for_dsp(args.model, watched), _describe(options)
+            program, how = compile_for_dsp(args.model, options), _describe(options)
         report = measure(program, read_frames(args, program.signature.inputs)[0])[1]
         if args.html:
-            stages = sorted(dumps.glob("[0-9][0-9]-*.*"))
             write_file(args.html, html_page(report, args.model.resolve().name, how, stages))
     if args.trace:
         write_file(args.trace, chrome_trace(report))

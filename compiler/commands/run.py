@@ -15,16 +15,15 @@ from rowcast.commands.input_flags import (
     read_inputs,
     split_frames,
 )
-from rowcast.commands.output import check_output
+from rowcast.commands.output import check_outputs
 from rowcast.intrinsics.disassembler import decode_text
 from rowcast.intrinsics.errors import InputError
 from rowcast.intrinsics.files import write_file
 from rowcast.intrinsics.printer import format_bundle
 from rowcast.options import OptionError
 from rowcast.program import DspProgram, Program, Result, Tensors, load
-from rowcast.reports.table import printable
 from rowcast.tensor_files import npz_bytes
-from rowcast.terminal import progress
+from rowcast.terminal import printable, progress
 
 _SHOWN_VALUES = 6
 
@@ -40,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_output(args.outputs, args.object, args.inputs_file)
+    check_outputs(args, args.outputs)
     program = load(args.object)
     ports = program.signature.inputs
     if ports and not (args.inputs_file or args.input_files or args.random):
@@ -68,7 +67,7 @@ def _caller(program: Program, args: argparse.Namespace) -> Callable[[Tensors], R
         return program.run
     if args.trace and args.json:
         raise OptionError("--trace prints a listing, which cannot go with --json")
-    bundles = [format_bundle(b) for b in decode_text(program.object)] if args.trace else []
+    bundles = [format_bundle(each) for each in decode_text(program.object)] if args.trace else []
 
     def trace(cycle: int, number: int) -> None:
         print(f"{cycle:10} {number:6}  {bundles[number]}")
@@ -100,6 +99,9 @@ def _preview(tensor: NDArray[Any]) -> str:
 
 def _as_json(outputs: Tensors, cycles: list[int]) -> str:
     """The values themselves are for `--outputs`: JSON has no NaN and no fp32."""
-    described = {name: {"dtype": x.dtype.name, "shape": x.shape} for name, x in outputs.items()}
+    described = {
+        name: {"dtype": tensor.dtype.name, "shape": tensor.shape}
+        for name, tensor in outputs.items()
+    }
     total = sum(cycles) if cycles else None
     return json.dumps({"outputs": described, "cycles": total, "frame_cycles": cycles}, indent=2)

@@ -31,10 +31,10 @@ def _list_targets(machines: list[Machine], as_json: bool) -> None:
         hosts = [{"name": name, "description": text} for name, text in HOST_TARGETS.items()]
         print(json.dumps([machine.to_dict() for machine in machines] + hosts, indent=2))
         return
-    rows: list[tuple[object, ...]] = [
-        (m.name, m.vector_bits, None if m.flat_memory else m.sram_bytes // 1024, m.description)
-        for m in machines
-    ]
+    rows: list[tuple[object, ...]] = []
+    for machine in machines:
+        kibibytes = None if machine.flat_memory else machine.sram_bytes // 1024
+        rows.append((machine.name, machine.vector_bits, kibibytes, machine.description))
     rows += [(name, None, None, text) for name, text in HOST_TARGETS.items()]
     print(format_table(("target", "vector bits", "SRAM KiB", "what it is"), rows))
 

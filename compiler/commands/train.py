@@ -6,7 +6,9 @@ from dataclasses import fields
 from pathlib import Path
 
 from rowcast.commands.model_flags import add_model_arguments, read_options
+from rowcast.commands.output import check_outputs
 from rowcast.options import OptionError
+from rowcast.terminal import printable
 from rowcast.training import train
 from rowcast.training.recipe import LOSSES, OPTIMIZERS, Recipe
 from rowcast.training.weights import save_weights
@@ -61,23 +63,25 @@ def run(args: argparse.Namespace) -> int:
         checkpoint.unlink(missing_ok=True)
 
     if args.json:
-        print(json.dumps({name: v for name, v in vars(training).items() if name != "weights"}))
+        print(
+            json.dumps({name: value for name, value in vars(training).items() if name != "weights"})
+        )
         return 0
     first, last, epochs = training.losses[0], training.losses[-1], len(training.losses)
     print(f"{training.loss} loss {first:.4g} in epoch 1, {last:.4g} in epoch {epochs}")
     cycles = f" of {training.step_cycles:,} cycles" if training.step_cycles else ""
     count = sum(value.size for value in training.weights.values())
-    print(f"{args.trained}: {count:,} weights, after {training.steps:,} steps{cycles}")
+    print(
+        f"{printable(str(args.trained))}: {count:,} weights, after {training.steps:,} steps{cycles}"
+    )
     return 0
 
 
 def _check_paths(args: argparse.Namespace, checkpoint: Path) -> None:
     """Finds at the start what would otherwise lose a long run, or its data, at the end."""
     written = (args.trained, checkpoint)
-    for path in written:
-        if path.is_dir() or not path.parent.is_dir():
-            raise OptionError(f"cannot write {path}: name a file in a folder that exists")
     if len({path.resolve() for path in (*written, args.model, args.data)}) < 4:
         raise OptionError("the model, the data, the weights and the checkpoint must be four files")
+    check_outputs(args, *written)
     if args.resume and not checkpoint.exists():
         raise OptionError(f"there is no checkpoint {checkpoint} to resume")

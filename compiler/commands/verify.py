@@ -11,8 +11,10 @@ from typing import Any
 
 from rowcast.commands.input_flags import add_input_arguments, read_frames
 from rowcast.commands.model_flags import add_model_arguments, read_options
-from rowcast.options import OptionError, Options
-from rowcast.reports.table import format_table, printable
+from rowcast.commands.tolerance import add_tolerance_argument
+from rowcast.options import Options
+from rowcast.reports.table import format_table
+from rowcast.terminal import printable
 from rowcast.verification.checks import Verifier
 from rowcast.verification.metrics import Difference
 
@@ -24,13 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--layers", action="store_true", help="name the first layer that goes wrong")
     add("--passes", action="store_true", help="name the first graph pass that changes the result")
     defaults = ", ".join(f"{tolerance:g} in {name}" for name, tolerance in TOLERANCES.items())
-    add(
-        "--tolerance",
-        type=float,
-        metavar="T",
-        help="the largest error allowed, as a share of the tensor's largest magnitude; "
-        f"by default {defaults}, or the bound of --max-error",
-    )
+    add_tolerance_argument(parser, f"{defaults}, or the bound of --max-error")
     add("--json", action="store_true", help="print JSON")
     add_input_arguments(parser)
     add_model_arguments(parser)
@@ -72,23 +68,13 @@ class Section:
         return f"{format_table(header, cells)}\n{verdict}"
 
     def to_dict(self) -> dict[str, Any]:
-        """JSON has no infinity, so null stands for it."""
-        rows = [
-            {
-                k: None if isinstance(v, float) and math.isinf(v) else v
-                for k, v in asdict(row).items()
-            }
-            | {"ok": row.is_within(self.tolerance)}
-            for row in self.rows
-        ]
+        rows = [_finite(asdict(row)) | {"ok": row.is_within(self.tolerance)} for row in self.rows]
         return {"reference": self.reference, "first_wrong": self.first_wrong, "rows": rows}
 
 
 def run(args: argparse.Namespace) -> int:
     options = read_options(args)
     tolerance = _default_tolerance(options) if args.tolerance is None else args.tolerance
-    if not 0 <= tolerance < math.inf:
-        raise OptionError(f"--tolerance must be a number from 0 up, not {tolerance}")
     verifier = Verifier(args.model, options)
     frames = read_frames(args, verifier.inputs)
     sections = {}
@@ -107,6 +93,13 @@ def run(args: argparse.Namespace) -> int:
         if not is_right:
             print(_advice(sections), end="")
     return 0 if is_right else 1
+
+
+def _finite(figures: dict[str, Any]) -> dict[str, Any]:
+    """JSON has no infinity, so null stands for it."""
+    return {
+        key: None if value in (math.inf, -math.inf) else value for key, value in figures.items()
+    }
 
 
 def _default_tolerance(options: Options) -> float:

@@ -28,11 +28,14 @@ class Comparison:
     @property
     def rows(self) -> list[Row]:
         """A layer that one side fused into another has no cycles of its own there."""
-        theirs, ours = ({x.name: x for x in side.layers} for side in (self.library, self.compiled))
-        names = _merged(list(theirs), list(ours))
+        theirs = {layer.name: layer for layer in self.library.layers}
+        ours = {layer.name: layer for layer in self.compiled.layers}
         absent = Layer("", self.compiled.program.machine)
-        pairs = ((name, theirs.get(name, absent), ours.get(name, absent)) for name in names)
-        return [_row(name, hand, ours, ours.peak_share) for name, hand, ours in pairs]
+        rows = []
+        for name in _merged(list(theirs), list(ours)):
+            compiled = ours.get(name, absent)
+            rows.append(_row(name, theirs.get(name, absent), compiled, compiled.peak_share))
+        return rows
 
     @property
     def total(self) -> Row:

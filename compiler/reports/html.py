@@ -43,9 +43,14 @@ def html_page(report: Report, model: str, how: str, dumps: list[Path]) -> str:
         "layers": [_layer(layer) for layer in report.layers],
         "spans": [span._asdict() | {"layer": row_of[span.layer]} for span in profile.spans],
         "transfers": [
-            {"start": t.start, "end": t.end, "size": t.size}
-            | {"layer": row_of[t.layer], "route": route_of(t)}
-            for t in profile.transfers
+            {
+                "start": transfer.start,
+                "end": transfer.end,
+                "size": transfer.size,
+                "layer": row_of[transfer.layer],
+                "route": route_of(transfer),
+            }
+            for transfer in profile.transfers
         ],
         "buffers": [
             piece._asdict() | {"layer": None if piece.layer is None else row_of[piece.layer]}

@@ -66,11 +66,16 @@ class Layer:
     def slot_use(self) -> dict[str, float]:
         """For each kind of slot, the share of the layer's cycles in which it was full."""
         cycles = max(self.cycles, 1)
-        return {s: self.slots[s] / getattr(self.machine.slots, s) / cycles for s in SLOTS}
+        return {
+            slot: self.slots[slot] / getattr(self.machine.slots, slot) / cycles for slot in SLOTS
+        }
 
     @property
     def grouped_stalls(self) -> dict[str, int]:
-        return {name: sum(self.stalls[c] for c in causes) for name, causes in STALL_GROUPS.items()}
+        return {
+            name: sum(self.stalls[cause] for cause in causes)
+            for name, causes in STALL_GROUPS.items()
+        }
 
     @property
     def bound(self) -> str:

@@ -1,5 +1,6 @@
 """What the compiler leaves in an object's signature for the reports. Running needs none of it."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -33,21 +34,29 @@ class Buffer(NamedTuple):
 
 @dataclass(frozen=True)
 class Metadata:
-    products: list[Product]
+    products: Sequence[Product]
     weight_bytes: int
-    buffers: list[Buffer]
-    compiled_layers: frozenset[str]
+    buffers: Sequence[Buffer] = ()
+    compiled_layers: Sequence[str] = ()
     """In a build with the library, the layers for which it has no routine."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "products": [list(product) for product in self.products],
+            "weight_bytes": self.weight_bytes,
+            "compiled_layers": list(self.compiled_layers),
+            "buffers": [list(buffer) for buffer in self.buffers],
+        }
 
 
 def read_metadata(signature: Signature) -> Metadata:
     content = signature.metadata
     try:
         metadata = Metadata(
-            [_record(Product, entry) for entry in content.get("products", ())],
+            records(Product, content.get("products", ())),
             int(content.get("weight_bytes", 0)),
-            [_record(Buffer, entry) for entry in content.get("buffers", ())],
-            frozenset(content.get("compiled_layers", ())),
+            records(Buffer, content.get("buffers", ())),
+            [str(name) for name in content.get("compiled_layers", ())],
         )
         if any(product.element_bytes not in (1, 2, 4) for product in metadata.products):
             raise ValueError("a product has an impossible element size")
@@ -56,6 +65,9 @@ def read_metadata(signature: Signature) -> Metadata:
     return metadata
 
 
-def _record(kind: type[_Record], entry: Any) -> _Record:
+def records(kind: type[_Record], rows: Iterable[Iterable[Any]]) -> list[_Record]:
+    """A record for each row, whose values are converted to the types of the fields."""
     types = kind.__annotations__.values()
-    return kind(*(convert(value) for convert, value in zip(types, entry, strict=True)))
+    return [
+        kind(*(convert(value) for convert, value in zip(types, row, strict=True))) for row in rows
+    ]

@@ -5,15 +5,12 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
+from rowcast.terminal import printable
+
 Rows = Iterable[Sequence[object]]
 
 _NUMBER = re.compile(r"[-+]?[\d,.]*(e[-+]?\d+)? ?(%|x|s|ms|[KMG]i?B|dB)?")
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def printable(text: str) -> str:
-    """The text with its control characters spelt out, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def percent(share: float | None) -> str:
@@ -33,7 +30,8 @@ def format_table(header: Sequence[str], rows: Rows) -> str:
 
 def markdown_table(header: Sequence[str], rows: Rows) -> str:
     cells = [[_cell(value).replace("|", r"\|") for value in row] for row in rows]
-    rule = ["---:" if _is_numeric([row[i] for row in cells]) else "---" for i in range(len(header))]
+    columns = ([row[at] for row in cells] for at in range(len(header)))
+    rule = ["---:" if _is_numeric(column) else "---" for column in columns]
     return "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *cells])
 
 
@@ -41,12 +39,14 @@ def csv_table(header: Sequence[str], rows: Rows) -> str:
     """CSV in which text that a spreadsheet would take for a formula starts with an apostrophe."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    for row in [header, *rows]:
-        writer.writerow(
-            f"'{value}" if isinstance(value, str) and value.startswith(_FORMULA_STARTS) else value
-            for value in row
-        )
+    writer.writerows(map(_csv_cell, row) for row in [header, *rows])
     return text.getvalue()
+
+
+def _csv_cell(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return printable(f"'{value}" if value.startswith(_FORMULA_STARTS) else value)
 
 
 def _cell(value: object) -> str:

@@ -48,10 +48,8 @@ def sram_map(report: Report) -> list[Occupancy]:
             continue
         layer, address = used[0].layer, program.symbols[ARENA].value + buffer.offset
         addresses = range(address, address + buffer.size)
-        stretches: list[Span | Transfer] = [
-            t for t in transfers[layer] if t.destination in addresses
-        ]
-        stretches += used
+        loads = [load for load in transfers[layer] if load.destination in addresses]
+        stretches: list[Span | Transfer] = [*loads, *used]
         start, end = min(each.start for each in stretches), max(each.end for each in stretches)
         name = report.signature.layer_name(layer) + (": tile" if buffer.is_tile else "")
         taken.append(Occupancy(name, address - SRAM_BASE, buffer.size, start, end, layer))

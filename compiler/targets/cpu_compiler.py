@@ -13,12 +13,13 @@ from rowcast.intrinsics.object_file import FORMAT_VERSION, read_object
 from rowcast.intrinsics.objects import HostObject
 from rowcast.options import Options
 from rowcast.passes.cpu.core import Core
-from rowcast.passes.cpu.entry import WEIGHTS_SECTION, to_llvm_ir
+from rowcast.passes.cpu.entry import WEIGHTS_SECTION
 from rowcast.passes.cpu.lowering import cpu_passes
+from rowcast.passes.cpu.translate import to_llvm_ir
+from rowcast.signatures import signature_of
 from rowcast.stages import Stages
 from rowcast.targets.cpu_object import Description
 from rowcast.targets.processor import Processor, processor_of
-from rowcast.targets.signatures import signature_of
 
 # Room for the note, which is filled in once the code is written. No program loads it.
 _NOTE = (

@@ -59,9 +59,6 @@ class CpuProgram(Program):
     def to_bytes(self) -> bytes:
         return self._content
 
-    def _execute(self, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
-        return list((self._loaded or self._load()).call_stored(inputs).values())
-
     def _read_state(self) -> list[NDArray[Any]]:
         places = zip(self.signature.state, self.description.state_offsets, strict=True)
         state = (self._loaded or self._load()).state

@@ -5,21 +5,20 @@ from collections.abc import Sequence
 from mlir import ir
 
 from rowcast.intrinsics.objects import HostObject
-from rowcast.passes.cpu.entry import failure_message
-from rowcast.passes.cpu.layout import Segment, ports_of, workspace_bytes
 from rowcast.passes.kernels import plan as steps
 from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.nest_ir import kind_of
 from rowcast.passes.kernels.plan import Plan, Role, Scalar, View
 from rowcast.passes.kernels.plan_ir import read_plan
+from rowcast.passes.memory.workspace import Segment, ports_of, workspace_bytes
 from rowcast.passes.opencl.direct import direct_kernel
 from rowcast.passes.opencl.lowering import opencl_passes
 from rowcast.passes.opencl.source import Kernel
 from rowcast.passes.opencl.tiled import product_of, tiled_kernel
+from rowcast.signatures import signature_of
 from rowcast.stages import Stages
 from rowcast.targets import opencl_object as commands
 from rowcast.targets.opencl_object import Address, Command, Schedule, Span
-from rowcast.targets.signatures import signature_of
 
 _PREAMBLE = "#pragma OPENCL FP_CONTRACT OFF\n"
 
@@ -79,7 +78,7 @@ class _Writer:
                 blocks = self._block(step.then), self._block(step.otherwise)
                 return commands.If(self._number(step.condition), *blocks)
         assert isinstance(step, steps.Trap), "flat memory has no transfers"
-        return commands.Trap(failure_message(step))
+        return commands.Trap(step.report)
 
     def _launch(self, nest: Nest, views: Sequence[View]) -> commands.Launch:
         if nest not in self.kernels:

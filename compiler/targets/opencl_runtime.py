@@ -3,18 +3,19 @@
 import math
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rowcast.intrinsics.errors import FormatError, RowcastError, TrapError
 from rowcast.intrinsics.objects import HostObject
 from rowcast.intrinsics.signature import Port
-from rowcast.program import Program
+from rowcast.port_values import host_values
+from rowcast.program import Program, Result
 from rowcast.targets import opencl_object as commands
 from rowcast.targets.opencl_object import Address, Command, Launch, Schedule, Span, read_schedule
 
@@ -60,6 +61,11 @@ class OpenClProgram(Program):
     def device_name(self) -> str:
         with self._lock, _reporting():
             return str(self._device.queue.device.name)
+
+    def run(self, inputs: Mapping[str, ArrayLike] | None = None) -> Result:
+        arrays = self._stored(inputs)
+        with self._lock:
+            return Result(host_values(self.signature.outputs, self._execute(arrays)))
 
     def reset(self) -> None:
         with self._lock, _reporting():

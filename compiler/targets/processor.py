@@ -60,10 +60,10 @@ class Processor:
         name = self.triple.partition("-")[0]
         return _ALIASES.get(name, name)
 
-    def target_machine(self, opt_level: int = 2) -> Any:
+    def target_machine(self) -> Any:
         _initialise()
         return binding.Target.from_triple(self.triple).create_target_machine(
-            self.cpu, self.features, opt_level, reloc="pic", codemodel="small"
+            self.cpu, self.features, opt=2, reloc="pic", codemodel="small"
         )
 
     def having(self, features: Iterable[str]) -> list[str]:
@@ -89,7 +89,9 @@ class Processor:
         if self.architecture == "aarch64":
             return (self.sve_bits or 128) // 32, 32
         found = self.having(["avx512f", "avx"])
-        return (16, 32) if "avx512f" in found else (8, 16) if found else (4, 16)
+        if "avx512f" in found:
+            return 16, 32
+        return (8, 16) if found else (4, 16)
 
 
 @cache

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,8 @@ from rowcast.passes.precision import as_patterns, settle
 from rowcast.passes.precision.search import copy_of
 from rowcast.pipeline import compile_module, import_graph, request_of
 from rowcast.port_values import stored_inputs
-from rowcast.precision import input_ports, plan_of, tensor_passes
+from rowcast.precision import plan_of, tensor_passes
+from rowcast.signatures import signature_of
 from rowcast.stages import settings_of
 from rowcast.terminal import progress
 from rowcast.verification.layers import constant_outputs, tap_layers
@@ -37,16 +37,9 @@ class Verifier:
     def __init__(self, model: Path, options: Options) -> None:
         self.format, self.path = detect_format(model)
         self.module = import_graph(model, options)
-        self.inputs = input_ports(self.module)
+        self.inputs = signature_of(self.module).inputs
         self.options = options if options.max_error is None else self._with_mix_fixed(options)
-        self._quiet = replace(
-            self.options,
-            dump_ir=None,
-            print_ir_after=(),
-            print_ir_after_change=False,
-            time_passes=False,
-            note=lambda _: None,
-        )
+        self._quiet = self.options.quietly()
 
     def _with_mix_fixed(self, options: Options) -> Options:
         """The search depends on the outputs, and checking layers adds some; so it runs once."""
@@ -67,7 +60,8 @@ class Verifier:
     def layers(self, frames: Frames) -> tuple[str, list[Difference]]:
         """Each layer's results from a compiled program, in order."""
         if self.format is Format.ONNX and not self._branches():
-            name, (layers, module, want) = "onnxruntime", self._onnx_layers(frames)
+            name = "onnxruntime"
+            layers, module, want = self._onnx_layers(frames)
         else:
             name, module = _EVALUATOR, copy_of(self.module)
             layers = tap_layers(module)
@@ -111,11 +105,14 @@ class Verifier:
             from rowcast.verification.onnx_runtime import OnnxRuntime
 
             return "onnxruntime", OnnxRuntime(self.path, request, self._state())
-        if self.format in (*_TENSORFLOW, Format.TFLITE):
-            is_lite = self.format is Format.TFLITE
-            front_end = import_module(f"rowcast.frontends.{'tflite' if is_lite else 'tensorflow'}")
-            name = "LiteRT's reference kernels" if is_lite else "TensorFlow"
-            return name, front_end.reference_runner(self.path, request)
+        if self.format is Format.TFLITE:
+            from rowcast.frontends import tflite
+
+            return "LiteRT's reference kernels", tflite.reference_runner(self.path, request)
+        if self.format in _TENSORFLOW:
+            from rowcast.frontends import tensorflow
+
+            return "TensorFlow", tensorflow.reference_runner(self.path, request)
         return _EVALUATOR, Evaluator(self.module).run
 
     def _branches(self) -> bool:
@@ -134,7 +131,9 @@ class Verifier:
         want = self._run(OnnxRuntime(self.path, request, self._state(), list(layers)), frames)
         updates = request.state.values()
         shown = {
-            n: layer for n, layer in layers.items() if _is_data(want[0][n]) and n not in updates
+            name: layer
+            for name, layer in layers.items()
+            if _is_data(want[0][name]) and name not in updates
         }
         outputs = list(dict.fromkeys([*plain.outputs, *updates, *shown]))
         module = import_graph(self.path, replace(self._quiet, outputs=outputs))

@@ -9,7 +9,7 @@ from rowcast.dialects.ports import Port, read_ports, write_ports
 from rowcast.dialects.read import Value
 
 
-def layer_results(module: ir.Module) -> list[tuple[str, Value]]:
+def _layer_results(module: ir.Module) -> list[tuple[str, Value]]:
     """The run-time tensors that leave a layer, in order. A loop counts as one layer."""
     found = []
     for op in read.ops_in(read.body_of(read.function_named(module))):
@@ -26,7 +26,7 @@ def layer_results(module: ir.Module) -> list[tuple[str, Value]]:
 def tap_layers(module: ir.Module) -> dict[str, str]:
     """Add an output for each layer's results, and give the layer of each new output."""
     main, ports = read.function_named(module), read_ports(module)
-    results = layer_results(module)
+    results = _layer_results(module)
     names = {f"layer {number}: {layer}": layer for number, (layer, _) in enumerate(results)}
     taps = [
         Port(name, read.type_of(value), read.dtype_of(value))

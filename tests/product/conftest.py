@@ -3,6 +3,7 @@ import pytest
 
 import rowcast
 from rowcast.models.catalogue import save_example
+from tests.support.cli import succeed
 from tests.support.onnx_models import node, normal, save_model
 
 AWKWARD_NAMES = ("</script><script>document.title='run'</script>", "=1+1", "bell\a\x1b[2J")
@@ -24,6 +25,20 @@ def dense_object(dense_model):
     path = dense_model.with_suffix(".o")
     rowcast.compile(dense_model).save(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def tiny_files(tmp_path_factory):
+    """A folder with one tiny product in every form, and an input for it."""
+    folder, x = tmp_path_factory.mktemp("tiny"), normal(1, 4)
+    model = save_model(folder, [node("MatMul", "x w", "y")], {"x": x}, {"w": normal(4, 3)})
+    for form, suffix in {"obj": "o", "dsp": "mlir", "asm": "s"}.items():
+        succeed("compile", model, "--emit", form, "-o", folder / f"tiny.{suffix}")
+    (folder / "tiny.ll").write_text("define void @main() {\n  ret void\n}\n")
+    (folder / "tiny.nnl").write_text("x y = portblock();\nf = Linear(4, 3);\nx -> f -> y\n")
+    np.savez(folder / "data.npz", x=x, y=[2])
+    np.save(folder / "x.npy", x)
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -13,16 +13,10 @@ import pytest
 
 import rowcast
 from rowcast.models.catalogue import save_example
-from tests.support.cli import run_rowcast
+from tests.support.cli import run_rowcast, succeed
 from tests.support.onnx_models import assert_close, node, normal, oracle, save_model
 
 X = normal(8, 32)
-
-
-def succeed(*arguments):
-    status, stdout, stderr = run_rowcast(*arguments)
-    assert status == 0, stderr
-    return stdout
 
 
 def outputs_of(*arguments):
@@ -56,6 +50,53 @@ def test_arrays_as_people_save_them(dense_model, dense_object, array):
 def test_an_onnx_tensor_for_the_only_input(dense_model, dense_object, flag):
     onnx.save_tensor(onnx.numpy_helper.from_array(X), "input_0.pb")
     assert_close(outputs_of(dense_object, flag, "input_0.pb"), oracle(dense_model, {"x": X}))
+
+
+def test_an_archive_of_one_unnamed_array(dense_model, dense_object):
+    np.savez_compressed("in.npz", X)
+    Path("in.npz").rename("my input.NPZ")
+    got = outputs_of(dense_object, "--inputs", "my input.NPZ")
+    assert_close(got, oracle(dense_model, {"x": X}))
+
+
+def test_calibration_samples_as_people_save_them(tmp_path):
+    x = np.array([[[-2, 1, 0.5]], [[3, 0, 1]]], np.float32)
+    model = save_model(tmp_path, [node("MatMul", "x w", "y")], {"x": x[0]}, {"w": normal(3, 2)})
+    np.savez("plain.npz", x=x)
+    np.save("odd.npy", np.asfortranarray(x[:, 0].astype(">f8")))
+    Path("odd.npy").rename("my samples.NPY")
+    onnx.save_tensor(onnx.numpy_helper.from_array(x), "input_0.pb")
+    files = ("plain.npz", "my samples.NPY", "input_0.pb")
+    assert len({succeed("calibrate", model, "--calibration", file) for file in files}) == 1
+
+
+def test_text_as_windows_saves_it(tiny_files):
+    Path("machine.toml").write_text("vector_bits = 512\n[slots]\nmemory = 1\n")
+    for command, file in (
+        (["targets"], Path("machine.toml")),
+        (["opt"], tiny_files / "tiny.mlir"),
+        (["compile", "--emit", "dsp"], tiny_files / "tiny.mlir"),
+    ):
+        copy = Path("from windows", file.stem + file.suffix.upper())
+        copy.parent.mkdir(exist_ok=True)
+        copy.write_text(file.read_text(), "utf-8-sig", newline="\r\n")
+        assert succeed(*command, copy) == succeed(*command, file)
+
+
+def test_a_dash_is_the_standard_stream(tiny_files):
+    text = (tiny_files / "tiny.mlir").read_text()
+    assert "dsp.dot_general" in run_rowcast("opt", "-", "-o", "-", stdin="\ufeff" + text).stdout
+    assert run_rowcast("opt", "-", stdin="\udcff").stderr == "error: stdin is not text in UTF-8\n"
+    assert not list(Path().iterdir())
+
+
+def test_a_constant_from_a_file(tmp_path):
+    inputs = {"x": normal(3), "k": normal(3, seed=1)}
+    model = save_model(tmp_path, [node("Mul", "x k", "y")], inputs)
+    np.save("k.npy", inputs["k"].astype(">f8"))
+    np.save("x.npy", inputs["x"])
+    succeed("compile", model, "--const", "k=k.npy")
+    assert_close(outputs_of("model.o", "--input", "x.npy"), {"y": inputs["x"] * inputs["k"]})
 
 
 def test_names_that_are_awkward_in_flags_and_archives(tmp_path):

@@ -4,6 +4,7 @@ In a `console` block every command is run, page by page in an empty folder, and 
 the page shows. In an `sh` block every `rowcast` command must parse. Links must lead somewhere.
 """
 
+import inspect
 import os
 import re
 import shlex
@@ -23,10 +24,13 @@ from rowcast.dialects.build.builder import MAX_OPS
 from rowcast.dsp_sim.simulator import MAX_CYCLES
 from rowcast.frontends import limits
 from rowcast.frontends.onnx.support import OPERATORS
+from rowcast.intrinsics.files import read_text
 from rowcast.intrinsics.machine import DRAM_BYTES, PROGRAM_BUNDLES
+from rowcast.intrinsics.object_file import MAX_OBJECT_BYTES
 from rowcast.options import Options
 from rowcast.passes.manager import PassRunner
 from rowcast.stages import settings_of
+from rowcast.tensor_files import MAX_TENSOR_FILE_BYTES
 from tests.support.cli import run_rowcast
 from tests.support.filecheck import filecheck
 from tests.support.onnx_models import assert_close, make_model, node, normal
@@ -58,9 +62,9 @@ def output_of(command, may_fail):
     return stderr + stdout
 
 
-def replay(session):
-    commands = re.findall(r"^\$ ((?:.*\\\n)*.*)", session[0], re.MULTILINE)
-    may_fail = "\nerror: " in session[0]
+def replay(block):
+    commands = re.findall(r"^\$ ((?:.*\\\n)*.*)", block[0], re.MULTILINE)
+    may_fail = "\nerror: " in block[0]
     outputs = (output_of(command.replace("\\\n", " "), may_fail) for command in commands)
     return "".join(f"$ {c}\n{output}" for c, output in zip(commands, outputs, strict=True))
 
@@ -131,6 +135,9 @@ def test_the_stated_limits_are_the_real_ones():
         limits.MAX_NESTING,
         limits.MAX_UNROLLED_ITERATIONS,
         limits.MAX_TABLE,
+        MAX_TENSOR_FILE_BYTES,
+        MAX_OBJECT_BYTES,
+        inspect.signature(read_text).parameters["max_bytes"].default,
         PROGRAM_BUNDLES,
         DRAM_BYTES,
         MAX_CYCLES,

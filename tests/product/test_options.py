@@ -45,6 +45,11 @@ def test_a_wrong_option_is_named(keywords, message):
         rowcast.compile("absent.onnx", **keywords)
 
 
+def test_a_dump_is_not_compiled_into_its_own_folder():
+    with pytest.raises(rowcast.OptionError, match="another folder"):
+        rowcast.compile("dumps/00-import.mlir", dump_ir="./dumps")
+
+
 def test_a_model_in_memory_is_refused():
     with pytest.raises(rowcast.OptionError, match="save it to a file"):
         rowcast.compile(b"\x08\x07")
@@ -61,6 +66,7 @@ def test_flags_become_options():
         *["--const", "sr=16000", "--const", "axes=1,2", "--const", "on=True", "--const", "k=1e-3"],
         *["--state", "h=hn", "--output-at", "y", "-O1", "--no-prefetch"],
     )
+    assert options_of("--const", "k=.5,-inf").constants == {"k": [0.5, -np.inf]}
     assert options.shapes == {"a=b": (1, 49, 10), "s": (), "t": (2, 3)}
     assert options.constants == {"sr": 16000, "axes": [1, 2], "on": True, "k": 0.001}
     assert (options.dims, options.state, options.outputs) == ({"batch": 4}, {"h": "hn"}, ["y"])

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,8 +12,9 @@ import rowcast
 from rowcast.commands.measuring import measure
 from rowcast.models.catalogue import save_example
 from rowcast.reports.layers import make_report
+from rowcast.reports.table import csv_table
 from rowcast.reports.timeline import sram_map
-from tests.support.cli import run_rowcast
+from tests.support.cli import run_rowcast, succeed
 from tests.support.onnx_models import node, normal, save_model
 
 
@@ -23,14 +25,8 @@ def awkward_object(awkward_model):
     return path
 
 
-def printed(*arguments):
-    status, stdout, stderr = run_rowcast(*arguments)
-    assert status == 0, stderr
-    return stdout
-
-
 def test_the_layers_sum_to_the_run(awkward_object, awkward_names):
-    report = json.loads(printed("profile", awkward_object, "--json"))
+    report = json.loads(succeed("profile", awkward_object, "--json"))
     assert report["cycles"] == rowcast.load(awkward_object).run({"x0": normal(4, 32)}).cycles
     for key in ("cycles", "macs", "dma_bytes"):
         assert sum(layer[key] for layer in report["layers"]) == report["total"][key]
@@ -40,7 +36,7 @@ def test_the_layers_sum_to_the_run(awkward_object, awkward_names):
 
 
 def test_macs_of_convolutions(tmp_path):
-    report = json.loads(printed("profile", save_example("speech", tmp_path), "--json"))
+    report = json.loads(succeed("profile", save_example("speech", tmp_path), "--json"))
     macs = {layer["name"]: layer["macs"] for layer in report["layers"]}
     values = 25 * 8 * 64
     assert [macs[name] for name in ("stem", "depthwise1", "pointwise1")] == [
@@ -51,15 +47,44 @@ def test_macs_of_convolutions(tmp_path):
 
 
 def test_names_stay_text(awkward_object, awkward_names):
-    table = printed("profile", awkward_object)
+    table = succeed("profile", awkward_object)
     assert "bell\\x07\\x1b[2J" in table
     assert "\x1b" not in table
-    rows = list(csv.DictReader(printed("profile", awkward_object, "--csv").splitlines()))
+    rows = list(csv.DictReader(succeed("profile", awkward_object, "--csv").splitlines()))
     assert {awkward_names[0], "'=1+1"} <= {row["layer"] for row in rows}
 
 
+def test_a_line_break_in_a_name_starts_no_row():
+    rows = csv.reader(csv_table(["layer"], [["a\r=1+1"], ["b\n\x1b"], [-1.5]]).splitlines())
+    assert list(rows) == [["layer"], [r"a\r=1+1"], [r"b\n\x1b"], ["-1.5"]]
+
+
+def test_listings_keep_names_on_their_lines(tmp_path):
+    layer, tensor = 'a\r\nhalt "\x1b*/', "y\n#error \x1b"
+    model = save_model(tmp_path, [node("Neg", "x", [tensor], name=layer)], {"x": normal(4)})
+    succeed("compile", model, "--dump-ir", "out")
+    succeed("objdump", "model.o", "--data", "-o", "out/again.s")
+    succeed("as", "out/again.s")
+    signature = rowcast.load("again.o").signature
+    assert (signature.layers[-1], signature.outputs[0].name) == (layer, tensor)
+    succeed("compile", model, "--target", "cpu", "--header", "out/model.h")
+    succeed("compile", model, "--target", "opencl", "--emit", "opencl", "-o", "out/model.cl")
+    for path in Path("out").glob("*.*"):
+        assert not re.search(rb'[\r\x1b]|^(halt "|#error)', path.read_bytes(), re.MULTILINE), path
+
+
+def test_the_page_takes_only_dumps_from_their_folder(tiny_files):
+    Path("01-notes.pdf").write_bytes(b"\xff")
+    Path("<b>net.onnx").write_bytes((tiny_files / "model.onnx").read_bytes())
+    succeed("profile", "<b>net.onnx", "--dump-ir", ".", "--html", "page.html")
+    page = Path("page.html").read_text()
+    assert "00-import" in page
+    assert "01-notes" not in page
+    assert "<b>" not in page
+
+
 def test_the_trace_covers_the_run(awkward_object):
-    report = json.loads(printed("profile", awkward_object, "--json", "--trace", "trace.json"))
+    report = json.loads(succeed("profile", awkward_object, "--json", "--trace", "trace.json"))
     events = json.loads(Path("trace.json").read_text())["traceEvents"]
     core, dma = ([e for e in events if e["ph"] == "X" and e["tid"] == tid] for tid in (1, 2))
     assert sum(event["dur"] for event in core) == report["cycles"]
@@ -78,7 +103,7 @@ def test_the_sram_map_holds_every_transfer(awkward_object):
 
 
 def test_compare_shows_the_cycles_of_both_builds(awkward_model):
-    comparison = json.loads(printed("compare", awkward_model, "--json"))
+    comparison = json.loads(succeed("compare", awkward_model, "--json"))
     assert comparison["outputs_agree"]
     for key, library in (("library_cycles", True), ("compiled_cycles", False)):
         cycles = rowcast.compile(awkward_model, library=library).run({"x0": normal(4, 32)}).cycles
@@ -102,7 +127,7 @@ def test_compare_fails_when_the_outputs_disagree(dense_model, monkeypatch):
 def test_compare_marks_what_the_library_lacks(tmp_path):
     nodes = [node("MatMul", "x w", "p", name="product"), node("Sin", "p", "y", name="sine")]
     model = save_model(tmp_path, nodes, {"x": normal(4, 32)}, {"w": normal(32, 64)})
-    table = printed("compare", model)
+    table = succeed("compare", model)
     assert "\nsine *" in table
     assert "product *" not in table
     assert "% of the library's cycles" in table

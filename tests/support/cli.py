@@ -26,3 +26,10 @@ def run_rowcast(*arguments, stdin=""):
         except SystemExit as stop:
             status = stop.code
     return Outcome(status, stdout.getvalue(), stderr.getvalue())
+
+
+def succeed(*arguments):
+    """What a command prints, which must not fail."""
+    status, stdout, stderr = run_rowcast(*arguments)
+    assert status == 0, stderr
+    return stdout

@@ -1,0 +1,21 @@
+"""A module's ports, as a compiled program describes them."""
+
+from collections.abc import Iterable
+
+from mlir import ir
+
+from rowcast.dialects import ports
+from rowcast.intrinsics.signature import Port, Signature
+
+
+def signature_of(module: ir.Module) -> Signature:
+    """Read before the lowering, which keeps only the order of the ports."""
+    model = ports.read_ports(module)
+    return Signature(_described(model.inputs), _described(model.outputs), _described(model.state))
+
+
+def _described(group: Iterable[ports.Port]) -> tuple[Port, ...]:
+    return tuple(
+        Port(port.name, port.type.shape, port.host_dtype.name, port.type.dtype.name)
+        for port in group
+    )
