@@ -1,5 +1,6 @@
 """The dense speech network in C, through clang and `rowcast llc`, against the compiled model."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from rowcast import cli
 from rowcast.backend.header import CLANG_FLAGS, INCLUDE
 from rowcast.dsp_sim.simulator import Simulator
 from rowcast.intrinsics.machine import load_machine
-from rowcast.intrinsics.object_file import read_object
+from rowcast.intrinsics.object_file import load_object
 from rowcast.intrinsics.objects import Object
 from rowcast.models import speech
 from rowcast.reports.table import markdown_table
@@ -54,18 +55,20 @@ def cycles_in_c(workload: Workload, variant: str) -> int:
     flags = [*CLANG_FLAGS, "-ffp-contract=on", f"-D{variant}", f"-I{INCLUDE}", f"-I{SCRATCH}"]
     subprocess.run(["clang", *flags, SOURCE, "-o", ir], check=True)
     assert cli.main(["llc", str(ir), "-o", str(output)]) == 0
-    program = read_object(output.read_bytes(), str(output))
+    program = load_object(output)
     assert isinstance(program, Object)
     simulator = Simulator(program)
     simulator.write("mfcc", workload.inputs["mfcc"])
     cycles = simulator.run().cycles
-    expected = workload.expected["logits"]
-    actual = simulator.read("logits", np.float32, expected.shape)
-    np.testing.assert_allclose(actual, expected, 0, workload.tolerance * np.abs(expected).max())
+    shape = workload.expected["logits"].shape
+    workload.check({"logits": simulator.read("logits", np.float32, shape)})
     return cycles
 
 
 def main() -> None:
+    if not shutil.which("clang"):
+        print("skipped: clang is not installed")
+        return
     workload = generated("speech-dense", speech.dense_keyword_spotter())
     compiled = workload.cycles()
     cycles = {title: cycles_in_c(workload, variant) for variant, title in VARIANTS.items()}

@@ -31,7 +31,7 @@ def main() -> None:
 def against_onnxruntime() -> None:
     folders = sorted({path.parent for path in SHARED.glob("models/*/*/*.onnx")})
     if not folders:
-        print("the third-party models in ../shared are absent")
+        print("skipped: the third-party models in ../shared are absent")
         return
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = 1, 3
@@ -76,7 +76,7 @@ def on_opencl() -> None:
     try:
         device = choose_device()
     except DeviceError as error:
-        print(error)
+        print(f"skipped: {error}")
         return
     workloads = [*(generated(name, EXAMPLES[name].build()) for name in ON_OPENCL), _product()]
     rows = []
@@ -100,10 +100,7 @@ def _product() -> Workload:
 def _checked(workload: Workload, **options: str) -> Callable[[], rowcast.Result]:
     """One call of the compiled model, which has given the right answer."""
     call = partial(workload.compile(**options).run, workload.inputs)
-    outputs = call().outputs
-    for name, want in workload.expected.items():
-        allowed = workload.tolerance * np.abs(want[np.isfinite(want)]).max(initial=1e-3)
-        np.testing.assert_allclose(outputs[name], want, 0, allowed, err_msg=workload.name)
+    workload.check(call().outputs)
     return call
 
 

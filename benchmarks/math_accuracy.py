@@ -14,6 +14,7 @@ from benchmarks.record import record
 from rowcast.dialects import build as b
 from rowcast.options import Options
 from rowcast.pipeline import compile_module
+from rowcast.reports.table import markdown_table
 
 Floats = NDArray[np.floating]
 BLOCK = 1 << 16
@@ -83,7 +84,8 @@ def measure(name: str, count: int) -> tuple[float, float, float]:
     """The largest and mean error, and the cycles for each 64 elements of a long tensor."""
     ports = ["x", "y"][: 1 + (name in BINARY)]
     with b.Graph() as graph:
-        graph.output("result", b.elementwise(name, *(graph.input(p, (BLOCK,)) for p in ports)))
+        arguments = [graph.input(port, (BLOCK,)) for port in ports]
+        graph.output("result", b.elementwise(name, *arguments))
     program = compile_module(graph.module, Options())
     errors = []
     for seed in range(math.ceil(count / BLOCK)):
@@ -95,12 +97,9 @@ def measure(name: str, count: int) -> tuple[float, float, float]:
 
 
 def main() -> None:
-    lines = ["| function | largest error | mean error | cycles a vector |", "|---|--:|--:|--:|"]
+    rows = []
     for name in REFERENCES:
         largest, mean, cycles = measure(name, SAMPLES)
-        lines.append(f"| `{name}` | {largest:.1f} | {mean:.2f} | {cycles:.0f} |")
-    record("docs/math.md", "math-accuracy", "\n".join(lines))
-
-
-if __name__ == "__main__":
-    main()
+        rows.append((f"`{name}`", f"{largest:.1f}", f"{mean:.2f}", f"{cycles:.0f}"))
+    header = ("function", "largest error", "mean error", "cycles a vector")
+    record("docs/math.md", "math-accuracy", markdown_table(header, rows))

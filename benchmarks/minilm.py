@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import rowcast
-from benchmarks.process import measure_compile
+from benchmarks.process import measure_rowcast
 from benchmarks.record import record
 from benchmarks.workloads import SCRATCH, host, with_oracle
 from rowcast.intrinsics.machine import load_machine
@@ -30,7 +30,8 @@ def main() -> None:
     }
     SCRATCH.mkdir(parents=True, exist_ok=True)
     output = SCRATCH / "minilm.o"
-    cost = measure_compile(path, output, "--dim=batch_size=1", f"--dim=sequence_length={TOKENS}")
+    dims = ["--dim=batch_size=1", f"--dim=sequence_length={TOKENS}"]
+    cost = measure_rowcast("compile", path, "-o", output, *dims)
     cycles = with_oracle("minilm", path, inputs).run(rowcast.load(output))
     share = MACS / load_machine("dsp2048").peak_macs() / cycles
     table = markdown_table(

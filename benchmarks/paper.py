@@ -70,12 +70,12 @@ def against_library(workloads: list[Workload]) -> None:
 
 
 def ablation(workloads: list[Workload]) -> None:
-    cycles = [[w.cycles(**options) for w in workloads] for options in ABLATION.values()]
-    rows = [
-        (name, *(f"{n:,} ({n / best - 1:+.1%})" for n, best in zip(row, cycles[0], strict=True)))
-        for name, row in zip(ABLATION, cycles, strict=True)
-    ]
-    record(PAGE, "ablation", markdown_table(("cycles with", *(w.name for w in workloads)), rows))
+    columns = []
+    for workload in workloads:
+        counts = [workload.cycles(**options) for options in ABLATION.values()]
+        columns.append([f"{count:,} ({count / counts[0] - 1:+.1%})" for count in counts])
+    header = ("cycles with", *(workload.name for workload in workloads))
+    record(PAGE, "ablation", markdown_table(header, zip(ABLATION, *columns, strict=True)))
 
 
 def overlaps(line: str) -> bool:
@@ -105,7 +105,8 @@ def ladder(workloads: list[Workload]) -> None:
         (step, f"`{flags}`", *(workload.cycles(**options) for workload in workloads))
         for (step, flags), options in LADDER.items()
     ]
-    record(PAGE, "ladder", markdown_table(("step", "flags", *(w.name for w in workloads)), rows))
+    header = ("step", "flags", *(workload.name for workload in workloads))
+    record(PAGE, "ladder", markdown_table(header, rows))
 
 
 def main() -> None:

@@ -22,8 +22,8 @@ def measure(*command: str | Path) -> Cost:
     return Cost(float(seconds), int(peak) >> (20 if sys.platform == "darwin" else 10))
 
 
-def measure_compile(model: Path, output: Path, *flags: str) -> Cost:
-    return measure(sys.executable, "-m", "rowcast", "compile", model, "-o", output, *flags)
+def measure_rowcast(*arguments: str | Path) -> Cost:
+    return measure(sys.executable, "-m", "rowcast", *arguments)
 
 
 if __name__ == "__main__":

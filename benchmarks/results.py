@@ -36,12 +36,13 @@ def main() -> None:
             (workload.name, case.macs or None, cycles, percent(share), library, saving, half)
         )
         print(*rows[-1], flush=True)
-    means = f"{geometric_mean(shares):.1%}", None, f"{1 - geometric_mean(ratios):.1%}"
-    table = markdown_table(HEADER, [*rows, ("geometric mean", None, None, *means, None)])
+    share_mean, saving_mean = percent(geometric_mean(shares)), percent(1 - geometric_mean(ratios))
+    means = ("geometric mean", None, None, share_mean, None, saving_mean, None)
+    table = markdown_table(HEADER, [*rows, means])
     headline = (
-        f"- {len(rows)} speech, audio, vision and recommendation models take {means[2]} fewer "
+        f"- {len(rows)} speech, audio, vision and recommendation models take {saving_mean} fewer "
         f"cycles than with the\n  handwritten library. The {len(shares)} whose MACs are given "
-        f"reach {means[0]} of their roofline (geometric means)."
+        f"reach {share_mean} of their roofline (geometric means)."
     )
     record("README.md", "models", headline)
     record("docs/results.md", "models", table)

@@ -35,22 +35,30 @@ class Workload:
     def run(self, program: rowcast.Program, precision: str = "fp32") -> int:
         """The cycles of one call, whose outputs must be right."""
         result = program.run(self.inputs)
+        self.check(result.outputs, precision)
+        assert result.cycles is not None
+        return result.cycles
+
+    def check(self, outputs: Tensors, precision: str = "fp32") -> None:
         tolerance = self.tolerance if precision == "fp32" else max(self.tolerance, 2e-2)
         for name, want in self.expected.items():
             allowed = tolerance * np.abs(want[np.isfinite(want)]).max(initial=1e-3)
-            np.testing.assert_allclose(result.outputs[name], want, 0, allowed, err_msg=self.name)
-        assert result.cycles is not None
-        return result.cycles
+            np.testing.assert_allclose(outputs[name], want, 0, allowed, err_msg=self.name)
 
     def cycles(self, **options: Any) -> int:
         return self.run(self.compile(**options), options.get("precision", "fp32"))
 
 
-def generated(name: str, model: onnx.ModelProto) -> Workload:
-    """A model made here, on seeded inputs, with onnxruntime's outputs."""
+def saved(name: str, model: onnx.ModelProto) -> Path:
     SCRATCH.mkdir(parents=True, exist_ok=True)
     path = SCRATCH / f"{name}.onnx"
     onnx.save(model, path)
+    return path
+
+
+def generated(name: str, model: onnx.ModelProto) -> Workload:
+    """A model made here, on seeded inputs, with onnxruntime's outputs."""
+    path = saved(name, model)
     session = onnxruntime.InferenceSession(path)
     rng = np.random.default_rng(0)
     inputs = {
@@ -62,11 +70,11 @@ def generated(name: str, model: onnx.ModelProto) -> Workload:
     return with_oracle(name, path, inputs)
 
 
-def with_oracle(name: str, path: Path, inputs: Tensors, **options: Any) -> Workload:
+def with_oracle(name: str, path: Path, inputs: Tensors) -> Workload:
     session = onnxruntime.InferenceSession(path)
     names = [port.name for port in session.get_outputs()]
     expected = dict(zip(names, session.run(names, inputs), strict=True))
-    return Workload(name, path, inputs, expected, options)
+    return Workload(name, path, inputs, expected)
 
 
 @dataclass(frozen=True)
