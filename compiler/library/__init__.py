@@ -1,6 +1,7 @@
 """`--library`: a build that calls the handwritten routines of kernels/, an operator at a time."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mlir import ir
@@ -9,7 +10,6 @@ from rowcast.intrinsics.assembly import Unit
 from rowcast.intrinsics.machine import Machine
 from rowcast.library import linking
 from rowcast.library.binding import Pending, complete
-from rowcast.library.call import Call
 from rowcast.library.former import LibraryFormer
 from rowcast.library.placement import Placement, set_aside_parameters
 from rowcast.library.ports import copy_small_ports
@@ -29,7 +29,7 @@ class Library:
         self.compiled_layers: list[str] = []
         """The layers for which some kernel had to be compiled."""
         self._own = [linking.assemble_own(path, machine) for path in own_files]
-        self._calls: list[tuple[Call, tuple[int, ...]]] = []
+        self._calls: list[Pending] = []
         self._symbols: set[str] = set()
 
     def passes(self) -> list[Pass]:
@@ -53,13 +53,13 @@ class Library:
         calls = former.storage.calls
         self._calls = [calls[run] for run in plan.runs() if run in calls]
         self.compiled_layers = sorted({run.layer for run in plan.runs() if run not in calls})
-        made = ((run, calls[run][0]) for run in plan.runs() if run in calls)
-        plan.steps.append(set_aside_parameters(made, self.machine))
+        plan.steps.append(set_aside_parameters(self._calls, self.machine))
         write_plan(module, plan)
 
     def _complete(self, module: ir.Module, settings: Settings) -> None:
         with editing(module) as plan:
             plan.steps.pop()  # the room that was set aside for parameters
             runs = [run for run in plan.runs() if isinstance(run.kernel, str)]
-            pending = [Pending(run, *call) for run, call in zip(runs, self._calls, strict=True)]
+            # The plan has been through the IR, so its runs are new objects, in the same order.
+            pending = [replace(call, run=run) for run, call in zip(runs, self._calls, strict=True)]
             self._symbols = complete(Placement(plan, pending, settings).decide())

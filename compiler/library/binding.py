@@ -2,15 +2,15 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
-from math import prod
 
 import numpy as np
 
 from rowcast.dialects.types import I32
 from rowcast.intrinsics.integers import ceil_div
 from rowcast.intrinsics.machine import Machine
-from rowcast.library.call import OUT, A, B, Call, Code, Kind, Loop, merged
+from rowcast.library.call import OUT, A, B, Call, Code, Kind, Loop, merged, trips
 from rowcast.library.routines.lookup import Lookup
+from rowcast.library.staging import MOST_REPEATS, Repeat, transfer_words
 from rowcast.library.streaming import Bound, bind
 from rowcast.passes.kernels.plan import Buffer, Role, Run, Space, View, constant_buffer
 
@@ -72,8 +72,9 @@ def complete(calls: Sequence[Placed]) -> set[str]:
     offsets: dict[tuple[int, ...], int] = {}
     words: list[int] = []
     for each in calls:
-        if offsets.setdefault(tuple(each.bound.code.words), 4 * len(words)) == 4 * len(words):
-            words += each.bound.code.words
+        if (own := tuple(each.bound.code.words)) not in offsets:
+            offsets[own] = 4 * len(words)
+            words += own
     table = replace(constant_buffer(np.array(words, np.int64).astype(I32)), space=Space.SRAM)
 
     for each in calls:
@@ -102,9 +103,9 @@ def _one_transfer(call: Call, machine: Machine) -> Bound | None:
     loops = merged([*plain, Loop(1, (size, 0, 0, size), Kind.LANE)])
     (run,) = (size * loop.extent for loop in loops if loop.kind is Kind.LANE)
     outer = [loop for loop in loops if loop.kind is not Kind.LANE]
-    if len(outer) > 2:
+    if len(outer) > MOST_REPEATS:
         return None
-    steps = [word for x in outer for word in (x.extent, x.strides[OUT], x.strides[A])]
-    cycles = ceil_div(run, machine.dma.bytes_per_cycle) * prod(loop.extent for loop in outer)
-    words = [run, *steps, 1, 0, 0, 1, 0, 0][:7]
+    cycles = ceil_div(run, machine.dma.bytes_per_cycle) * trips(outer)
+    repeats = [Repeat(loop.extent, loop.strides[OUT], loop.strides[A]) for loop in outer]
+    words = transfer_words(run, repeats)
     return Bound(Code("dma_copy", words, cycles + machine.dma.latency + _DMA_CALL_CYCLES), None)

@@ -16,10 +16,10 @@ from rowcast.passes.kernels.formula import Formula
 from rowcast.passes.kernels.rooms import Rooms, padding_of
 from rowcast.passes.settings import Settings
 
-Finder = Callable[[Op], Operator | None]
+_Finder = Callable[[Op], Operator | None]
 
 # The larger patterns come first, as each op belongs to one operator.
-_FINDERS: list[Finder] = [
+_FINDERS: list[_Finder] = [
     reductions.softmax,
     reductions.layer_norm,
     indexing.range_check,
@@ -81,7 +81,7 @@ def _find_operators(main: Op, own: Container[str]) -> dict[Op, Operator]:
     """The operator of each op that has one."""
     ops = [op for op in read.walk(main) if op.name in OPS and not _has_empty_tensors(op)]
     found: dict[Op, Operator] = {}
-    finders: list[Finder] = [*_FINDERS, partial(elementwise.elementwise, own=own)]
+    finders: list[_Finder] = [*_FINDERS, partial(elementwise.elementwise, own=own)]
     for find in finders:
         for op in ops:
             operator = None if op in found else find(op)
@@ -98,5 +98,6 @@ def _find_operators(main: Op, own: Container[str]) -> dict[Op, Operator]:
 
 
 def _has_empty_tensors(op: Op) -> bool:
-    tensors = (x for x in (*op.operands, *op.results) if isinstance(x.type, ir.RankedTensorType))
+    values = (*op.operands, *op.results)
+    tensors = (value for value in values if isinstance(value.type, ir.RankedTensorType))
     return any(0 in read.shape_of(tensor) for tensor in tensors)

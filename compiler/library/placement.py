@@ -1,6 +1,6 @@
 """Shares the SRAM that the activations leave among weights, parameters and tiles."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from rowcast.intrinsics.errors import LimitError
 from rowcast.intrinsics.integers import round_up
 from rowcast.intrinsics.machine import Machine
 from rowcast.library.binding import Pending, Placed, parameter_bytes
-from rowcast.library.call import OUT, UNCLAMPED, A, B, C, Call, Kind
+from rowcast.library.call import OUT, UNCLAMPED, A, B, C, Kind
 from rowcast.library.routines.gemv import Gemv
 from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.plan import Buffer, Plan, Role, Run, Space, View, constant_buffer
@@ -26,16 +26,23 @@ _TINY_SHARE, _SMALL_SHARE = 1 / 256, 1 / 64
 _STREAMED_BYTES, _DIRECT_BYTES = 1024, 256
 
 
-def set_aside_parameters(calls: Iterable[tuple[Run, Call]], machine: Machine) -> Run:
+def set_aside_parameters(calls: Iterable[Pending], machine: Machine) -> Run:
     """A step that holds SRAM while the activations are placed, and is then taken out."""
     small = machine.sram_bytes * _SMALL_SHARE
-    streams = {call: any(x.buffer.nbytes > small for x in run.views) for run, call in calls}
-    size = sum(_STREAMED_BYTES if each else _DIRECT_BYTES for each in streams.values())
+    size = _estimated_parameters(
+        calls, lambda pending: any(view.buffer.nbytes > small for view in pending.run.views)
+    )
     # The estimate is generous, and the share that is kept free for tiles can spare this much.
     size = size if size > machine.sram_bytes // 8 else 0
     room = constant_buffer(np.zeros(1 + min(size, machine.sram_bytes // 3) // 4, I32))
     room.space = Space.SRAM
     return Run("pending.parameters", (View(room),), "")
+
+
+def _estimated_parameters(calls: Iterable[Pending], may_stream: Callable[[Pending], bool]) -> int:
+    """In bytes. Equal calls share theirs."""
+    streams = {pending.call: may_stream(pending) for pending in calls}
+    return sum(_STREAMED_BYTES if each else _DIRECT_BYTES for each in streams.values())
 
 
 class Placement:
@@ -84,19 +91,26 @@ class Placement:
         return self.tops[run] + min(staged, room)
 
     def _best(self) -> tuple[set[Buffer], list[Placed]]:
-        everything, sram = set(self.constants), self.machine.sram_bytes
-        sets = [] if self.machine.flat_memory else [everything]
-        if sets and self._bytes(everything) + self.peak + sram // 2 > self.sram:
-            ranked = sorted(self.constants, key=self._worth, reverse=True)
-            sets += [self._filled(ranked, int(share * sram)) for share in _WORKSPACE_SHARES]
-        for candidates in (sets, [set[Buffer]()]):
-            found = [(each, x) for each in candidates if (x := self._placed(each)) is not None]
+        for candidates in (self._candidates(), [set[Buffer]()]):
+            tried = ((resident, self._placed(resident)) for resident in candidates)
+            found = [(resident, placed) for resident, placed in tried if placed is not None]
             if found:
                 return min(found, key=lambda choice: self._cycles(choice[1]))
         raise LimitError(
             f"the SRAM of {self.machine.name} is too small for the library's tiles and "
             "parameters; compile without --library"
         )
+
+    def _candidates(self) -> list[set[Buffer]]:
+        """The sets of constants that are worth trying in SRAM."""
+        if self.machine.flat_memory:
+            return []
+        everything, sram = set(self.constants), self.machine.sram_bytes
+        if self._bytes(everything) + self.peak + sram // 2 <= self.sram:
+            return [everything]
+        ranked = sorted(self.constants, key=self._worth, reverse=True)
+        partial = [self._filled(ranked, int(share * sram)) for share in _WORKSPACE_SHARES]
+        return [everything, *partial]
 
     def _bytes(self, buffers: set[Buffer]) -> int:
         return sum(occupied_bytes(buffer, self.machine) for buffer in buffers)
@@ -111,10 +125,11 @@ class Placement:
             return (buffer in self.kept) / machine.dma.bytes_per_cycle
         if size <= machine.sram_bytes * _TINY_SHARE:
             return 1 + 1 / size
-        saved = 0.0
-        for pending in self.readers[buffer] if size < self.sram else ():
-            own, room = {view.buffer for view in pending.run.views}, machine.sram_bytes // 4
-            own = {each for each in own if each.role is Role.CONSTANT}
+        if size >= self.sram:
+            return 0
+        saved, room = 0.0, machine.sram_bytes // 4
+        for pending in self.readers[buffer]:
+            own = {view.buffer for view in pending.run.views if view.buffer.role is Role.CONSTANT}
             far, near = (pending.bound(kept, room, machine) for kept in (own - {buffer}, own))
             if far and near:
                 saved += self.repeats[pending.run] * (far.code.cycles - near.code.cycles)
@@ -122,11 +137,9 @@ class Placement:
 
     def _filled(self, ranked: list[Buffer], workspace: int) -> set[Buffer]:
         """As many constants as leave this much to each call that may stream."""
-        streams = {each: self._may_stream(each) for each in self.calls}
-        tops = (self.tops[each.run] for each in self.calls if streams[each])
-        distinct = {each.call: streams[each] for each in self.calls}.values()
+        tops = (self.tops[each.run] for each in self.calls if self._may_stream(each))
         room = self.sram - max(self.peak, max(tops, default=0) + workspace)
-        room -= sum(_STREAMED_BYTES if each else _DIRECT_BYTES for each in distinct)
+        room -= _estimated_parameters(self.calls, self._may_stream)
         resident = set()
         for buffer in ranked:
             if (size := occupied_bytes(buffer, self.machine)) <= room:

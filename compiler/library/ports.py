@@ -34,7 +34,7 @@ def copy_small_ports(plan: Plan, machine: Machine) -> None:
             copies[port] = Buffer(Role.TEMPORARY, port.dtype, port.count, space=Space.SRAM)
             room -= port.nbytes + 2 * machine.vector_bytes
 
-    loads, stores = {}, {}
+    loads, stores, last_write = {}, {}, {}
     for at, step in enumerate(plan.steps):
         for port in buffers_of([step]):
             if port in copies and port.role is Role.INPUT and port not in loads:
@@ -42,11 +42,9 @@ def copy_small_ports(plan: Plan, machine: Machine) -> None:
         for each in walk([step]):
             if (written := written_by(each)) and written in copies:
                 source = View(copies[written])
-                stores[written] = (
-                    at,
-                    Transfer(View(written), source, written.nbytes, (), step.layer),
-                )
+                stores[written] = Transfer(View(written), source, written.nbytes, (), step.layer)
+                last_write[written] = at
     redirect(list(walk(plan.steps)), copies)
-    for at, store in sorted(stores.values(), key=lambda each: -each[0]):
-        plan.steps.insert(at + 1, store)
+    for port in sorted(stores, key=last_write.__getitem__, reverse=True):
+        plan.steps.insert(last_write[port] + 1, stores[port])
     plan.steps[:0] = loads.values()

@@ -3,12 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import NamedTuple
 
 from rowcast.intrinsics.integers import ceil_div, round_up
 from rowcast.intrinsics.machine import Machine
 from rowcast.library.call import Loop
 
-_DMA_DIMENSIONS = 3
+MOST_REPEATS = 2
+TRANSFER_WORDS = 1 + 3 * MOST_REPEATS
+
+
+class Repeat(NamedTuple):
+    """The rows or the planes of a transfer, with the step in bytes on each of its sides."""
+
+    times: int = 1
+    first_step: int = 0
+    second_step: int = 0
+
+
+def transfer_words(run_bytes: int, repeats: Sequence[Repeat]) -> list[int]:
+    """The operands of `dma.3d` that follow its addresses."""
+    rows, planes = [*repeats, Repeat(), Repeat()][:MOST_REPEATS]
+    return [run_bytes, *rows, *planes]
 
 
 @dataclass
@@ -32,10 +48,10 @@ class Staging:
     """In the workspace, for each loop that walks the tile."""
 
     def transfer(self, extents: Sequence[int]) -> list[int]:
-        """The run; then twice a count, a step in the workspace and a step at home."""
+        """Its steps are in the workspace first, and then at home."""
         run, *outer = self.dimensions
-        words = [word for each in outer for word in (each.count(extents), each.staged, each.home)]
-        return [run.count(extents), *words, 1, 0, 0, 1, 0, 0][:7]
+        repeats = [Repeat(each.count(extents), each.staged, each.home) for each in outer]
+        return transfer_words(run.count(extents), repeats)
 
     def cycles(self, extents: Sequence[int], machine: Machine) -> int:
         run, *outer = (dimension.count(extents) for dimension in self.dimensions)
@@ -63,6 +79,6 @@ def stage(
             dimensions.append(last)
         last.loops[at] = steps
         strides[at] = steps * last.staged
-    if len(dimensions) > _DMA_DIMENSIONS:
+    if len(dimensions) - 1 > MOST_REPEATS:
         return None
     return Staging(dimensions, dimensions[-1].count(extents) * dimensions[-1].staged, strides)

@@ -9,8 +9,20 @@ import numpy as np
 
 from rowcast.dialects.types import Array, DType
 from rowcast.intrinsics.machine import Machine
-from rowcast.library.call import OPERANDS, OUT, A, Call, Kind, Loop, Routine, merged, packed_words
-from rowcast.library.routines.lanewise import Lanewise
+from rowcast.library.binding import Pending
+from rowcast.library.call import (
+    OPERANDS,
+    OUT,
+    A,
+    Call,
+    Kind,
+    Loop,
+    Routine,
+    Strides,
+    merged,
+    packed_words,
+)
+from rowcast.library.routines.lanewise import Lanewise, moving
 from rowcast.library.routines.shuffle import Pick, StridedCopy, Transpose, in_squares
 from rowcast.library.streaming import bind
 from rowcast.passes.kernels.formula import Formula, Leaf, aligned, viewing
@@ -18,7 +30,7 @@ from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.plan import Role, Run, Step, View, buffers_of, constant_buffer
 from rowcast.passes.kernels.storage import Storage
 
-WORKSPACE_SHARE = 1 / 6
+_WORKSPACE_SHARE = 1 / 6
 """Of the SRAM. Placement can always find this much for a call's tiles."""
 _SHARED_BYTES = 1024
 # The chance that a byte of weights pushes itself or another out of SRAM.
@@ -43,8 +55,7 @@ class LibraryStorage(Storage):
     def __init__(self, machine: Machine) -> None:
         super().__init__()
         self.machine = machine
-        self.calls: dict[Run, tuple[Call, tuple[int, ...]]] = {}
-        """The call of each run, and which of the four operands its views are."""
+        self.calls: dict[Run, Pending] = {}
         self._small: dict[bytes, View] = {}
 
     def constant(self, array: Array) -> View:
@@ -63,14 +74,14 @@ class LibraryStorage(Storage):
     def add(self, request: Request) -> None:
         call = request.call
         staged = frozenset(operand for operand in OPERANDS if call.sizes[operand])
-        room = int(self.machine.sram_bytes * WORKSPACE_SHARE)
+        room = int(self.machine.sram_bytes * _WORKSPACE_SHARE)
         if any(stride < 0 for loop in call.loops for stride in loop.strides):
             raise NoRoutineError
         if bind(call, staged, room, self.machine, at_once=True) is None:
             raise NoRoutineError
         present = {at: view for at, view in enumerate(request.views) if view is not None}
         run = Run(f"pending.{call.routine.name}", tuple(present.values()), self.layer)
-        self.calls[run] = call, tuple(present)
+        self.calls[run] = Pending(run, call, tuple(present))
         self.steps.append(run)
 
     def add_all(self, requests: Iterable[Request]) -> None:
@@ -114,12 +125,14 @@ class LibraryStorage(Storage):
         """Weights crowd the SRAM, and a large temporary will go to DRAM and come back."""
         machine, total = self.machine, 0.0
         for buffer in buffers_of(steps):
-            is_large = buffer.role is Role.TEMPORARY and buffer.nbytes > machine.sram_bytes // 2
-            share = 2 if is_large else _CROWDING * (buffer.role is Role.CONSTANT)
-            total += share * buffer.nbytes / machine.dma.bytes_per_cycle
+            transfer = buffer.nbytes / machine.dma.bytes_per_cycle
+            if buffer.role is Role.CONSTANT:
+                total += _CROWDING * transfer
+            elif buffer.role is Role.TEMPORARY and buffer.nbytes > machine.sram_bytes // 2:
+                total += 2 * transfer
         for step in steps:
             if isinstance(step, Run) and step in self.calls:
-                total += self.calls[step][0].cycles(machine)
+                total += self.calls[step].call.cycles(machine)
             elif isinstance(step, Run) and isinstance(step.kernel, Nest):
                 total += prod(step.kernel.extents)
         return total
@@ -145,10 +158,12 @@ class LibraryStorage(Storage):
         return replace(self.allocate(formula.axes, dtype, order), shape=formula.shape)
 
     def write(self, formula: Formula, destination: Formula) -> None:
-        pair = aligned([formula, destination]) if all(formula.shape) else None
-        if pair is None or formula.is_computed or pair[0].leaves == pair[1].leaves:
-            if pair is None and all(formula.shape):
-                return self.write(self.dense(formula), destination)
+        if not all(formula.shape):
+            return super().write(formula, destination)
+        pair = aligned([formula, destination])
+        if pair is None:
+            return self.write(self.dense(formula), destination)
+        if formula.is_computed or pair[0].leaves == pair[1].leaves:
             return super().write(formula, destination)
         formula, destination = pair
         try:
@@ -162,7 +177,9 @@ class LibraryStorage(Storage):
         if not source.leaves:
             word = packed_words(source.body[-1].value.tobytes() * (4 // size))[0]
             nest = with_lane(loops_over(source.axes, None, None, None, target), size, lanes)
-            yield request(Lanewise("fill", (word, 0), 4), nest, None, None, None, target)
+            yield request(
+                Lanewise("fill", (word, 0), group_cycles=4), nest, None, None, None, target
+            )
             return
         leaf = source.leaves[0]
         operands = leaf, None, None, target
@@ -170,14 +187,14 @@ class LibraryStorage(Storage):
         *outer, lane = with_lane(loops, size, lanes)
         if lane.strides[A] == size or lane.extent == 1:
             lane = lane._replace(strides=(size, 0, 0, size))
-            yield request(Lanewise("copy", group_cycles=8), [*outer, lane], *operands)
+            yield request(moving("copy"), [*outer, lane], *operands)
         if size != 4:
             if prod(source.axes) <= _FEW_ELEMENTS:
                 one = Loop(1, (size, 0, 0, size), Kind.LANE)
-                yield request(Lanewise("copy", group_cycles=8), [*loops, one], *operands)
+                yield request(moving("copy"), [*loops, one], *operands)
             return
         if lane.strides[A] == 0:
-            yield request(Lanewise("spread_32", group_cycles=8), [*outer, lane], *operands)
+            yield request(moving("spread_32"), [*outer, lane], *operands)
         if lane.strides[A] == -4:
             first = replace(leaf, view=leaf.view.moved(-4 * (lane.extent - 1)))
             yield picking(range(lane.extent)[::-1], lane.extent, outer, first, target)
@@ -209,10 +226,11 @@ def picking(
 
 def loops_over(axes: Sequence[int], *leaves: Leaf | None) -> list[Loop]:
     """A loop for each axis of some aligned leaves, the result's slowest first."""
-    loops = [
-        Loop(extent, tuple(x.strides[axis] * x.dtype.itemsize if x else 0 for x in leaves))
-        for axis, extent in enumerate(axes)
-    ]
+
+    def strides(axis: int) -> Strides:
+        return tuple(leaf.strides[axis] * leaf.dtype.itemsize if leaf else 0 for leaf in leaves)
+
+    loops = [Loop(extent, strides(axis)) for axis, extent in enumerate(axes)]
     return sorted(loops, key=lambda loop: -loop.strides[OUT])
 
 

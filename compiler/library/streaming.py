@@ -10,11 +10,12 @@ from typing import NamedTuple
 from rowcast.intrinsics.integers import ceil_div, round_up
 from rowcast.intrinsics.machine import Machine
 from rowcast.library.call import OPERANDS, OUT, Call, Code, Kind, Loop, Tile
-from rowcast.library.staging import Staging, stage
+from rowcast.library.staging import TRANSFER_WORDS, Staging, stage
 
 _MOST_LEVELS = 6
 _START_CYCLES, _TILE_CYCLES = 50, 65
-_HEADER_WORDS, _LEVEL_WORDS, _KIND_WORDS = 2, 20, 29
+_HEADER_WORDS, _LEVEL_WORDS = 2, 20
+_KIND_WORDS = 1 + len(OPERANDS) * TRANSFER_WORDS
 
 
 class Bound(NamedTuple):
@@ -65,7 +66,7 @@ def _explored(
         cut = [at for at, loop in enumerate(call.loops) if sizes[at] < loop.extent]
         deep = [at for at in cut if call.loops[at].kind is Kind.DEPTH]
         wide = [at for at in cut if at not in deep]
-        for order in {(*wide, *deep): None, (*reversed(wide), *deep): None}:
+        for order in dict.fromkeys([(*wide, *deep), (*reversed(wide), *deep)]):
             tiling = _Tiling(call, in_dram, machine, tuple(sizes), order)
             if tiling.cycles < inf and tiling.workspace <= room:
                 yield tiling
@@ -137,9 +138,8 @@ class _Tiling:
         found = {}
         for operand, staging in self.stagings.items():
             size = round_up(staging.nbytes, vector) + vector
-            found[operand] = range(
-                start, start + size * (1 + bool(self.moving_levels(operand))), size
-            )
+            count = 2 if self.moving_levels(operand) else 1
+            found[operand] = range(start, start + count * size, size)
             start = found[operand].stop
         return found
 
@@ -158,7 +158,7 @@ class _Tiling:
             loop._replace(extent=extents[at], strides=strides(at, loop))
             for at, loop in enumerate(self.call.loops)
         )
-        return self.call.routine.encode(Tile(loops, self.machine, False, first, last))
+        return self.call.routine.encode(Tile(loops, self.machine, is_first=first, is_last=last))
 
     @cached_property
     def cycles(self) -> float:
@@ -202,7 +202,8 @@ class _Tiling:
             extents = list(self.sizes)
             for at, place in zip(self.order, places, strict=True):
                 extents[at] = place.extent
-            first, last = all(p.is_first for p in places), all(p.is_last for p in places)
+            first = all(place.is_first for place in places)
+            last = all(place.is_last for place in places)
             if (code := self.code(extents, first, last)) is None:
                 return None
             kinds.append(4 * (cores_start + len(cores)))
@@ -210,7 +211,7 @@ class _Tiling:
             parts |= code.parts
             for operand in OPERANDS:
                 staging = self.stagings.get(operand)
-                kinds += staging.transfer(extents) if staging else [0] * 7
+                kinds += staging.transfer(extents) if staging else [0] * TRANSFER_WORDS
         assert code is not None, "there is at least one kind"
 
         starts = [self.slots[operand][0] if operand in self.slots else 0 for operand in OPERANDS]
@@ -230,7 +231,7 @@ class _Tiling:
                 for each in self.order[level:]
             )
             counts = (self.count(each) - 1 for each in self.order[level + 1 :])
-            delta = own - sum(map(int.__mul__, inner, counts))
+            delta = own - sum(stride * count for stride, count in zip(inner, counts, strict=True))
             pair = self.slots.get(operand)
             flips.append(pair[0] ^ pair[1] if pair and level < self.moving_levels(operand) else 0)
             homes.append(delta)

@@ -10,7 +10,7 @@ import numpy as np
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import F16, F32, Array
 from rowcast.intrinsics.integers import round_up
-from rowcast.library.call import OUT, A, Kind, Loop, merged
+from rowcast.library.call import OUT, A, Kind, Loop, merged, trips
 from rowcast.library.operators.elementwise import converted
 from rowcast.library.operators.filters import (
     Filters,
@@ -61,8 +61,10 @@ def apply(site: Site, image: Formula, filters: Filters, value: Value | None) -> 
         directly(fresh)
         storage.write(fresh, result)
 
-    may_copy = result is not fresh and 1 < prod(pixels) <= _FEW_PIXELS
-    storage.cheapest([partial(directly, result), *[by_a_copy] * may_copy])
+    if result is not fresh and 1 < prod(pixels) <= _FEW_PIXELS:
+        storage.cheapest([partial(directly, result), by_a_copy])
+    else:
+        directly(result)
     return converted(site, result, filters.dtype, value)
 
 
@@ -82,6 +84,11 @@ def in_pairs(array: Array) -> Array:
     *outer, depth, count = array.shape
     pairs = np.ascontiguousarray(array.reshape(*outer, depth // 2, 2, count).swapaxes(-1, -2))
     return pairs.view(f"u{2 * array.itemsize}")[..., 0]
+
+
+def paired_with_zeros(bias: Array) -> Array:
+    """For `gemm_pairs_f32`, which adds the two sums of each pair."""
+    return in_pairs(np.stack([bias, np.zeros_like(bias)]))
 
 
 @dataclass(frozen=True)
@@ -112,7 +119,7 @@ class _Product:
         depth = [loop for loop in nest if loop.kind is Kind.DEPTH]
         if len(rows) > 1 or [loop.strides[A] for loop in depth] != [4]:
             return
-        is_short = prod(loop.extent for loop in rows) <= _MOST_GEMV_ROWS
+        is_short = trips(rows) <= _MOST_GEMV_ROWS
         if is_short:
             yield [self._gemv(everything, rows)]
         if is_narrow and (is_short or not whole):
@@ -136,11 +143,13 @@ class _Product:
         in_result = byte_strides(self.result)
         axes = zip(self.result.shape, in_image, window.strides, in_result, strict=False)
         taps = zip(window.sizes, in_image, window.dilations, in_weights, strict=False)
-        return [
-            *(Loop(n, (a * hop, 0, 0, out), granule=row_granule(n)) for n, a, hop, out in axes),
-            *(Loop(n, (a * gap, b, 0, 0), Kind.DEPTH, 0) for n, a, gap, b in taps),
-            Loop(weights.shape[-2], (channel << paired, in_weights[-2], 0, 0), Kind.DEPTH, 0),
+        loops = [
+            Loop(size, (a * hop, 0, 0, out), granule=row_granule(size))
+            for size, a, hop, out in axes
         ]
+        loops += [Loop(size, (a * gap, b, 0, 0), Kind.DEPTH, 0) for size, a, gap, b in taps]
+        term = 2 * channel if paired else channel
+        return [*loops, Loop(weights.shape[-2], (term, in_weights[-2], 0, 0), Kind.DEPTH, 0)]
 
     def _leaves(self, weights: Array, bias: Array, first: int) -> tuple[Leaf, Leaf, Leaf, Leaf]:
         """An element of the image is as wide as one of the weights: a term, or a pair."""
@@ -164,9 +173,9 @@ class _Product:
         filters, weights = self.filters, self._weights(columns, paired)
         bias = filters.bias[columns.start : columns.stop]
         if paired:
-            bias = in_pairs(np.stack([bias, np.zeros_like(bias)]))
+            bias = paired_with_zeros(bias)
         strides = (0, weights.itemsize, bias.itemsize, self.result.dtype.itemsize)
-        lanes = self.storage.machine.lanes >> paired
+        lanes = self.storage.machine.lanes // (2 if paired else 1)
         lane = Loop(len(columns) // filters.groups, strides, Kind.LANE, lanes)
         _, *per_group = lane.grouped(lane.extent, 1).strides
         groups = Loop(filters.groups, (byte_strides(self.image)[-1] * filters.channels, *per_group))
@@ -198,6 +207,8 @@ class _Product:
             loops = [Loop(rows[0].extent, (rows[0].strides[A], 0, 4, 4), granule=4), row]
             return request(routine, loops, *leaves)
         source, matrix, *rest = self._leaves(weights, bias, columns.start)
-        sweeps = [x._replace(strides=(0, x.strides[A], 0, x.strides[OUT])) for x in rows]
+        sweeps = [
+            loop._replace(strides=(0, loop.strides[A], 0, loop.strides[OUT])) for loop in rows
+        ]
         loops = [*sweeps, Loop(len(columns), (4 * row.extent, 0, 4, 4), granule=4), row]
         return request(routine, loops, matrix, source, *rest)

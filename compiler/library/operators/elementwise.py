@@ -11,7 +11,7 @@ from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import F16, F32, I32, DType
 from rowcast.library.call import Clamp
 from rowcast.library.operators.site import Operator, Site, clamp_after, operator
-from rowcast.library.routines.lanewise import Lanewise
+from rowcast.library.routines.lanewise import Lanewise, moving
 from rowcast.library.storage import LibraryStorage, NoRoutineError, loops_over, request, with_lane
 from rowcast.passes.graph.match import splat_of
 from rowcast.passes.kernels.formula import Formula, aligned, splat, viewing
@@ -36,7 +36,7 @@ _WITH_A_REVERSE = ("subtract", "divide")
 _ORDERED = ("leaky_relu_f32", "wrap_i32")
 
 
-def symbol_for(op: Op) -> str:
+def _symbol_for(op: Op) -> str:
     """The name that a routine for an op on one 32-bit type has, or would have."""
     dtypes = {read.dtype_of(value) for value in (*op.operands, op.result)}
     suffix = _SUFFIXES.get(dtypes.pop(), "") if len(dtypes) == 1 else ""
@@ -47,26 +47,29 @@ def elementwise(op: Op, own: Container[str] = ()) -> Operator | None:
     """`own` holds the symbols that the user's files export."""
     if op.name not in ELEMENTWISE:
         return None
-    symbol, values = symbol_for(op), list(op.operands)
+    symbol, values = _symbol_for(op), list(op.operands)
     if symbol in own and len(values) <= 2:
         return _operator([op], Lanewise(symbol, _UNIT, is_general=True), values)
     if op.name == "dsp.convert":
         name = _CONVERSIONS.get((read.dtype_of(values[0]), read.dtype_of(op.result)))
-        return _operator([op], Lanewise(name, group_cycles=8), values) if name else None
+        return _operator([op], moving(name), values) if name else None
     if symbol in _FUNCTIONS:
         routine = Lanewise(symbol, _UNIT, _FUNCTIONS[symbol])
         return _operator([op], routine, values)
+    # -x = x * -1
     if symbol == "negate_f32":
         return _operator([op], _binary("multiply_f32"), values, np.float32(-1))
+    # |x| is x without its sign bit.
     if symbol == "abs_f32":
         return _operator([op], _binary("and_i32"), values, np.int32(0x7FFF_FFFF))
-    if symbol == "add_f32" and (tail := clamp_after(op))[0]:
-        return _operator([op, *tail[0]], _binary("add_clamp_f32", tail[1]), values)
-    if symbol == "maximum_f32" and (low := splat_of(values[1])) is not None:
-        tail = clamp_after(op)
-        if tail[0] and tail[1].low <= low <= tail[1].high:
-            routine = Lanewise("clamp_f32", tuple(Clamp(low, tail[1].high).words()))
-            return _operator([op, *tail[0]], routine, values[:1])
+    clamping, clamp = clamp_after(op)
+    if symbol == "add_f32" and clamping:
+        return _operator([op, *clamping], _binary("add_clamp_f32", clamp), values)
+    if symbol == "maximum_f32" and clamping:
+        low = splat_of(values[1])
+        if low is not None and clamp.low <= low <= clamp.high:
+            routine = Lanewise("clamp_f32", tuple(Clamp(low, clamp.high).words()))
+            return _operator([op, *clamping], routine, values[:1])
     return _operator([op], _binary(symbol), values) if symbol in _BINARY else None
 
 
@@ -78,7 +81,7 @@ def changed_if_negative(op: Op) -> Operator | None:
     x = op.operands[2]
     if test is None or change is None or change.name not in ("dsp.multiply", "dsp.add"):
         return None
-    symbol = {"multiply_f32": "leaky_relu_f32", "add_i32": "wrap_i32"}.get(symbol_for(change))
+    symbol = {"multiply_f32": "leaky_relu_f32", "add_i32": "wrap_i32"}.get(_symbol_for(change))
     is_sign_test = (
         read.attribute(test, "direction") == "LT"
         and test.operands[0] == x
@@ -94,7 +97,7 @@ def changed_if_negative(op: Op) -> Operator | None:
 
 def larger_of_scaled(op: Op) -> Operator | None:
     """max(x, x * slope) is a leaky ReLU too."""
-    if op.name != "dsp.maximum" or symbol_for(op) != "maximum_f32":
+    if op.name != "dsp.maximum" or _symbol_for(op) != "maximum_f32":
         return None
     for x, other in (tuple(op.operands), tuple(op.operands)[::-1]):
         product = read.producer(other, "dsp.multiply")
@@ -128,8 +131,7 @@ def _operator(
 def converted(site: Site, formula: Formula, dtype: DType, value: Value | None = None) -> Formula:
     if formula.dtype == dtype:
         return formula
-    routine = Lanewise(_CONVERSIONS[formula.dtype, dtype], group_cycles=8)
-    return apply(site, routine, [formula], dtype, value)
+    return apply(site, moving(_CONVERSIONS[formula.dtype, dtype]), [formula], dtype, value)
 
 
 def apply(

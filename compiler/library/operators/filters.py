@@ -61,8 +61,8 @@ def lies_in_pairs(image: Formula) -> bool:
     """Whether one broadcast can take two neighbouring channels of any pixel."""
     pair = 2 * image.dtype.itemsize
     *pitches, _ = byte_strides(image)
-    is_aligned = image.leaves[0].view.is_aligned(pair) and not any(x % pair for x in pitches)
-    return is_aligned and is_channels_last(image)
+    stays_aligned = all(pitch % pair == 0 for pitch in pitches)
+    return image.leaves[0].view.is_aligned(pair) and stays_aligned and is_channels_last(image)
 
 
 def row_granule(extent: int) -> int:
@@ -75,7 +75,7 @@ def cuttable(loops: Sequence[Loop]) -> tuple[Loop, ...]:
     if deepest.kind is not Kind.DEPTH:
         return tuple(loops)
     granule = _DEPTH_GRANULE if deepest.extent > _DEPTH_GRANULE else 2
-    return tuple(x._replace(granule=granule) if x is deepest else x for x in loops)
+    return tuple(loop._replace(granule=granule) if loop is deepest else loop for loop in loops)
 
 
 def exchanged(loop: Loop) -> Loop:

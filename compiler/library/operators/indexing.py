@@ -32,15 +32,16 @@ def gather(op: Op) -> Operator | None:
         in_table, in_result = row_major(table.shape, size), byte_strides(result)
 
         if indices.is_constant and (width, size) == (1, 4) and _is_dense(result, axis):
-            before = [Loop(shape[d], (in_table[d], 0, 0, in_result[d])) for d in range(axis)]
+            before = [Loop(shape[at], (in_table[at], 0, 0, in_result[at])) for at in range(axis)]
             places = np.clip(indices.array(), 0, rows - 1).ravel().tolist()
             with suppress(NoRoutineError):
                 storage.add(picking(places, rows, before, table.leaves[0], result.leaves[0]))
                 return result
 
-        a = [*[0] * axis, *row_major(indices.shape, 4), *[0] * (len(shape) - axis - rank)]
+        outside = [0] * (len(shape) - axis - rank)
+        a = [*[0] * axis, *row_major(indices.shape, 4), *outside]
         b = [*in_table[:axis], *[0] * rank, *in_table[axis + 1 :]]
-        loops = [Loop(n, (a[d], b[d], 0, in_result[d])) for d, n in enumerate(shape)]
+        loops = [Loop(shape[dim], (a[dim], b[dim], 0, in_result[dim])) for dim in range(len(shape))]
         lane = Loop(1, (0, size, 0, size), Kind.LANE, storage.machine.lanes)
         leaves = indices.leaves[0], table.leaves[0], None, result.leaves[0]
         made = request(Lookup(rows, width * size), merged([*loops, lane]), *leaves)

@@ -62,7 +62,8 @@ def _tail_of(op: Op, features: Sequence[int]) -> _Tail:
         return _Tail(ops, bias, UNCLAMPED)
     if user := sole_user(op, "dsp.add"):
         found = along(read.constant_of(other_operand(user, op)), features)
-        ops, bias = (ops, bias) if found is None else ([op, user], found)
+        if found is not None:
+            ops, bias = [op, user], found
     clamping, clamp = clamp_after(ops[-1])
     ops += clamping
     if (user := sole_user(ops[-1], "dsp.convert")) and read.dtype_of(user.result) == F16:
@@ -134,25 +135,19 @@ def dot(op: Op) -> Operator | None:
         left, right = lhs.arranged(), rhs.arranged()
         terms = prod(left.shape[first_column:])
         if is_swapped:
-            x = _reshaped(storage, right, [*columns, terms])
+            x = storage.reshaped(right, [*columns, terms])
             result = _apply_filters(site, x, _dense_filters(left, x, tail), None)
-            return _reshaped(
-                storage, result.transposed([len(columns), *range(len(columns))]), shape
-            )
-        x = _reshaped(storage, left, [*shape[:first_column], terms])
+            return storage.reshaped(result.transposed([len(columns), *range(len(columns))]), shape)
+        x = storage.reshaped(left, [*shape[:first_column], terms])
         value = tail.result if len(columns) == 1 else None
         if constants[1]:
             result = _apply_filters(site, x, _dense_filters(right, x, tail), value)
         else:
-            y = _reshaped(storage, right, [*shape[:batch], prod(columns), terms])
+            y = storage.reshaped(right, [*shape[:batch], prod(columns), terms])
             result = _of_variables(site, x, y, tail, value)
-        return _reshaped(storage, result, shape)
+        return storage.reshaped(result, shape)
 
     return operator(tail.ops, emit, op)
-
-
-def _reshaped(storage: LibraryStorage, formula: Formula, shape: Sequence[int]) -> Formula:
-    return storage.moved(formula, lambda whole: whole.reshaped(shape))
 
 
 def _dense_filters(weights: Formula, x: Formula, tail: _Tail) -> Filters:
@@ -185,7 +180,7 @@ def _apply_filters(site: Site, image: Formula, filters: Filters, value: Value | 
         ways[turned] = 0.0
     side_by_side = filters.count if filters.is_depthwise else filters.per_group
     if side_by_side % lanes and pixels >= lanes // 4:
-        ways[planar] = _TURNING * pixels * filters.count * (filters.count > 1)
+        ways[planar] = _TURNING * pixels * filters.count if filters.count > 1 else 0.0
     if len(ways) == 1:
         return as_it_lies(value)
     # A trial claims no room, as that would fix the layout of what follows.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import isclose, prod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,7 +40,8 @@ def reduction(op: Op) -> Operator | None:
     ops, scale = [op], 1.0
     if kind == "sum" and (user := sole_user(op, "dsp.multiply")):
         factor = splat_of(other_operand(user, op))
-        ops, scale = (ops, scale) if factor is None else ([op, user], factor)
+        if factor is not None:
+            ops, scale = [op, user], factor
 
     def emit(site: Site) -> Formula:
         x, given = site.operand(op.operands[0]), read.parameters(op)
@@ -67,14 +69,15 @@ def _first_round(site: Site, x: Formula, dimensions: Sequence[int], kind: str) -
         return x
     shape = [*[1] * (last + 1), *x.shape[last + 1 :]]
     shape[first] = ways
-    return site.storage.moved(_reduce(site, folded, [0], kind), lambda y: y.reshaped(shape))
+    return site.storage.reshaped(_reduce(site, folded, [0], kind), shape)
 
 
 def _pool(
     site: Site, x: Formula, window: products.Window, kind: str, scale: float, value: Value
 ) -> Formula:
     rank, leaf = len(x.shape), x.leaves[0]
-    inner = next((d for d, run in enumerate(x.runs()) if run and leaf.strides[run[0]] == 1), None)
+    contiguous = (dim for dim, run in enumerate(x.runs()) if run and leaf.strides[run[0]] == 1)
+    inner = next(contiguous, None)
     taps = range(rank, 2 * rank)
     if inner is None or window.strides[inner] == 1 or window.sizes[inner] >= _WINDOW_WORTH_A_ROW:
         return _reduce(site, products.windows(site.storage, x, window), taps, kind, scale, value)
@@ -126,9 +129,14 @@ def _in_rows(storage: LibraryStorage, x: Formula, dimensions: Sequence[int]) -> 
     """The other dimensions, and then these as one that is contiguous."""
     kept = [dim for dim in range(len(x.shape)) if dim not in dimensions]
     shape = [*(x.shape[dim] for dim in kept), prod(x.shape[dim] for dim in dimensions)]
-    rows = storage.moved(x.transposed([*kept, *dimensions]), lambda y: y.reshaped(shape)).merged()
+    rows = storage.reshaped(x.transposed([*kept, *dimensions]), shape).merged()
     is_contiguous = len(rows.runs()[-1]) == 1 and rows.leaves[0].strides[-1] == 1
     return rows if is_contiguous else storage.dense(rows)
+
+
+class _Step(NamedTuple):
+    name: str
+    constant: float = 0
 
 
 @dataclass(frozen=True)
@@ -136,13 +144,13 @@ class _Statistic:
     """A reduction, put through some scalar steps, and spread back over what it reduced."""
 
     reduce: Op
-    steps: list[tuple[str, float | None]]
-    """From the reduction on: an op's name, and its constant operand."""
+    steps: list[_Step]
+    """From the reduction on."""
     ops: list[Op]
 
     def is_of(self, value: Value, kind: str, *names: str) -> bool:
         is_right = self.reduce.operands[0] == value and read.attribute(self.reduce, "kind") == kind
-        return is_right and tuple(name for name, _ in self.steps) == names
+        return is_right and tuple(step.name for step in self.steps) == names
 
     @property
     def dimensions(self) -> list[int]:
@@ -151,27 +159,21 @@ class _Statistic:
     @property
     def is_a_mean(self) -> bool:
         count = prod(read.shape_of(self.reduce.operands[0])[dim] for dim in self.dimensions)
-        return isclose((self.steps[0][1] or 0) * count, 1, rel_tol=1e-6)
+        return isclose(self.steps[0].constant * count, 1, rel_tol=1e-6)
 
 
 def _statistic(value: Value) -> _Statistic | None:
     ops: list[Op] = []
-    steps: list[tuple[str, float | None]] = []
+    steps: list[_Step] = []
     shape = read.shape_of(value)
     while (op := read.producer(value)) is not None and op.name != "dsp.reduce":
         ops.insert(0, op)
-        numbers = [splat_of(operand) for operand in op.operands]
-        if op.name in ("dsp.multiply", "dsp.add") and numbers[1] is not None:
-            steps.insert(0, (op.name[4:], numbers[1]))
-        elif op.name == "dsp.divide" and numbers[1]:
-            steps.insert(0, ("multiply", 1 / numbers[1]))
-        elif op.name == "dsp.divide" and numbers[0] == 1:
-            steps.insert(0, ("reciprocal", None))
-        elif op.name in ("dsp.sqrt", "dsp.rsqrt"):
-            steps.insert(0, (op.name[4:], None))
+        if step := _step_of(op):
+            steps.insert(0, step)
         elif op.name not in _MOVES:
             return None
-        value = op.operands[numbers[0] is not None and len(numbers) > 1]
+        is_second = len(op.operands) > 1 and splat_of(op.operands[0]) is not None
+        value = op.operands[1 if is_second else 0]
     if op is None or read.shape_of(op.operands[0]) != shape or read.dtype_of(value) != F32:
         return None
     # Follow the results' numbers through the moves, to see that each comes back to its own row.
@@ -183,15 +185,30 @@ def _statistic(value: Value) -> _Statistic | None:
     return _Statistic(op, steps, [op, *ops]) if (compact(spread) == wanted).all() else None
 
 
+def _step_of(op: Op) -> _Step | None:
+    name = op.name.removeprefix("dsp.")
+    match name, [splat_of(operand) for operand in op.operands]:
+        case "multiply" | "add", [_, constant] if constant is not None:
+            return _Step(name, constant)
+        case "divide", [_, divisor] if divisor:
+            return _Step("multiply", 1 / divisor)
+        case "divide", [1, _]:
+            return _Step("reciprocal")
+        case "sqrt" | "rsqrt", _:
+            return _Step(name)
+    return None
+
+
 def _scaled_by(op: Op) -> tuple[Op, _Statistic] | None:
     """The user that multiplies or divides an op's result by a statistic."""
     for user in read.users(op.result):
         is_divided = user.name == "dsp.divide" and user.operands[0] == op.result
-        if (is_divided or user.name == "dsp.multiply") and (
-            statistic := _statistic(other_operand(user, op))
-        ):
-            steps = statistic.steps + [("reciprocal", None)] * is_divided
-            return user, replace(statistic, steps=steps)
+        if not is_divided and user.name != "dsp.multiply":
+            continue
+        if statistic := _statistic(other_operand(user, op)):
+            if is_divided:
+                statistic = replace(statistic, steps=[*statistic.steps, _Step("reciprocal")])
+            return user, statistic
     return None
 
 
@@ -235,7 +252,7 @@ def layer_norm(op: Op) -> Operator | None:
         else:
             row = np.full(prod(shape[dim] for dim in dimensions), neutral, F32)
         affine.append(row)
-    constants = float_word(spread.steps[1][1] or 0), float_word(1 / len(affine[0]))
+    constants = float_word(spread.steps[1].constant), float_word(1 / len(affine[0]))
     routine = ByRows("layer_norm_f32", constants)
     emit = _along_rows(routine, op.operands[0], dimensions, root.result, affine)
     return operator(ops, emit, op)
@@ -260,10 +277,9 @@ def _along_rows(
         rows = storage.strided(_in_rows(storage, site.operand(x), dimensions))
         is_in_place = dimensions == [len(shape) - 1]
         target = site.home(result if is_in_place else None, storage.allocate(rows.shape, F32))
-        storage.add(
-            _rows_request(routine, rows, [storage.constant_leaf(t) for t in tables], target)
-        )
-        whole = storage.moved(target, lambda y: y.reshaped([shape[dim] for dim in order]))
+        leaves = [storage.constant_leaf(table) for table in tables]
+        storage.add(_rows_request(routine, rows, leaves, target))
+        whole = storage.reshaped(target, [shape[dim] for dim in order])
         return whole.transposed(np.argsort(order).tolist())
 
     return emit
@@ -273,6 +289,7 @@ def _rows_request(routine: ByRows, rows: Formula, tables: list[Leaf], target: Fo
     source, out, length = rows.leaves[0], target.leaves[0], rows.shape[-1]
     loops = loops_over(rows.axes, source, None, None, out)
     outer = [loop for loop in loops if length == 1 or loop.strides[OUT] != 4]
-    row = Loop(length, (4, 4 * bool(tables), 4 * bool(tables), 4), Kind.LANE, 0)
+    in_tables = 4 if tables else 0
+    row = Loop(length, (4, in_tables, in_tables, 4), Kind.LANE, 0)
     scale, shift = tables or (None, None)
     return request(routine, [*merged(outer), row], source, scale, shift, out)

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from rowcast.dialects.types import F32, Array
 from rowcast.library.call import Clamp, Kind, Loop, merged
-from rowcast.library.operators.channels_last import in_pairs
+from rowcast.library.operators.channels_last import paired_with_zeros
 from rowcast.library.operators.filters import cuttable, exchanged, lies_in_pairs, row_granule
 from rowcast.library.routines.rows import ByRows
 from rowcast.library.routines.tiled import Tiled
@@ -67,7 +65,7 @@ class VariableProduct:
             Loop(columns, (0, 8, 8, 4), Kind.LANE, half),
             Loop(terms // 2, (8, 8 * columns, 0, 0), Kind.DEPTH, 0),
         ]
-        bias = self.storage.constant_leaf(in_pairs(np.stack([self.bias, np.zeros_like(self.bias)])))
+        bias = self.storage.constant_leaf(paired_with_zeros(self.bias))
         leaves = (Leaf(each.leaves[0].view, bias.dtype, ()) for each in (x, y))
         routine, out = Tiled("gemm_pairs_f32", self.clamp), self.result.leaves[0]
         self.storage.add(request(routine, cuttable(merged(loops)), *leaves, bias, out))

@@ -45,7 +45,8 @@ class Depthwise3x3(Routine):
             loops = [*parallel, across]
             sharing = [loop for loop in loops if loop.strides[B] == loop.strides[C] == 0]
             (inner, outer), more = longest(sharing, 2)
-            (panels,), unrolled = longest([*more, *(x for x in loops if x not in sharing)], 1)
+            others = [loop for loop in loops if loop not in sharing]
+            (panels,), unrolled = longest([*more, *others], 1)
             if len(records) + trips(unrolled) > MOST_WALKS:
                 return None
             # The routine tells a result from a bubble by its move, which so must not be 0.

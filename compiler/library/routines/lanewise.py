@@ -81,15 +81,15 @@ class Lanewise(Routine):
             end = added(start, sweeps, scaled(walk.padded.strides, walk.padded.extent))
             record[_MOVES] = [following[operand] - end[operand] for operand in (A, B, OUT)]
 
-        is_aligned = self.has_aligned_form and tile.is_aligned
-        is_aligned = is_aligned and all(
+        stays_aligned = all(
             offsets[operand] % vector_bytes == 0
             for walk, start in placed
             for offsets in (start, walk.items.strides, walk.sweeps.strides)
             for operand in (A, B, OUT)
             if lane.strides[operand]
         )
-        symbol = self.symbol + ".aligned" * is_aligned
+        is_aligned = self.has_aligned_form and tile.is_aligned and stays_aligned
+        symbol = f"{self.symbol}.aligned" if is_aligned else self.symbol
         return Code(symbol, chained(records, _NEXT), self._cycles(walks))
 
     def _reads_too_far(self, lane: Loop, walk: _Walk, vector_bytes: int) -> bool:
@@ -101,14 +101,11 @@ class Lanewise(Routine):
         )
 
     def _cycles(self, walks: list[_Walk]) -> float:
-        return sum(
-            trips(walk.unrolled)
-            * (
-                _WALK_CYCLES
-                + walk.sweeps.extent * (_SWEEP_CYCLES + walk.groups * self.group_cycles)
-            )
-            for walk in walks
-        )
+        total = 0
+        for walk in walks:
+            sweep = _SWEEP_CYCLES + walk.groups * self.group_cycles
+            total += trips(walk.unrolled) * (_WALK_CYCLES + walk.sweeps.extent * sweep)
+        return total
 
     def _record(self, walk: _Walk, size: int) -> list[int]:
         in_tail = (walk.items.extent - 1) % _GROUP
@@ -120,6 +117,11 @@ class Lanewise(Routine):
             *(walk.sweeps.extent, gain[A], gain[B], gain[OUT]),
             *(0, 0, 0, 0, *self.constants),
         ]
+
+
+def moving(symbol: str) -> Lanewise:
+    """A copy or a conversion, which only its loads and stores hold up."""
+    return Lanewise(symbol, group_cycles=2 * _GROUP)
 
 
 def _coverings(lane: Loop, others: list[Loop], lanes: int) -> Iterator[list[_Walk]]:

@@ -20,6 +20,7 @@ _GROUP = 4
 # Cycles for a group of rows: fixed, and for each of their vectors.
 _CYCLES = {"dot_f32": (48, 5), "softmax_f32": (90, 80), "layer_norm_f32": (105, 46)}
 _REDUCTION_CYCLES = (42, 4)
+_CALL_CYCLES = 12
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class ByRows(Routine):
         sweeps, *more = [loop for loop in loops if loop is not rows] or [ONCE]
         if more:
             return None
-        rows = rows or Loop(1, (0, 0, 4 * (self.symbol == "dot_f32"), 0))
+        rows = rows or Loop(1, (0, 0, self._bias_step, 0))
         groups = ceil_div(rows.extent, _GROUP)
         (gain,) = gains([rows._replace(extent=groups * _GROUP), sweeps])
         rest, head = divmod(length.extent - 1, tile.machine.lanes)
@@ -46,10 +47,14 @@ class ByRows(Routine):
             *(*self.constants, sweeps.extent, *gain),
         ]
         fixed, each = _CYCLES.get(self.symbol, _REDUCTION_CYCLES)
-        return Code(self.symbol, words, 12 + sweeps.extent * groups * (fixed + each * (rest + 1)))
+        group = fixed + each * (rest + 1)
+        return Code(self.symbol, words, _CALL_CYCLES + sweeps.extent * groups * group)
+
+    @property
+    def _bias_step(self) -> int:
+        return 4 if self.symbol == "dot_f32" else 0
 
     def _may_be_rows(self, loop: Loop, length: Loop) -> bool:
         """Rows share b. If each gives one number, those and their biases lie side by side."""
         _, b, c, out = loop.strides
-        has_bias = self.symbol == "dot_f32"
-        return b == 0 and c == 4 * has_bias and (out == 4 or bool(length.strides[OUT]))
+        return b == 0 and c == self._bias_step and (out == 4 or bool(length.strides[OUT]))

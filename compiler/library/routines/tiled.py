@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from math import inf
 from typing import NamedTuple
@@ -60,14 +61,10 @@ class Tiled(Routine):
         (run,), segments = longest(depth, 1)
         if run.extent < 2 or trips(segments) > _MOST_SEGMENTS:
             return None
-        walks = [
-            walk
-            for strip in strips(lane, tile.machine.vector_bytes // max(lane.strides))
-            for walk in min(
-                self._blockings(strip, parallel),
-                key=lambda walks: self._cycles(walks, run, segments),
-            )
-        ]
+        cycles = partial(self._cycles, run=run, segments=segments)
+        walks: list[_Walk] = []
+        for strip in strips(lane, tile.machine.vector_bytes // max(lane.strides)):
+            walks += min(self._blockings(strip, parallel), key=cycles)
         if sum(trips(walk.unrolled) for walk in walks) > MOST_WALKS:
             return None
         terms = run.strides[A], run.strides[B], run.extent - 1, trips(segments)
@@ -80,7 +77,7 @@ class Tiled(Routine):
         if self.symbol == "gemm_pairs_f32":
             words = _pair_tables(tile.machine.lanes) + words
         heights = frozenset(f"{self.symbol}.{walk.height}" for walk in walks)
-        return Code(self.symbol, words, self._cycles(walks, run, segments), heights)
+        return Code(self.symbol, words, cycles(walks), heights)
 
     def _blockings(self, strip: Strip, parallel: list[Loop]) -> Iterator[list[_Walk]]:
         """For each loop that could give a tile's rows, the walks that cover a strip."""
@@ -103,8 +100,13 @@ class Tiled(Routine):
         is_gemm, is_pool = self.symbol.startswith("gemm"), self.symbol.startswith("pool")
         total = 0
         for walk in walks:
-            step = max(walk.height + (not is_gemm and not is_pool), 4 if is_pool else 5)
-            terms = trips(segments) * (run.extent * step + (not is_gemm))
+            if is_gemm:
+                segment = run.extent * max(walk.height, 5)
+            elif is_pool:
+                segment = run.extent * max(walk.height, 4) + 1
+            else:
+                segment = run.extent * max(walk.height + 1, 5) + 1
+            terms = trips(segments) * segment
             each = terms + walk.height * (3 if self.symbol in _SUMMED_TWICE else 1) + _TILE_CYCLES
             sweeps = trips(walk.levels[1:])
             cycles = _WALK_CYCLES + sweeps * (_SWEEP_CYCLES + walk.levels[0].extent * each)
@@ -116,14 +118,11 @@ class Tiled(Routine):
     ) -> list[int]:
         clamp = self.clamp if tile.is_last else UNCLAMPED
         inner, middle, outer = walk.levels
+        sizes = max(lane.strides), lane.strides[C], lane.strides[OUT]
         middle_gain, outer_gain = gains(walk.levels)
         return [
             *(walk.height, start[A], walk.row.strides[A], start[B], start[C], start[OUT]),
-            *(
-                max(lane.strides) * walk.width,
-                lane.strides[C] * walk.width,
-                lane.strides[OUT] * walk.width,
-            ),
+            *(size * walk.width for size in sizes),
             *(walk.row.strides[OUT], *terms),
             *(*clamp.words(), clamp.high != inf, not tile.is_first),
             *(inner.extent, inner.strides[C], inner.strides[OUT]),
