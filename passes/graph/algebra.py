@@ -1,4 +1,4 @@
-"""Identities of elementwise arithmetic and of reductions."""
+"""Identities of elementwise arithmetic."""
 
 import math
 
@@ -8,13 +8,13 @@ from rowcast.dialects import build, read
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.dsp import ELEMENTWISE, OPS, Group
-from rowcast.dialects.dsp.products import free_axes
 from rowcast.dialects.dsp.reductions import KINDS, identity
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import F32, Array
 from rowcast.passes.cleanup import COMMUTATIVE
 from rowcast.passes.graph.match import (
     is_spread,
+    joins_without_growing,
     operands_of,
     rebuilt,
     sole_producer,
@@ -94,17 +94,17 @@ def leaky_rectifier(op: Op) -> Replacement | None:
     """select(x < 0, a * x, x) = max(x, a * x), for slopes up to 1 but 0."""
     mask, below, x = op.operands
     test = sole_producer(mask, "dsp.compare")
-    direction = test and read.attribute(test, "direction")
+    if test is None or read.dtype_of(x).kind != "f":
+        return None
+    direction = read.attribute(test, "direction")
     if direction in ("GT", "GE"):
         below, x = x, below
-    scaling = read.producer(below, "dsp.multiply")
-    factors = scaling and split_constant(scaling)
-    if not test or not factors or direction in ("EQ", "NE") or read.dtype_of(x).kind != "f":
+    if direction in ("EQ", "NE") or test.operands[0] != x or splat_of(test.operands[1]) != 0:
         return None
-    source, slopes = factors[0], factors[1].array
-    if not source == x == test.operands[0] or splat_of(test.operands[1]) != 0 or slopes is None:
+    scaled = split_constant(read.producer(below, "dsp.multiply"))
+    if scaled is None or scaled.variable != x:
         return None
-    return build.maximum(x, below) if _is_normal(slopes) and compact(slopes).max() <= 1 else None
+    return build.maximum(x, below) if _is_normal(scaled.array) and scaled.array.max() <= 1 else None
 
 
 @pattern("dsp.convert", "dsp.bitcast_convert")
@@ -137,19 +137,17 @@ def subtract_constant(op: Op) -> Replacement | None:
 def merge_constants(op: Op) -> Replacement | None:
     """(x * a) * b = x * (a * b), and the same for sums of integers."""
     outer = split_constant(op)
-    inner_op = outer and sole_producer(outer[0], op.name)
-    inner = inner_op and split_constant(inner_op)
-    if not outer or not inner or inner[1].array is None or outer[1].array is None:
+    inner = outer and split_constant(sole_producer(outer.variable, op.name))
+    if outer is None or inner is None:
         return None
-    a, b = compact(inner[1].array), compact(outer[1].array)
-    if np.broadcast(a, b).size > max(a.size, b.size):
+    if not joins_without_growing(inner.array, outer.array):
         return None
-    merged = build.emit(op.name, inner[1], outer[1])
+    merged = build.emit(op.name, inner.constant, outer.constant)
     if merged.dtype.kind == "f" and (
         op.name == "dsp.add" or not _is_normal(merged.array) or _meets_a_step(op.result)
     ):
         return None
-    return build.emit(op.name, inner[0], merged)
+    return build.emit(op.name, inner.variable, merged)
 
 
 def _is_normal(array: Array | None) -> bool:
@@ -192,16 +190,10 @@ def divide_by_multiplying(op: Op) -> Replacement | None:
 @pattern("dsp.divide")
 def spelled_out_logistic(op: Op) -> Replacement | None:
     """1 / (1 + exp(-x)) = logistic(x)."""
-    total = sole_producer(op.operands[1], "dsp.add")
-    terms = total and split_constant(total)
-    if (
-        not total
-        or not terms
-        or splat_of(op.operands[0]) != 1
-        or 1 not in map(splat_of, total.operands)
-    ):
+    total = split_constant(sole_producer(op.operands[1], "dsp.add"))
+    if total is None or total.constant.splat != 1 or splat_of(op.operands[0]) != 1:
         return None
-    exponential = sole_producer(terms[0], "dsp.exponential")
+    exponential = sole_producer(total.variable, "dsp.exponential")
     return None if exponential is None else build.logistic(build.negate(exponential.operands[0]))
 
 
@@ -229,59 +221,11 @@ def compute_before_broadcasting(op: Op) -> Replacement | None:
     small = [shape[axis] for axis in kept]
     if math.prod(small) == math.prod(shape):
         return None
-    parts = [unbroadcast(operand) for operand in op.operands]
-    parts = [build.broadcast_to(p.reshape([p.shape[axis] for axis in kept]), small) for p in parts]
+    parts = []
+    for stored in map(unbroadcast, op.operands):
+        squeezed = stored.reshape([stored.shape[axis] for axis in kept])
+        parts.append(build.broadcast_to(squeezed, small))
     return build.broadcast_in_dim(rebuilt(op, *parts), shape, kept)
-
-
-@pattern("dsp.reduce")
-def reduce_nothing(op: Op) -> Replacement | None:
-    """A reduction of single elements is a reshape."""
-    source, result = read.type_of(op.operands[0]), read.type_of(op.result)
-    return build.reshape(op.operands[0], result.shape) if source.size == result.size else None
-
-
-@pattern("dsp.reduce")
-def reduce_twice(op: Op) -> Replacement | None:
-    """sum(sum(x, a), b) = sum(x, a and b)."""
-    inner = sole_producer(op.operands[0], "dsp.reduce")
-    if inner is None or read.attribute(inner, "kind") != read.attribute(op, "kind"):
-        return None
-    first = read.attribute(inner, "dimensions")
-    kept = free_axes(len(read.shape_of(inner.operands[0])), first, ())
-    both = sorted([*first, *(kept[axis] for axis in read.attribute(op, "dimensions"))])
-    return rebuilt(op, inner.operands[0], dimensions=both)
-
-
-@pattern("dsp.reduce_window")
-def whole_window(op: Op) -> Replacement | None:
-    """Windows that span their axes are a plain reduction, of a slice if they also stride."""
-    x, found = Tensor.of(op.operands[0]), read.parameters(op)
-    spanned = [axis for axis, size in enumerate(found["window"]) if size > 1]
-    if any(found["window"][axis] != x.shape[axis] for axis in spanned):
-        return None
-    strides = [1 if axis in spanned else step for axis, step in enumerate(found["strides"])]
-    sampled = build.strided_slice(x, [0] * x.ndim, x.shape, strides)
-    return build.reduce(sampled, found["kind"], spanned, keepdims=True)
-
-
-@pattern("dsp.dot_general")
-def product_without_sum(op: Op) -> Replacement | None:
-    """A product that contracts one element is an elementwise multiplication."""
-    (lhs, rhs), found = operands_of(op), read.parameters(op)
-    if lhs.dtype != found["dtype"] or any(lhs.shape[i] != 1 for i in found["lhs_contracting"]):
-        return None
-    shape, batch = read.shape_of(op.result), len(found["lhs_batching"])
-    factors, position = [], batch
-    for x, side in ((lhs, "lhs"), (rhs, "rhs")):
-        batching, contracting = found[f"{side}_batching"], found[f"{side}_contracting"]
-        free = free_axes(x.ndim, batching, contracting)
-        ordered = build.transpose(x, batching + free + contracting)
-        kept = ordered.reshape(ordered.shape[: batch + len(free)])
-        axes = [*range(batch), *range(position, position + len(free))]
-        factors.append(build.broadcast_in_dim(kept, shape, axes))
-        position += len(free)
-    return factors[0] * factors[1]
 
 
 PATTERNS = (
@@ -298,8 +242,4 @@ PATTERNS = (
     spelled_out_logistic,
     divide_by_multiplying,
     small_power,
-    reduce_nothing,
-    reduce_twice,
-    whole_window,
-    product_without_sum,
 )

@@ -26,6 +26,7 @@ def batched(op: Op, operands: Sequence[Tensor]) -> Tensor:
         elif name == "dimension":
             found[name] = item + 1
         elif isinstance(item, tuple):
+            shifted = tuple(axis + 1 for axis in item)
             is_listed = op.name in ("dsp.transpose", "dsp.broadcast_in_dim") or "batching" in name
-            found[name] = (0,) * is_listed + tuple(axis + 1 for axis in item)
+            found[name] = (0, *shifted) if is_listed else shifted
     return rebuilt(op, *operands, **found)

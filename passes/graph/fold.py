@@ -18,11 +18,11 @@ _COMPUTING = [
 @pattern(*_COMPUTING)
 def empty_tensor(op: Op) -> Tensor | None:
     """An empty result is a constant, and an empty operand contributes nothing."""
+    if all(0 not in read.shape_of(value) for value in (op.result, *op.operands)):
+        return None
     result = read.type_of(op.result)
     if result.size == 0:
         return build.zeros(result.shape, result.dtype)
-    if all(0 not in read.shape_of(operand) for operand in op.operands):
-        return None
     operands = operands_of(op)
     match op.name:
         case "dsp.reduce":
@@ -80,7 +80,6 @@ def constant_branch(op: Op) -> Replacement | None:
     return inline(taken[0], []) if len(taken) else []
 
 
-PATTERNS = (constant_operands, check_that_holds, constant_branch)
-FOLD = pattern_pass(
-    "fold", "Compute ops on constants, and remove empty tensors.", (empty_tensor, *PATTERNS)
-)
+PATTERNS = (empty_tensor, constant_operands, check_that_holds, constant_branch)
+"""These come first wherever rules are applied, so that no other rule meets an empty tensor."""
+FOLD = pattern_pass("fold", "Compute ops on constants, and remove empty tensors.", PATTERNS)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,17 @@ from rowcast.passes.rewrite import Replacement, pattern
 MAX_RUNS = 8
 
 
-def _runs(indices: Array, steps: Sequence[int]) -> list[tuple[int, int, int]] | None:
-    """Indices as a few (first, count, step), each with one of the given steps."""
-    runs: list[tuple[int, int, int]] = []
+class Run(NamedTuple):
+    """Evenly spaced indices."""
+
+    first: int
+    length: int
+    step: int
+
+
+def _runs(indices: Array, steps: Sequence[int]) -> list[Run] | None:
+    """Indices as a few runs, each with one of the given steps."""
+    runs: list[Run] = []
     position, differences = 0, np.diff(indices)
     while position < len(indices):
         if len(runs) == MAX_RUNS:
@@ -26,7 +35,7 @@ def _runs(indices: Array, steps: Sequence[int]) -> list[tuple[int, int, int]] | 
         ahead = differences[position:]
         step = int(ahead[0]) if len(ahead) and ahead[0] in steps else 1
         count = 1 + int(np.argmax(np.append(ahead != step, True)))
-        runs.append((int(indices[position]), count, step))
+        runs.append(Run(int(indices[position]), count, step))
         position += count
     return runs
 
@@ -92,8 +101,9 @@ def known_gather(op: Op) -> Replacement | None:
     rows = np.clip(indices.array.reshape(-1), 0, x.shape[axis] - 1).astype(np.int64)
     shape, leading = read.shape_of(op.result), [range(extent) for extent in x.shape[:axis]]
     if (found := _as_box(rows, x.shape[axis])) is not None:
-        split = x.reshape(*x.shape[:axis], *found[0], *x.shape[axis + 1 :])
-        return cut(split, leading + found[1]).reshape(shape)
+        extents, box = found
+        split = x.reshape(*x.shape[:axis], *extents, *x.shape[axis + 1 :])
+        return cut(split, leading + box).reshape(shape)
     runs = _runs(rows, steps=(-1, 0, 1))
     if runs is None:
         return None
@@ -131,15 +141,16 @@ def known_scatter(op: Op) -> Replacement | None:
             values = build.elementwise(combine, cut(target, box), values)
         return _with_box(target, box, values)
 
-    found = _as_box(rows, x.shape[0])
-    if found is not None and all(part.step == 1 for part in found[1]):
-        return updated(x.reshape(*found[0], *x.shape[1:]), found[1], updates).reshape(x.shape)
+    if (found := _as_box(rows, x.shape[0])) is not None:
+        extents, box = found
+        if all(part.step == 1 for part in box):
+            return updated(x.reshape(*extents, *x.shape[1:]), box, updates).reshape(x.shape)
     runs = _runs(rows, steps=(1,))
     if runs is None:
         return None
-    pieces = build.split(updates, [count for _, count, _ in runs])
-    for (first, count, _), piece in zip(runs, pieces, strict=True):
-        x = updated(x, [range(first, first + count)], piece)
+    pieces = build.split(updates, [run.length for run in runs])
+    for run, piece in zip(runs, pieces, strict=True):
+        x = updated(x, [range(run.first, run.first + run.length)], piece)
     return x
 
 

@@ -16,6 +16,7 @@ from rowcast.dialects.dsp.movement import with_extent
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import Shape
 from rowcast.passes.graph import simplify
+from rowcast.passes.graph.concatenation import is_root, leaves_of
 from rowcast.passes.graph.match import (
     PRODUCTS,
     REARRANGEMENTS,
@@ -26,7 +27,6 @@ from rowcast.passes.graph.match import (
     reshape_groups,
     sole_producer,
 )
-from rowcast.passes.graph.slices import is_root, leaves_of
 from rowcast.passes.graph.views import reshape_spread, stored_after_reshape
 from rowcast.passes.manager import Pass
 from rowcast.passes.rewrite import Replacement, pattern, rewrite_and_clean
@@ -135,6 +135,7 @@ def _is_mostly_in_place(op: Op, leaves: list[Value]) -> bool:
 
 @pattern("dsp.concatenate")
 def sink_through_concatenation(op: Op) -> Replacement | None:
+    """concatenate(view(a), b) = view(concatenate(a, inverse(b)))."""
     leaves = leaves_of(op) if is_root(op) else []
     view, axis = _leading_view(leaves), read.attribute(op, "dimension")
     target = None if view is None else source_axes(view).get(axis)
@@ -152,9 +153,8 @@ def _moved_attributes(op: Op, places: dict[int, int], rank: int) -> dict[str, li
     moved = {}
     for name, values in read.parameters(op).items():
         if name in _NEUTRAL:
-            if any(
-                item != _NEUTRAL[name] for axis, item in enumerate(values) if axis not in places
-            ):
+            unplaced = (item for axis, item in enumerate(values) if axis not in places)
+            if any(item != _NEUTRAL[name] for item in unplaced):
                 return None
             at_place = {place: values[axis] for axis, place in places.items()}
             moved[name] = [at_place.get(axis, _NEUTRAL[name]) for axis in range(rank)]
@@ -167,18 +167,20 @@ def _moved_attributes(op: Op, places: dict[int, int], rank: int) -> dict[str, li
 
 @pattern("dsp.pad", "dsp.reduce_window", "dsp.reverse")
 def sink_through_window(op: Op) -> Replacement | None:
+    """f(view(x)) = view(f(x)), where f works only on axes that the view keeps whole."""
     source, *rest = op.operands
     view = read.producer(source, *REARRANGEMENTS)
     if view is None:
         return None
     moved = _moved_attributes(op, source_axes(view), len(read.shape_of(view.operands[0])))
-    return (
-        None if moved is None else _redone(view, rebuilt(op, view.operands[0], *rest, **moved), op)
-    )
+    if moved is None:
+        return None
+    return _redone(view, rebuilt(op, view.operands[0], *rest, **moved), op)
 
 
 @pattern("dsp.reduce")
 def sink_through_reduction(op: Op) -> Replacement | None:
+    """sum(view(x)) = view(sum(x)), unless a reshape mixes reduced axes with kept ones."""
     view = read.producer(op.operands[0], *REARRANGEMENTS)
     if view is None:
         return None

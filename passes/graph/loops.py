@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from mlir import ir
@@ -34,13 +35,10 @@ class Carried:
 
 
 def carried_by(loop: Op) -> list[Carried]:
-    """Empty for an `scf.while` whose condition does not hand its arguments on unchanged."""
     blocks = read.blocks_of(loop)
-    is_counted = loop.name == "scf.for"
-    arguments = [list(block.arguments)[is_counted:] for block in blocks]
-    if not is_counted and list(read.terminator_of(blocks[0]).operands)[1:] != arguments[0]:
-        return []
-    initial = list(loop.operands)[3 * is_counted :]
+    arguments, initial = [list(block.arguments) for block in blocks], list(loop.operands)
+    if loop.name == "scf.for":  # Its counter and its three bounds come first.
+        arguments, initial = [arguments[0][1:]], initial[3:]
     following = read.terminator_of(blocks[-1]).operands
     return list(map(Carried, initial, zip(*arguments, strict=True), following, loop.results))
 
@@ -89,7 +87,9 @@ def _needed(loop: Op, carried: Sequence[Carried]) -> set[int]:
     needed = {index for index, value in enumerate(carried) if read.is_used(value.result)}
     pending = [carried[index].following for index in needed]
     for block in blocks:
-        pending += [v for op in read.ops_in(block)[:-1] if not is_pure(op) for v in values_read(op)]
+        for effect in read.ops_in(block)[:-1]:
+            if not is_pure(effect):
+                pending += values_read(effect)
     if loop.name == "scf.while":
         pending.append(_condition_of(loop))
     seen = set()
@@ -110,7 +110,7 @@ def _needed(loop: Op, carried: Sequence[Carried]) -> set[int]:
 def drop_carried(op: Op) -> Replacement | None:
     """A loop need not carry what never changes, nor what nothing reads."""
     carried = carried_by(op)
-    needed = _needed(op, carried) if carried else set()
+    needed = _needed(op, carried)
     dropped = {
         index: value.initial
         for index, value in enumerate(carried)
@@ -119,19 +119,25 @@ def drop_carried(op: Op) -> Replacement | None:
     return _without(op, dropped) if dropped else None
 
 
-def _progression(value: Carried) -> tuple[int, int] | None:
-    """The start and step of an integer that grows by a constant."""
-    total, start = read.producer(value.following, "dsp.add"), splat_of(value.initial)
-    terms = total and split_constant(total)
-    if not terms or start is None or terms[0] != value.arguments[-1]:
-        return None
-    step = terms[1]
-    if step.dtype != I32 or step.size != 1 or step.array is None:
-        return None
-    return int(start), step.array.item()
+class Progression(NamedTuple):
+    start: int
+    step: int
 
 
-def _trips_allowed(condition: Value, counters: Mapping[Value, tuple[int, int]]) -> int | None:
+def _counters(carried: Sequence[Carried]) -> dict[int, Progression]:
+    """The carried integers that grow by a constant, by position."""
+    counters = {}
+    for index, value in enumerate(carried):
+        start = splat_of(value.initial)
+        total = split_constant(read.producer(value.following, "dsp.add"))
+        if start is None or total is None or total.variable != value.arguments[-1]:
+            continue
+        if total.constant.dtype == I32 and total.constant.size == 1:
+            counters[index] = Progression(int(start), total.array.item())
+    return counters
+
+
+def _trips_allowed(condition: Value, counters: Mapping[Value, Progression]) -> int | None:
     """For how many trips a condition holds, if it only compares counters with constants."""
     if splat_of(condition) == 0:
         return 0
@@ -151,7 +157,8 @@ def _trips_allowed(condition: Value, counters: Mapping[Value, tuple[int, int]]) 
     is_rising = direction in ("LT", "LE")
     if direction in ("EQ", "NE") or step == 0 or is_rising != (step > 0):
         return None
-    trips = len(range(start, int(limit) + {"LE": 1, "GE": -1}.get(direction, 0), step))
+    stop = int(limit) + {"LE": 1, "GE": -1}.get(direction, 0)
+    trips = len(range(start, stop, step))
     return trips if abs(start + trips * step) <= MAX_TRIPS else None
 
 
@@ -159,9 +166,9 @@ def _trips_allowed(condition: Value, counters: Mapping[Value, tuple[int, int]]) 
 def count_while(op: Op) -> Replacement | None:
     """A while loop whose trips are known is a for loop."""
     carried = carried_by(op)
-    if not carried or not all(map(is_pure, read.ops_in(read.body_of(op))[:-1])):
+    if not all(map(is_pure, read.ops_in(read.body_of(op))[:-1])):
         return None
-    counters = {v.arguments[0]: found for v in carried if (found := _progression(v)) is not None}
+    counters = {carried[index].arguments[0]: found for index, found in _counters(carried).items()}
     trips = _trips_allowed(_condition_of(op), counters)
     if trips is None or trips > MAX_TRIPS:
         return None
@@ -173,7 +180,7 @@ def count_while(op: Op) -> Replacement | None:
 def counters_from_index(op: Op) -> Replacement | None:
     """A carried integer that grows by a constant is start + step * counter."""
     carried = carried_by(op)
-    counters = {i: found for i, v in enumerate(carried) if (found := _progression(v)) is not None}
+    counters = _counters(carried)
     if not counters:
         return None
     kept = [index for index in range(len(carried)) if index not in counters]
@@ -196,6 +203,7 @@ def counters_from_index(op: Op) -> Replacement | None:
 
 @pattern("scf.for")
 def unroll_single_trip(op: Op) -> Replacement | None:
+    """A loop of one trip is its body, and a loop of none gives what it is given."""
     trips, initial = read.trip_count(op), list(op.operands)[3:]
     if trips > 1:
         return None

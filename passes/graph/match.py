@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from rowcast.dialects import build, read
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.build import Operand, Tensor
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import Shape
+from rowcast.dialects.types import Array, Shape
 
 PRODUCTS = ("dsp.dot_general", "dsp.convolution")
 REARRANGEMENTS = ("dsp.transpose", "dsp.reshape")
@@ -22,11 +23,7 @@ def operands_of(op: Op) -> list[Tensor]:
 
 def splat_of(value: Value) -> float | None:
     """The number that fills a constant."""
-    array = read.constant_of(value)
-    if array is None or compact(array).size != 1:
-        return None
-    number: float = array.flat[0].item()
-    return number
+    return Tensor.of(value).splat
 
 
 def sole_producer(value: Value, *names: str) -> Op | None:
@@ -47,13 +44,30 @@ def is_only_returned(value: Value) -> bool:
     return False
 
 
-def split_constant(op: Op) -> tuple[Value, Tensor] | None:
-    """The run-time operand and the constant one of a commutative op."""
-    for variable, other in (op.operands, reversed(list(op.operands))):
-        tensor = Tensor.of(other)
-        if tensor.array is not None:
-            return variable, tensor
+@dataclass(frozen=True)
+class Mixed:
+    """The operands of a commutative op, of which one is a constant."""
+
+    variable: Value
+    constant: Tensor
+    array: Array
+    """The constant's value, with one element along each axis that only repeats."""
+
+
+def split_constant(op: Op | None) -> Mixed | None:
+    if op is None:
+        return None
+    first, second = op.operands
+    for variable, other in ((first, second), (second, first)):
+        constant = Tensor.of(other)
+        if constant.array is not None:
+            return Mixed(variable, constant, compact(constant.array))
     return None
+
+
+def joins_without_growing(first: Array, second: Array) -> bool:
+    """Whether two constants, combined, store no more than the larger of them."""
+    return bool(np.broadcast(first, second).size <= max(first.size, second.size))
 
 
 def rebuilt(op: Op, *operands: Operand, **changes: object) -> Tensor:

@@ -4,6 +4,7 @@
 runs near the machine's peak, and leaves less on the loop's critical path.
 """
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from mlir import ir
@@ -14,10 +15,10 @@ from rowcast.dialects.dsp.products import free_axes
 from rowcast.dialects.read import Op, Value
 from rowcast.passes.graph import simplify
 from rowcast.passes.graph.batching import BATCHABLE, batched
+from rowcast.passes.graph.concatenation import leaves_of
 from rowcast.passes.graph.loops import hoist_invariants
 from rowcast.passes.graph.match import rebuilt, sole_producer
 from rowcast.passes.graph.regions import is_outside
-from rowcast.passes.graph.slices import leaves_of
 from rowcast.passes.manager import Pass
 from rowcast.passes.rewrite import Replacement, pattern, rewrite_and_clean
 from rowcast.passes.settings import Settings
@@ -71,17 +72,24 @@ def _varying_side(op: Op) -> int | None:
     return sides[0] if len(sides) == 1 else None
 
 
-def _fits(op: Op, steps: Steps | None) -> bool:
-    largest = max(read.type_of(value).nbytes for value in (op.result, *op.operands[:1]))
-    return steps is not None and steps.count * largest <= MAX_HOISTED_BYTES
+def _hoistable_steps(product: Op, operand: Value) -> Steps | None:
+    """The steps of a product's operand, if all of them and of its results may be stored."""
+    steps = _steps_of(operand, product.parent)
+    largest = max(read.type_of(value).nbytes for value in (product.result, operand))
+    return steps if steps is not None and steps.count * largest <= MAX_HOISTED_BYTES else None
+
+
+def _before_loop(op: Op) -> AbstractContextManager[build.Builder]:
+    """Build in front of the loop that holds an op, in the op's layer."""
+    return build.Builder(ir.InsertionPoint(op.parent), op.location).active()
 
 
 @pattern("dsp.dot_general")
 def hoist_product(op: Op) -> Replacement | None:
     """x[t] @ w = (x @ w)[t]."""
     side = _varying_side(op)
-    steps = None if side is None else _steps_of(op.operands[side], op.parent)
-    if side is None or steps is None or not _fits(op, steps):
+    steps = None if side is None else _hoistable_steps(op, op.operands[side])
+    if side is None or steps is None:
         return None
     found, name = read.parameters(op), ("lhs", "rhs")[side]
     position = len(found["lhs_batching"])
@@ -90,7 +98,7 @@ def hoist_product(op: Op) -> Replacement | None:
         position += len(free_axes(rank, found["lhs_batching"], found["lhs_contracting"]))
     for key in (f"{name}_batching", f"{name}_contracting"):
         found[key] = [axis + 1 for axis in found[key]]
-    with build.Builder(ir.InsertionPoint(op.parent), op.location).active():
+    with _before_loop(op):
         operands = [Tensor.of(operand) for operand in op.operands]
         operands[side] = _stacked(op.operands[side], op.parent, steps.count)
         hoisted = build.moveaxis(rebuilt(op, *operands, **found), position, 0)
@@ -108,11 +116,11 @@ def split_product(op: Op) -> Replacement | None:
     found, axis = read.parameters(op), read.attribute(joined, "dimension")
     contracted = found["lhs_contracting"], found["rhs_contracting"]
     parts = leaves_of(joined)
-    if axis not in contracted[side] or not any(_fits(op, _steps_of(p, op.parent)) for p in parts):
+    if axis not in contracted[side] or not any(_hoistable_steps(op, part) for part in parts):
         return None
     weight_axis = contracted[1 - side][contracted[side].index(axis)]
     sizes = [read.shape_of(part)[axis] for part in parts]
-    with build.Builder(ir.InsertionPoint(op.parent), op.location).active():
+    with _before_loop(op):
         blocks = list(map(build.value_of, build.split(op.operands[1 - side], sizes, weight_axis)))
     pairs = zip(blocks, parts, strict=True) if side else zip(parts, blocks, strict=True)
     first, *rest = (rebuilt(op, *pair) for pair in pairs)
@@ -142,7 +150,7 @@ def hoist_bias(op: Op) -> Replacement | None:
     steps = None if term is None else _steps_of(term, loop)
     if term is None or steps is None:
         return None
-    with build.Builder(ir.InsertionPoint(loop), op.location).active():
+    with _before_loop(op):
         hoisted = _stacked(term, loop, steps.count) + biases[0]
     return sum((Tensor.of(other) for other in terms if other != term), _step(hoisted, steps))
 

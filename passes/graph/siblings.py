@@ -22,7 +22,8 @@ _TAIL_COST = 4
 
 def _feature_axis(product: Op) -> int | None:
     """The axis of constant weights that runs along the last axis of the result."""
-    if read.producer(product.operands[1], "dsp.constant") is None:
+    weights = product.operands[1]
+    if read.producer(weights, "dsp.constant") is None or read.type_of(weights).size == 0:
         return None
     if read.dtype_of(product.result).kind != "f":
         return None  # The tail of an integer product is too long to leave its kernel.
@@ -52,7 +53,7 @@ def _with_bias(product: Op) -> tuple[Op, Tensor]:
     if terms is not None:
         bias = next(operand for operand in readers[0].operands if operand != product.result)
         if set(varying_axes(bias)) <= {result.ndim - 1}:
-            return readers[0], terms[1][(0,) * (result.ndim - 1)]
+            return readers[0], terms.constant[(0,) * (result.ndim - 1)]
     return product, build.zeros(result.shape[-1:], result.dtype)
 
 

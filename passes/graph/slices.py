@@ -115,7 +115,8 @@ def slice_of_concatenation(op: Op) -> Replacement | None:
         value, part, may_split = pending.pop()
         halves = _halves(value, axis, part)
         if len(halves) == 1 or (halves and may_split):
-            pending += [(x, r, may_split and read.has_one_use(x)) for x, r in reversed(halves)]
+            for half, taken in reversed(halves):
+                pending.append((half, taken, may_split and read.has_one_use(half)))
         else:
             pieces.append((value, [*ranges[:axis], part, *ranges[axis + 1 :]]))
     if pieces[0][0] == inner.result:
@@ -141,15 +142,13 @@ def slice_of_pad(op: Op) -> Replacement | None:
     if inner is None or any(read.attribute(inner, "interior")):
         return None
     (x, fill), shape = operands_of(inner), read.shape_of(op.result)
-    ranges, edges = ranges_of(op), read.attribute(inner, "low")
-    box = [_within(r, edge, edge + n) for r, edge, n in zip(ranges, edges, x.shape, strict=True)]
+    axes = list(zip(ranges_of(op), read.attribute(inner, "low"), x.shape, strict=True))
+    box = [_within(part, edge, edge + extent) for part, edge, extent in axes]
     if not all(box):
         return build.broadcast_to(fill, shape)
     if tuple(map(len, box)) != shape and not read.has_one_use(inner.result):
         return None
-    low = [
-        len(range(part.start, edge, part.step)) for part, edge in zip(ranges, edges, strict=True)
-    ]
+    low = [len(range(part.start, edge, part.step)) for part, edge, _ in axes]
     high = [n - before - len(part) for n, before, part in zip(shape, low, box, strict=True)]
     return build.pad(cut(x, box), low, high, fill)
 
@@ -222,88 +221,6 @@ def slice_before_dilation(op: Op) -> Replacement | None:
     return rebuilt(op, cut(source, box), weights, dilations=dilations)
 
 
-def leaves_of(op: Op) -> list[Value]:
-    """The parts of a tree of concatenations along one axis, down to those with other uses."""
-    axis, leaves, pending = read.attribute(op, "dimension"), [], list(op.operands)[::-1]
-    while pending:
-        value = pending.pop()
-        inner = sole_producer(value, "dsp.concatenate")
-        if inner is not None and read.attribute(inner, "dimension") == axis:
-            pending += list(inner.operands)[::-1]
-        else:
-            leaves.append(value)
-    return leaves
-
-
-def is_root(op: Op) -> bool:
-    """Whether a concatenation is not a branch of a larger one."""
-    readers = read.users(op.result)
-    if len(readers) != 1 or readers[0].name != "dsp.concatenate":
-        return True
-    return bool(read.attribute(readers[0], "dimension") != read.attribute(op, "dimension"))
-
-
-@pattern("dsp.concatenate")
-def rejoin_slices(op: Op) -> Replacement | None:
-    """concatenate(x[i:j], x[j:k]) = x[i:k]."""
-    if not is_root(op):
-        return None
-    axis, leaves = read.attribute(op, "dimension"), leaves_of(op)
-    pieces: list[tuple[Value, list[range]]] = []
-    for leaf in leaves:
-        inner = read.producer(leaf, "dsp.slice")
-        source, box = (
-            (leaf, whole(leaf)) if inner is None else (inner.operands[0], ranges_of(inner))
-        )
-        if pieces and pieces[-1][0] == source:
-            joined = _joined(pieces[-1][1], box, axis)
-            if joined is not None:
-                pieces[-1] = source, joined
-                continue
-        pieces.append((source, box))
-    if len(pieces) == len(leaves):
-        return None
-    return build.concatenate([cut(source, box) for source, box in pieces], axis)
-
-
-def _joined(first: list[range], second: list[range], axis: int) -> list[range] | None:
-    if first[:axis] + first[axis + 1 :] != second[:axis] + second[axis + 1 :]:
-        return None
-    both = range(first[axis][0], second[axis][-1] + 1)
-    count = len(first[axis])
-    if both[:count] != first[axis] or both[count:] != second[axis]:
-        return None
-    return [*first[:axis], both, *first[axis + 1 :]]
-
-
-@pattern("dsp.pad")
-def crop_before_padding(op: Op) -> Replacement | None:
-    """Negative padding is a slice."""
-    (x, fill), found = operands_of(op), read.parameters(op)
-    low, high = found["low"], found["high"]
-    if not any(low + high + found["interior"]):
-        return x
-    if any(found["interior"]) or min(low + high) >= 0:
-        return None
-    box = [range(max(-a, 0), n + min(b, 0)) for a, b, n in zip(low, high, x.shape, strict=True)]
-    if not all(box):
-        return build.broadcast_to(fill, read.shape_of(op.result))
-    return build.pad(cut(x, box), [max(a, 0) for a in low], [max(b, 0) for b in high], fill)
-
-
-@pattern("dsp.pad")
-def pad_twice(op: Op) -> Replacement | None:
-    """Two paddings with one fill add up."""
-    inner = sole_producer(op.operands[0], "dsp.pad")
-    if inner is None or inner.operands[1] != op.operands[1]:
-        return None
-    first, second = read.parameters(inner), read.parameters(op)
-    if any(second["interior"]) or min(first["low"] + first["high"], default=0) < 0:
-        return None
-    low, high = (np.add(first[edge], second[edge]).tolist() for edge in ("low", "high"))
-    return rebuilt(inner, *inner.operands, low=low, high=high)
-
-
 PATTERNS = (
     slice_of_view,
     slice_of_reshape,
@@ -313,7 +230,4 @@ PATTERNS = (
     slice_of_dot,
     slice_of_convolution,
     slice_before_dilation,
-    rejoin_slices,
-    crop_before_padding,
-    pad_twice,
 )

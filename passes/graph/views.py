@@ -62,7 +62,8 @@ def _loop_nest(chain: list[Op]) -> list[Factor] | None:
             axes = _by_axis(factors, read.shape_of(op.operands[0]))
             if axes is None:
                 return None
-            factors = _merged([f for i in read.attribute(op, "permutation") for f in axes[i]])
+            order = read.attribute(op, "permutation")
+            factors = _merged([factor for axis in order for factor in axes[axis]])
     return factors
 
 
@@ -114,7 +115,8 @@ def shorten_chain(op: Op) -> Replacement | None:
         shape, permutation = _steps(factors, source.shape, result)
         transposed = tuple(shape[axis] for axis in permutation)
         moves = permutation != tuple(sorted(permutation))
-        if (shape != source.shape) + moves + (transposed != result) < len(chain) - start:
+        needed = sum([shape != source.shape, moves, transposed != result])
+        if needed < len(chain) - start:
             return source.reshape(shape).transpose(permutation).reshape(result)
     return None
 
@@ -151,6 +153,7 @@ def broadcast_of_view(op: Op) -> Replacement | None:
 
 @pattern("dsp.transpose")
 def transpose_of_broadcast(op: Op) -> Replacement | None:
+    """transpose(broadcast(x)) = broadcast(x), onto the moved axes."""
     inner = read.producer(op.operands[0], "dsp.broadcast_in_dim")
     if inner is None:
         return None
@@ -186,6 +189,7 @@ def reshape_spread(value: Value, stored: Shape, shape: Shape) -> Tensor:
 
 @pattern("dsp.reverse")
 def reverse_twice(op: Op) -> Replacement | None:
+    """reverse(reverse(x, a), b) = reverse(x, a xor b)."""
     inner = read.producer(op.operands[0], "dsp.reverse")
     if inner is None:
         return None

@@ -17,7 +17,9 @@ from rowcast.dialects.types import F32, Array
 from rowcast.passes.graph import simplify
 from rowcast.passes.graph.match import (
     PRODUCTS,
+    Mixed,
     inverse,
+    joins_without_growing,
     operands_of,
     rebuilt,
     sole_producer,
@@ -29,10 +31,8 @@ from rowcast.passes.rewrite import Replacement, pattern, pattern_pass
 
 def weight_axes(product: Op, side: int) -> dict[int, int]:
     """For each axis of a product's result that one operand runs along, the operand's axis."""
-    rank, result_rank = (
-        len(read.shape_of(product.operands[side])),
-        len(read.shape_of(product.result)),
-    )
+    rank = len(read.shape_of(product.operands[side]))
+    result_rank = len(read.shape_of(product.result))
     if product.name == "dsp.convolution":
         return {rank - 1: rank - 1} if side else {0: 0}
     name = ("lhs", "rhs")[side]
@@ -47,18 +47,17 @@ def _scaled(value: Value, scale: Array) -> Tensor | None:
     product = sole_producer(value, *PRODUCTS)
     if product is None:
         return None
-    operands, stored = operands_of(product), compact(scale)
-    varying = [axis for axis, extent in enumerate(stored.shape) if extent > 1]
+    operands = operands_of(product)
+    varying = [axis for axis, extent in enumerate(scale.shape) if extent > 1]
     for side, weights in enumerate(operands):
         places = weight_axes(product, side)
         if weights.array is None or weights.dtype != F32 or not set(varying) <= places.keys():
             continue
         if sole_producer(product.operands[side], "dsp.constant") is None:
             continue
-        factor = build.broadcast_in_dim(
-            stored.squeeze(), weights.shape, [places[i] for i in varying]
-        )
-        if splat_of(product.operands[side]) is None and _is_finite(folded := weights * factor):
+        axes = [places[axis] for axis in varying]
+        factor = build.broadcast_in_dim(scale.squeeze(), weights.shape, axes)
+        if weights.splat is None and _is_finite(folded := weights * factor):
             operands[side] = folded
             with build.layer(read.layer_of(product)):
                 return rebuilt(product, *operands)
@@ -69,35 +68,37 @@ def _is_finite(tensor: Tensor) -> bool:
     return tensor.array is not None and bool(np.isfinite(compact(tensor.array)).all())
 
 
-def _biased(value: Value, other: Tensor) -> tuple[Value, Tensor] | None:
-    """The product and the bias of `product + bias`, if the bias joins `other` without growing."""
-    total = sole_producer(value, "dsp.add")
-    terms = total and split_constant(total)
-    if not terms or read.producer(terms[0], *PRODUCTS) is None or other.dtype != F32:
+def _biased(outer: Mixed) -> Mixed | None:
+    """The `product + bias` that an op applies its constant to, if the two join without growing."""
+    total = split_constant(sole_producer(outer.variable, "dsp.add"))
+    if total is None or read.producer(total.variable, *PRODUCTS) is None:
         return None
-    stored = [compact(x.array) for x in (terms[1], other) if x.array is not None]
-    is_small = np.broadcast(*stored).size == max(array.size for array in stored)
-    return terms if is_small and _is_finite(terms[1]) and _is_finite(other) else None
+    if outer.constant.dtype != F32 or not all(_is_finite(x.constant) for x in (total, outer)):
+        return None
+    return total if joins_without_growing(total.array, outer.array) else None
 
 
 @pattern("dsp.multiply")
 def scale_into_weights(op: Op) -> Replacement | None:
     """(x @ w + b) * c = x @ (w * c) + b * c."""
-    factors = split_constant(op)
-    if factors is None or factors[1].array is None:
+    scaling = split_constant(op)
+    if scaling is None:
         return None
-    value, scale = factors
-    biased = _biased(value, scale)
-    product = _scaled(value if biased is None else biased[0], factors[1].array)
-    return product if product is None or biased is None else product + biased[1] * scale
+    biased = _biased(scaling)
+    if biased is None:
+        return _scaled(scaling.variable, scaling.array)
+    product = _scaled(biased.variable, scaling.array)
+    return None if product is None else product + biased.constant * scaling.constant
 
 
 @pattern("dsp.add")
 def merge_biases(op: Op) -> Replacement | None:
     """(x @ w + b) + c = x @ w + (b + c)."""
-    terms = split_constant(op)
-    biased = terms and _biased(*terms)
-    return build.add(biased[0], biased[1] + terms[1]) if terms and biased else None
+    outer = split_constant(op)
+    inner = outer and _biased(outer)
+    if outer is None or inner is None:
+        return None
+    return build.add(inner.variable, inner.constant + outer.constant)
 
 
 @pattern("dsp.convolution")

@@ -50,8 +50,8 @@ def settle(
     mix, error = search(trials, fixed, ladder, plan.max_error, plan.progress)
     choices = {name: precision for name, precision in mix.items() if precision != "fp32"}
     flags = [
-        f"--layer-precision {shlex.quote(f'{n}={p}')}"
-        for n, p in as_patterns(module, choices).items()
+        f"--layer-precision {shlex.quote(f'{pattern}={precision}')}"
+        for pattern, precision in as_patterns(module, choices).items()
     ]
     note(
         f"--max-error {plan.max_error:g}: this mix has an error of {error:.3g} on the samples. "

@@ -82,10 +82,8 @@ class _Observer:
     def range(self, method: str, samples: int) -> Range:
         low, high = self.span
         if method != "minmax" and self.counts.any():
-            edges = np.linspace(low, high, BINS + 1)
-            low, high = (_percentiles if method == "percentile" else _least_error)(
-                self.counts, edges
-            )
+            clipped = _percentiles if method == "percentile" else _least_error
+            low, high = clipped(self.counts, np.linspace(low, high, BINS + 1))
         low, high = float(np.float32(low)), float(np.float32(high))
         if self.low is None or self.high is None or self.low.size == 1:
             return Range(low, high)

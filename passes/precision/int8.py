@@ -5,7 +5,8 @@ channel. The channels' scales are multiplied into the weights, which then get a 
 output. What is left after the sum is one multiplication and one addition, in the product's tail.
 """
 
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,9 +58,8 @@ def _influence(product: Product, side: int, needed: Array) -> Array:
     weights, axis = product.weights(1 - side), product.contracted_axis(1 - side)
     if weights is None or axis is None:
         return np.ones(1)
-    terms = np.abs(weights.astype(F32)) * _along(needed / needed.max(), axis, weights.ndim).astype(
-        F32
-    )
+    loudness = _along(needed / needed.max(), axis, weights.ndim).astype(F32)
+    terms = np.abs(weights.astype(F32)) * loudness
     largest = terms.max(_summed_axes(product, 1 - side), keepdims=True)
     shares = terms / np.maximum(largest, _SMALLEST_SCALE)
     return np.asarray(shares.max(tuple(set(range(weights.ndim)) - {axis})), np.float64)
@@ -147,54 +147,71 @@ def _range_for(product: Product, side: int, table: Table) -> Range:
     return found
 
 
-def _identity(product: Product, side: int, found: Range) -> Hashable:
-    """Products with equal identities share one quantised copy of their operand."""
-    channels = (found.channel_low, found.channel_high)
-    bounds = found.low, found.high, *(c if c is None else c.tobytes() for c in channels)
-    return (
-        product.op.operands[side],
-        product.channel_axis(side),
-        _has_zero_point(product, side),
-        bounds,
-    )
+@dataclass(frozen=True)
+class Reader:
+    """A run-time operand of a product, and its range."""
+
+    product: Product
+    side: int
+    range: Range
+
+    @property
+    def value(self) -> Value:
+        return self.product.op.operands[self.side]
+
+    @property
+    def axis(self) -> int | None:
+        return self.product.channel_axis(self.side)
+
+    @property
+    def has_zero_point(self) -> bool:
+        is_filter = self.product.op.name == "dsp.convolution" and self.side == 1
+        return self.product.weights(1 - self.side) is not None and not is_filter
+
+    @property
+    def identity(self) -> Hashable:
+        """Readers with equal identities share one quantised copy of their operand."""
+        found = self.range
+        channels = (found.channel_low, found.channel_high)
+        contents = tuple(None if bounds is None else bounds.tobytes() for bounds in channels)
+        return self.value, self.axis, self.has_zero_point, found.low, found.high, contents
 
 
-def _has_zero_point(product: Product, side: int) -> bool:
-    is_filter = product.op.name == "dsp.convolution" and side == 1
-    return product.weights(1 - side) is not None and not is_filter
+def _quantised_for(readers: Sequence[Reader]) -> Quantised:
+    first = readers[0]
+    if not first.has_zero_point:
+        return _without_zero_point(first.value, first.range)
+    shape, axis = read.shape_of(first.value), first.axis
+    needed, zero = _grid(first.range, 1 if axis is None else shape[axis])
+    influences = [_influence(reader.product, reader.side, needed) for reader in readers]
+    scales = _balanced(needed, np.max(influences, axis=0))
+    return _unsigned(first.value, _along(scales, axis, len(shape)), zero)
+
+
+def _in_bytes(product: Product, operands: Mapping[int, Quantised]) -> Tensor:
+    """A product of its quantised run-time operands, which are given by side."""
+    if len(operands) == 1:
+        ((side, operand),) = operands.items()
+        return _with_weights(product, side, operand)
+    lhs, rhs = operands[0], operands[1]
+    return _multiply(product, [lhs.q, rhs.q], 0) * float(lhs.scale * rhs.scale)
 
 
 def to_int8(products: Sequence[Product], table: Table) -> None:
     """The replaced products are left in place, unused."""
-    sharing: dict[Hashable, list[tuple[Product, int, Range]]] = {}
+    sharing: dict[Hashable, list[Reader]] = defaultdict(list)
     for product in products:
         for side in (0, 1):
             if product.weights(side) is None:
-                found = _range_for(product, side, table)
-                sharing.setdefault(_identity(product, side, found), []).append(
-                    (product, side, found)
-                )
-    quantised: dict[tuple[str, int], Quantised] = {}
+                reader = Reader(product, side, _range_for(product, side, table))
+                sharing[reader.identity].append(reader)
+    operands: dict[str, dict[int, Quantised]] = defaultdict(dict)
     for readers in sharing.values():
-        product, side, found = readers[0]
-        value = product.op.operands[side]
-        if _has_zero_point(product, side):
-            shape, axis = read.shape_of(value), product.channel_axis(side)
-            needed, zero = _grid(found, 1 if axis is None else shape[axis])
-            influence = np.max(
-                [_influence(reader, at, needed) for reader, at, _ in readers], axis=0
-            )
-            shared = _unsigned(value, _along(_balanced(needed, influence), axis, len(shape)), zero)
-        else:
-            shared = _without_zero_point(value, found)
-        quantised |= {(reader.name, at): shared for reader, at, _ in readers}
+        shared = _quantised_for(readers)
+        for reader in readers:
+            operands[reader.product.name][reader.side] = shared
     for product in products:
-        operands = {s: quantised[product.name, s] for s in (0, 1) if (product.name, s) in quantised}
         with build.before(product.op):
-            if len(operands) == 1:
-                result = _with_weights(product, *operands.popitem())
-            else:
-                result = _multiply(product, [x.q for x in operands.values()], 0)
-                result = result * float(operands[0].scale * operands[1].scale)
+            result = _in_bytes(product, operands[product.name])
             result = result.astype(read.dtype_of(product.op.result))
             product.op.result.replace_all_uses_with(build.value_of(result))

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from rowcast.dialects import read
-from rowcast.dialects.attributes import compact
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import F32, I32, U8, Array
-from rowcast.passes.graph.match import sole_producer, split_constant
+from rowcast.passes.graph.match import joins_without_growing, sole_producer, split_constant
 from rowcast.passes.rewrite import Replacement, pattern
 
 
@@ -23,22 +22,20 @@ class Affine:
     ops: int
 
     def rebuild(self) -> Tensor | None:
-        needs = bool((self.factor != 1).any()), bool(self.offset.any())
-        if sum(needs) >= self.ops:
+        scales, shifts = bool((self.factor != 1).any()), bool(self.offset.any())
+        if scales + shifts >= self.ops:
             return None
         result = Tensor.of(self.source)
-        result = result * self.factor.astype(F32) if needs[0] else result
-        return result + self.offset.astype(F32) if needs[1] else result
+        result = result * self.factor.astype(F32) if scales else result
+        return result + self.offset.astype(F32) if shifts else result
 
 
 def _absorb(line: Affine, op: Op, saturates: bool) -> Affine | None:
     """The same line from one op further back. A conversion that saturates stands in for clamps."""
     terms = split_constant(op)
-    if terms is None or terms[1].array is None:
+    if terms is None or not joins_without_growing(terms.array, line.factor):
         return None
-    source, constant = terms[0], compact(terms[1].array).astype(np.float64)
-    if np.broadcast(constant, line.factor).size > max(constant.size, line.factor.size):
-        return None
+    source, constant = terms.variable, terms.array.astype(np.float64)
     at_constant = constant * line.factor + line.offset
     if not np.isfinite(at_constant).all():
         return None

@@ -14,7 +14,7 @@ from rowcast.dialects.dsp import OPS, Group
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import F16, Array
 from rowcast.passes.graph.loops import carried_by
-from rowcast.passes.graph.match import PRODUCTS, splat_of
+from rowcast.passes.graph.match import PRODUCTS, splat_of, split_constant
 
 FP16_MAX = float(np.finfo(F16).max)
 _LARGEST_SAFE_SCALE = 1024.0
@@ -36,7 +36,7 @@ def _sources(value: Value) -> list[Value]:
     owner = value.owner
     op = (owner.owner if isinstance(owner, ir.Block) else owner).operation
     if op.name in ("scf.for", "scf.while"):
-        matching = [c for c in carried_by(op) if value in (c.result, *c.arguments)]
+        matching = [each for each in carried_by(op) if value in (each.result, *each.arguments)]
         return [source for carried in matching for source in (carried.initial, carried.following)]
     if op.name == "scf.if":
         position = list(op.results).index(value)
@@ -126,8 +126,8 @@ def _grows(op: Op) -> str | None:
         is_product = read.producer(op.operands[0], *PRODUCTS) is not None
         return None if is_product else "its operand is an integer, which fp16 may not hold"
     if op.name == "dsp.multiply":
-        scales = [a for operand in op.operands if (a := read.constant_of(operand)) is not None]
-        if any(_largest(scale) > _LARGEST_SAFE_SCALE for scale in scales):
+        scaling = split_constant(op)
+        if scaling is not None and _largest(scaling.array) > _LARGEST_SAFE_SCALE:
             return "its operand is scaled up, and may overflow fp16"
     return None
 

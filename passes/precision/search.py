@@ -48,9 +48,8 @@ def relative_error(got: Array, want: Array) -> float:
     got, want = got.astype(np.float64), want.astype(np.float64)
     with np.errstate(invalid="ignore"):
         agree = (got == want) | (np.isnan(got) & np.isnan(want))
-        difference = np.where(
-            agree, 0, np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
-        )
+        distance = np.nan_to_num(np.abs(got - want), nan=np.inf, posinf=np.inf)
+    difference = np.where(agree, 0, distance)
     scale = np.abs(want[np.isfinite(want)]).max(initial=0)
     return float(difference.max(initial=0) / (scale or 1))
 
@@ -65,22 +64,22 @@ class Trials:
     def error(self, choices: Mapping[str, str], is_rough: bool = False) -> float:
         """The worst error of any output. A rough one takes few samples, and skips the tidying."""
         trial = copy_of(self.module)
-        (narrow_products if is_rough else apply_choices)(trial, choices, self.table)
+        rewrite = narrow_products if is_rough else apply_choices
+        rewrite(trial, choices, self.table)
         outputs = list(run_samples(trial, self.samples[: _RANKING_SAMPLES if is_rough else None]))
         expected = self.expected[: len(outputs)]
-        errors = (
-            relative_error(
-                *(np.stack([call[name] for call in side]) for side in (outputs, expected))
-            )
-            for name in expected[0]
-        )
+        errors = []
+        for name in expected[0]:
+            got, want = (np.stack([call[name] for call in calls]) for calls in (outputs, expected))
+            errors.append(relative_error(got, want))
         return max(errors, default=0)
 
 
 def _ranked(
     trials: Trials, fixed: Mapping[str, str], ladder: Sequence[str], progress: Progress
 ) -> list[Step]:
-    free = [p for p in products_of(trials.module) if p.can_narrow and p.name not in fixed]
+    products = products_of(trials.module)
+    free = [product for product in products if product.can_narrow and product.name not in fixed]
     steps = []
     for product in progress(free, "trying each layer", "layer"):
         spent, cost = 0.0, _COST["fp32"]
@@ -98,9 +97,8 @@ def _ranked(
 def _mix(fixed: Mapping[str, str], steps: Sequence[Step]) -> dict[str, str]:
     choices = dict(fixed)
     for step in steps:
-        choices[step.name] = min(
-            choices.get(step.name, "fp32"), step.precision, key=_COST.__getitem__
-        )
+        if _COST[step.precision] < _COST[choices.get(step.name, "fp32")]:
+            choices[step.name] = step.precision
     return choices
 
 

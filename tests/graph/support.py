@@ -20,8 +20,10 @@ def optimise(module, inputs, passes=None, tolerance=1e-4):
 
     def compare(name, changed):
         for output, array in evaluate(changed, inputs).items():
-            bound = tolerance * max(1, np.abs(expected[output].astype(float)).max(initial=0))
-            np.testing.assert_allclose(array, expected[output], 0, bound, err_msg=f"after {name}")
+            want = expected[output]
+            largest = np.abs(want[np.isfinite(want)].astype(float)).max(initial=1)
+            bound = tolerance * largest if want.dtype.kind == "f" else 0
+            np.testing.assert_allclose(array, want, 0, bound, err_msg=f"after {name}", strict=True)
 
     PassRunner(SETTINGS, observer=compare).run(module, passes or graph_passes(SETTINGS))
     return module

@@ -27,11 +27,51 @@ def test_random_graphs_keep_their_results(seed):
     optimise(*random_graph(seed))
 
 
+@pytest.mark.parametrize("seed", range(100, 130))
+def test_a_nan_or_an_infinity_reaches_the_same_outputs(seed):
+    module, inputs = random_graph(seed)
+    inputs["x"].flat[seed % inputs["x"].size] = (np.nan, np.inf, -np.inf)[seed % 3]
+    optimise(module, inputs)
+
+
 @pytest.mark.sweep
 @pytest.mark.parametrize("first", range(100, 5000, 100))
 def test_many_random_graphs_keep_their_results(first):
     for seed in range(first, first + 100):
         test_random_graphs_keep_their_results(seed)
+        test_a_nan_or_an_infinity_reaches_the_same_outputs(seed)
+
+
+IDENTITIES = {
+    "neutral": lambda x: b.maximum((x + 0) * 1, x) / 1 - 0,
+    "times zero": lambda x: x * 0,
+    "constants": lambda x: (x * 3 * 100 - 7) + 120,
+    "signs": lambda x: b.negate(-x) + b.where(~(x < 0), x, x * 1),
+    "rectifier": lambda x: b.where(x < 0, x * x.dtype.type(0), x),
+    "powers": lambda x: x**0 + x**2 + x**3,
+    "quotients": lambda x: x / 4 + x / b.broadcast_to(x.max(), x.shape),
+    "through floats": lambda x: x.astype(np.float32).astype(np.uint8),
+    "through bytes": lambda x: x.astype(np.int8).astype(np.int32).astype(x.dtype),
+    "reductions": lambda x: x[None, None].sum(0).max(0).sum() + b.maximum(x, 1).min(),
+    "outer product": lambda x: b.dot_general(x[None], x[None], ([0], [0])),
+    "shared views": lambda x: b.flip(b.flip(x.T + x.T)).T * x,
+    "padding": lambda x: b.pad(b.pad(x.reshape(x.size), [1], [2], 5), [-2], [1], 5)[1:],
+    "joins": lambda x: b.concatenate([x[None], x[None]])[1:],
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32, np.int8, np.uint8])
+@pytest.mark.parametrize("shape", [(), (0, 2), (2, 3)])
+def test_identities_hold_for_every_type_and_for_extreme_values(shape, dtype):
+    if np.dtype(dtype).kind == "f":
+        values = [-np.inf, np.nan, np.inf, -0.0, 0.75, -3]
+    else:
+        values = [np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 1, 3, 100]
+    with b.Graph() as graph:
+        x = graph.input("x", shape, dtype)
+        for name, function in IDENTITIES.items():
+            graph.output(name, function(x))
+    optimise(graph.module, {"x": np.resize(np.array(values, dtype), shape)}, tolerance=1e-3)
 
 
 def test_a_channels_first_network_keeps_one_transpose():
