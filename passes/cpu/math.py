@@ -4,12 +4,9 @@ from typing import TypeVar
 
 from mlir import ir
 
-from rowcast.dialects import build as b
-from rowcast.dialects import read
 from rowcast.dialects.types import DType
-from rowcast.passes.cleanup import cse, dce
 from rowcast.passes.manager import Pass
-from rowcast.passes.math.expand import ON_FLOATS, expand
+from rowcast.passes.math import expand_math
 from rowcast.passes.settings import Settings
 from rowcast.passes.vector.arithmetic import Arithmetic
 
@@ -32,15 +29,7 @@ class HostArithmetic(Arithmetic[T]):
 
 
 def expand_host_math(module: ir.Module, _settings: Settings) -> None:
-    for op in [op for op in read.walk(module) if op.name in ON_FLOATS]:
-        if op.name.removeprefix("dsp.") in _NATIVE and read.dtype_of(op.result).kind == "f":
-            continue
-        with b.before(op):
-            result = expand(op.name, *map(b.Tensor.of, op.operands))
-            op.result.replace_all_uses_with(b.value_of(result))
-        op.erase()
-    cse(module)
-    dce(module)
+    expand_math(module, native={f"dsp.{name}" for name in _NATIVE})
 
 
 EXPAND_HOST_MATH = Pass(

@@ -12,7 +12,6 @@ from rowcast.passes.math.floats import (
     flip_sign,
     power_of_two,
     sign_bit,
-    splat_of,
     split,
 )
 
@@ -38,9 +37,9 @@ def reciprocal(y: Tensor) -> Tensor:
 
 def divide(x: Tensor, y: Tensor) -> Tensor:
     """A quotient that fp32 can hold comes out exactly, so it is safe to floor or compare."""
-    if splat_of(x) == 1:
+    if x.splat == 1:
         return reciprocal(y)
-    known = splat_of(y)
+    known = y.splat
     if known is not None and 2.0**-126 <= abs(known) <= 2.0**126:
         inverse = 1 / known
         if abs(math.frexp(inverse)[0]) == 0.5:

@@ -1,6 +1,6 @@
 """The pass itself. Narrow types are widened to 32 bits, computed there, and narrowed again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from mlir import ir
 
@@ -10,7 +10,6 @@ from rowcast.dialects.types import F32, I32, U32
 from rowcast.passes.cleanup import cse, dce
 from rowcast.passes.manager import Pass
 from rowcast.passes.math import division, exponentials, integers, logarithms, trigonometry
-from rowcast.passes.settings import Settings
 
 Expansion = Callable[..., b.Tensor]
 
@@ -41,18 +40,23 @@ ON_INTEGERS: dict[str, Expansion] = {
 _LANE_TYPES = {"f": F32, "i": I32, "u": U32}
 
 
-def expand(name: str, *operands: b.Tensor) -> b.Tensor:
+def _expand(name: str, *operands: b.Tensor) -> b.Tensor:
     """The op called `name`, built from primitives."""
     dtype = operands[0].dtype
     expansion = (ON_FLOATS if dtype.kind == "f" else ON_INTEGERS)[name]
     return expansion(*(x.astype(_LANE_TYPES[dtype.kind]) for x in operands)).astype(dtype)
 
 
-def expand_math(module: ir.Module, _settings: Settings | None = None) -> None:
-    found = [op for op in read.walk(module) if op.name in ON_FLOATS]
+def expand_math(module: ir.Module, native: Container[str] = ()) -> None:
+    """`native` names the ops that the target has for floats, which stay as they are."""
+    found = [
+        op
+        for op in read.walk(module)
+        if op.name in ON_FLOATS and not (op.name in native and read.dtype_of(op.result).kind == "f")
+    ]
     for op in found:
         with b.before(op):
-            result = expand(op.name, *map(b.Tensor.of, op.operands))
+            result = _expand(op.name, *map(b.Tensor.of, op.operands))
             op.result.replace_all_uses_with(b.value_of(result))
         op.erase()
     if found:
@@ -62,5 +66,7 @@ def expand_math(module: ir.Module, _settings: Settings | None = None) -> None:
 
 
 EXPAND_MATH = Pass(
-    "expand-math", "Rewrite divide, exp, tanh and the like as primitive ops.", expand_math
+    "expand-math",
+    "Rewrite divide, exp, tanh and the like as primitive ops.",
+    lambda module, _settings: expand_math(module),
 )

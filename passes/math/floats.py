@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from rowcast.dialects import build as b
-from rowcast.dialects.attributes import compact
 from rowcast.dialects.build import Operand, Tensor, fma, where
 from rowcast.dialects.types import F32, I32
 
@@ -48,12 +47,6 @@ def as_int(x: Tensor) -> Tensor:
 
 def as_float(x: Tensor) -> Tensor:
     return b.bitcast(x, F32)
-
-
-def splat_of(x: Tensor) -> float | None:
-    """The one number that a constant holds everywhere, or None for any other tensor."""
-    stored = None if x.array is None else compact(x.array)
-    return stored.item() if stored is not None and stored.size == 1 else None
 
 
 def sign_bit(x: Tensor) -> Tensor:

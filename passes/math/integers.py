@@ -4,7 +4,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor, maximum, minimum, where
 from rowcast.dialects.types import F32, I32, U32
 from rowcast.passes.math.division import quick_reciprocal
-from rowcast.passes.math.floats import as_int, splat_of
+from rowcast.passes.math.floats import as_int
 
 _UNDERESTIMATE = 1 - 2.0**-20
 """More than all the rounding errors together, so that a trial quotient is never too large."""
@@ -12,7 +12,7 @@ _UNDERESTIMATE = 1 - 2.0**-20
 
 def _unsigned_division(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """Two trial quotients in fp32 leave a rest below 2·y, and one comparison settles it."""
-    known = splat_of(y)
+    known = y.splat
     if known is None:
         inverse: Tensor | float = quick_reciprocal(y.astype(F32)) * _UNDERESTIMATE
     elif (divisor := int(known)).bit_count() == 1:
@@ -36,7 +36,7 @@ def divide(x: Tensor, y: Tensor) -> Tensor:
     quotient, _ = _unsigned_division(_magnitude(x), _magnitude(y))
     if x.dtype == I32:
         quotient = where((x ^ y) < 0, -as_int(quotient), as_int(quotient))
-    if splat_of(y):
+    if y.splat:
         return quotient
     return where(y == 0, ~b.zeros((), x.dtype), quotient)
 
@@ -50,10 +50,12 @@ def remainder(x: Tensor, y: Tensor) -> Tensor:
 def power(base: Tensor, exponent: Tensor) -> Tensor:
     """Square and multiply, wrapping. A negative exponent gives 0 unless the base is 1 or -1."""
     result, square = b.full(base.shape, 1, base.dtype), base
-    known = splat_of(exponent)
+    known = exponent.splat
     if known is not None and known >= 0:
         for bit in reversed(f"{int(known):b}"):
-            result, square = result * square if bit == "1" else result, square * square
+            if bit == "1":
+                result = result * square
+            square = square * square
         return result
     for place in range(31 if base.dtype == I32 else 32):
         result = where((exponent & (1 << place)) == 0, result, result * square)

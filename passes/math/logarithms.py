@@ -18,7 +18,6 @@ from rowcast.passes.math.floats import (
     paired_horner,
     power_of_two,
     sign_bit,
-    splat_of,
     split,
     split_normal,
 )
@@ -60,7 +59,7 @@ def log_plus_one(x: Tensor) -> Tensor:
 
 def power(x: Tensor, y: Tensor) -> Tensor:
     """C's pow: 2^(y·log2|x|), with the logarithm in two floats, since y magnifies its error."""
-    known = splat_of(y)
+    known = y.splat
     if known is not None and (result := _constant_power(x, known)) is not None:
         return result
     size = abs(x)
