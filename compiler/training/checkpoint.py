@@ -43,7 +43,7 @@ def load_checkpoint(path: Path, identity: Identity, fresh: Progress, epoch_steps
         header = json.loads(comment.removeprefix(_HEADING))
         changed = [name for name, value in identity.items() if header["run"][name] != value]
         steps, losses = int(header["steps"]), list(map(float, state.pop(_LOSSES)))
-    except (RowcastError, ValueError, KeyError, TypeError):
+    except (RowcastError, ValueError, KeyError, TypeError, OverflowError):
         raise damaged from None
     if changed:
         raise TrainingError(f"{path} is from a run with another {changed[0]}; {_WAY_OUT}")

@@ -32,7 +32,8 @@ def sample_losses(
 def _cross_entropy(output: b.Tensor, target: b.Tensor, is_probability: bool) -> b.Tensor:
     if output.shape[2] == 1:
         # One value stands for two classes. As a score, it is the first's against a 0.
-        output = b.concatenate([output, 1 - output if is_probability else output * 0], 2)
+        second = 1 - output if is_probability else b.zeros(output.shape)
+        output = b.concatenate([output, second], 2)
         target = b.concatenate([target, 1 - target], 2)
     if is_probability:
         return -(target * b.log(output + _TINY)).sum(2)

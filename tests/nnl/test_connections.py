@@ -181,6 +181,13 @@ def test_connections_on_targets(seed, target):
     check(NAMED[seed][0] if seed in NAMED else random_case(seed), target)
 
 
+def test_a_kernel_keeps_a_nan_to_its_links():
+    text = """block F() { In[3] Out[3] connection (o; 0; 3; 1) (i; 0; o+1; 1) In[i] <-> Out[o]
+        kernel Out = Sum(In * Weight) }   x y = portblock(); f = F(); x -> f -> y"""
+    got = run(text, {"x": np.float32([1, 2, np.nan])}, constants={"f.Weight": 2})
+    np.testing.assert_array_equal(got["y"], [2, 6, np.nan])
+
+
 def test_a_weight_may_be_computed_for_each_sample():
     text = """x k y = portblock(); f = Conv(1, 3, 3, 1, 2); g = Tanh();
         x -> f -> y   k -> g ^ f"""

@@ -149,7 +149,6 @@ def test_one_parameter_may_feed_several_blocks_and_nested_ones():
         ("s = passblock(); x -> s -> y  s<t+1> -> s", [10, 9, 7, 4]),
         ("s = passblock(); x -> s -> y  s<t-1> -> s  s<t-2> -> s", [1, 3, 7, 14]),
         ("block T() { In Out forward: Out = In * t + Cycle } f = T() x -> f -> y", [5, 8, 13, 20]),
-        ("block T() { Out[1] forward: Out = t } f = T() f -> y", None),
         (
             "block T() { In Out forward: Out = In * t } f = T() x -> f -> y f<t-1> -> f",
             [1, 6, 27, 124],
@@ -169,10 +168,12 @@ def test_one_parameter_may_feed_several_blocks_and_nested_ones():
     ],
 )
 def test_time(body, want):
-    if want is None:
-        assert run(f"Cycle = 3 y = streamblock() {body}", {})["y"].ravel().tolist() == [1, 2, 3]
-    else:
-        assert streamed(body, steps(1, 2, 3, 4)) == want
+    assert streamed(body, steps(1, 2, 3, 4)) == want
+
+
+def test_a_block_needs_no_input():
+    text = "Cycle = 3 y = streamblock() block T() { Out[1] forward: Out = t } f = T() f -> y"
+    assert run(text, {})["y"].ravel().tolist() == [1, 2, 3]
 
 
 def test_a_portblock_is_constant_in_time_and_shows_the_last_step():

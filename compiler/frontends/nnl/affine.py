@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from rowcast.dialects.types import Shape
 from rowcast.frontends.limits import check_shape
 from rowcast.frontends.nnl import operators
 from rowcast.frontends.nnl.source import NnlError, NnlLimitError, Position, unknown_name
 from rowcast.frontends.nnl.syntax import Expression, Name, Number, Row
 from rowcast.intrinsics.errors import LimitError
 
-Shape = tuple[int, ...]
 _LARGEST = 1 << 31
 
 
@@ -24,7 +24,8 @@ class Affine:
     def __add__(self, other: "Affine") -> "Affine":
         counters = sorted({*self.slopes, *other.slopes})
         sums = {key: self.slopes.get(key, 0) + other.slopes.get(key, 0) for key in counters}
-        return Affine(self.offset + other.offset, {key: sum for key, sum in sums.items() if sum})
+        slopes = {key: slope for key, slope in sums.items() if slope}
+        return Affine(self.offset + other.offset, slopes)
 
     def __mul__(self, factor: int) -> "Affine":
         slopes = {counter: slope * factor for counter, slope in self.slopes.items() if factor}

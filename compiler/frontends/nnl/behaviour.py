@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from rowcast.dialects.types import Shape
 from rowcast.frontends.nnl import kernel_terms, syntax, terms
-from rowcast.frontends.nnl.affine import Shape, check_size, spell
+from rowcast.frontends.nnl.affine import check_size, spell
 from rowcast.frontends.nnl.formulas import Interpreter, Slot
 from rowcast.frontends.nnl.links import Links, Side
 from rowcast.frontends.nnl.source import NnlError, Position

@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from rowcast.dialects.types import Shape
 from rowcast.frontends.nnl import affine, kernel_terms, operators, syntax, terms
-from rowcast.frontends.nnl.affine import Shape, spell
+from rowcast.frontends.nnl.affine import spell
 from rowcast.frontends.nnl.links import Links, Side
 from rowcast.frontends.nnl.source import NnlError, Position, unknown_name
 from rowcast.frontends.nnl.syntax import Expression, Statement
@@ -56,11 +57,12 @@ class Interpreter:
             raise unknown_name(statement.at, "gradient", name, self.slots)
         self.assigned.setdefault(name, statement.at)
         term = self._value(value, self.slots.get(name) if self.stage == "once" else None)
-        self.variables[name] = term if self._in_kernel else self._fit(name, term, statement.at)
+        self.variables[name] = self._fit(name, term, statement.at)
 
     def _fit(self, name: str, term: Term, at: Position) -> Term:
+        """A value in the shape of its port. One at a link is fitted when its kernel ends."""
         slot = self.slots.get(name)
-        if slot is None or (term.shape == () and term.side is None):
+        if self._in_kernel or slot is None or (term.shape == () and term.side is None):
             return term
         fitted = terms.fit(term, slot.shape, slot.side)
         if fitted is None:
@@ -80,13 +82,9 @@ class Interpreter:
         for name in then | otherwise:
             before = self.variables.get(name, terms.constant(0))
             choices = [terms.as_number(side.get(name, before)) for side in (then, otherwise)]
-            operands = self._aligned([condition, *choices], statement.at)
-            chosen = terms.combine(
-                "select", (terms.as_truth(operands[0]), *operands[1:]), statement.at
-            )
-            self.variables[name] = (
-                chosen if self._in_kernel else self._fit(name, chosen, statement.at)
-            )
+            mask, *values = self._aligned([condition, *choices], statement.at)
+            chosen = terms.combine("select", (terms.as_truth(mask), *values), statement.at)
+            self.variables[name] = self._fit(name, chosen, statement.at)
 
     def _run_branch(self, statements: Sequence[Statement], condition: Term) -> dict[str, Term]:
         """The variables that the branch changes."""

@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from rowcast.dialects.types import Shape
 from rowcast.frontends.limits import MAX_NESTING
 from rowcast.frontends.nnl import affine, links, syntax
-from rowcast.frontends.nnl.affine import Affine, Shape, spell
+from rowcast.frontends.nnl.affine import Affine, spell
 from rowcast.frontends.nnl.behaviour import BasicBlock, with_implied_outputs
 from rowcast.frontends.nnl.links import Side
 from rowcast.frontends.nnl.network import Edge, Kind, Network, Node, Terminal

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rowcast.dialects.types import Shape
 from rowcast.frontends.nnl import syntax
-from rowcast.frontends.nnl.affine import Affine, Shape, affine, check_size, spell, whole
+from rowcast.frontends.nnl.affine import Affine, affine, check_size, spell, whole
 from rowcast.frontends.nnl.source import NnlError, NnlLimitError
 
 MAX_LOOPS = 12

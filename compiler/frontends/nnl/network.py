@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
 
-from rowcast.frontends.nnl.affine import Shape
+from rowcast.dialects.types import Shape
 from rowcast.frontends.nnl.behaviour import BasicBlock, Behaviour
 from rowcast.frontends.nnl.source import Position
 

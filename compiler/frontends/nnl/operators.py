@@ -92,7 +92,9 @@ def elementwise(expression: Unary | Binary | Call) -> tuple[Operator, tuple[Expr
     if is_reduction(expression):
         raise NnlError(expression.at, f"{name} reduces a port, and can stand only in a formula")
     if name in FUNCTIONS or name in REDUCTIONS:
-        counts = [1] * (name in REDUCTIONS) + ([FUNCTIONS[name].arity] if name in FUNCTIONS else [])
+        counts = [1] if name in REDUCTIONS else []
+        if name in FUNCTIONS:
+            counts.append(FUNCTIONS[name].arity)
         wanted = " or ".join(map(str, counts))
         raise NnlError(expression.at, f"{name} takes {wanted} argument(s), not {given}")
     raise unknown_name(expression.at, "function", expression.function, [*FUNCTIONS, *REDUCTIONS])

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rowcast.intrinsics.errors import LimitError, ModelError
+from rowcast.intrinsics.files import read_bytes
 
 MAX_SOURCE_BYTES = 1 << 20
 _SHOWN_COLUMNS = 60
@@ -75,13 +76,7 @@ def unknown_name(at: Position, kind: str, name: str, known: Iterable[str]) -> Nn
 
 def read_source(path: Path) -> Source:
     """Reads UTF-8, or UTF-16 with a byte-order mark. Other bytes are harmless in comments."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_SOURCE_BYTES + 1)
-    except OSError as error:
-        raise ModelError(f"{path}: cannot be read: {error.strerror}") from None
-    if len(data) > MAX_SOURCE_BYTES:
-        raise LimitError(f"{path}: an NNL file may have at most {MAX_SOURCE_BYTES:,} bytes")
+    data = read_bytes(path, MAX_SOURCE_BYTES)
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     return Source(str(path), re.sub(r"\r\n?", "\n", text))

@@ -9,9 +9,11 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from rowcast.frontends.nnl.affine import Shape, spell
+from rowcast.dialects.types import Shape
+from rowcast.frontends.nnl.affine import spell
+from rowcast.frontends.nnl.behaviour import is_kept
 from rowcast.frontends.nnl.importer import read_network
-from rowcast.frontends.nnl.network import Edge, Network, Terminal
+from rowcast.frontends.nnl.network import Edge, Network, Node, Terminal
 from rowcast.frontends.nnl.schedule import schedule
 from rowcast.frontends.request import ImportRequest
 from rowcast.reports.table import format_table
@@ -80,47 +82,45 @@ def tabulate(network: Network) -> Tables:
             end = Terminal(node, port)
             is_wire = buffer is not None and not node.block
             outputs[end] = buffer if buffer is not None and is_wire else own_buffer(end, False)
-            status = "start" * (node in network.inputs) + "termination" * (node in network.outputs)
+            status = _status(network, node)
             if node.block or status:
-                targets = [
-                    str(edge.target) for edge in network.outgoing[node] if edge.source == end
-                ]
-                tables.out_ports.append(
-                    Entry(str(end), shape, outputs[end], ", ".join(targets), status)
-                )
+                edges = [edge for edge in network.outgoing[node] if edge.source == end]
+                targets = ", ".join(str(edge.target) for edge in edges)
+                tables.out_ports.append(Entry(str(end), shape, outputs[end], targets, status))
     return tables
 
 
 def _source(edge: Edge) -> str:
-    if edge.source.port.endswith(">"):
+    if is_kept(edge.source.port):
         return "the step before"
-    time = f"<t{edge.offset:+}>" if edge.offset else f"<{edge.step}>" if edge.step else ""
-    return f"{edge.source}{time}"
+    if edge.offset:
+        return f"{edge.source}<t{edge.offset:+}>"
+    return f"{edge.source}<{edge.step}>" if edge.step else str(edge.source)
+
+
+def _status(network: Network, node: Node) -> str:
+    roles = {"start": network.inputs, "termination": network.outputs}
+    return " and ".join(role for role, nodes in roles.items() if node in nodes)
+
+
+def _format(title: str, entries: list[Entry], joined: str, has_status: bool = False) -> str:
+    header = ["port", "dimensions", "bytes", "buffer", joined, "status"]
+    rows = [
+        [row.port, spell(row.shape), f"{row.bytes:,}", str(row.buffer), row.joined, row.status]
+        for row in entries
+    ]
+    columns = len(header) if has_status else len(header) - 1
+    return f"{title}\n{format_table(header[:columns], [row[:columns] for row in rows])}"
 
 
 def render_tables(path: Path, request: ImportRequest) -> str:
     """The text that `--dump-ir` writes for an NNL model."""
     tables = tabulate(read_network(path, request))
-    parts = []
-    for title, joined, entries in (
-        ("in-port table", "from", tables.in_ports),
-        ("out-port table", "to", tables.out_ports),
-        ("synapse table", "from", tables.synapses),
-    ):
-        has_status = entries is tables.out_ports
-        header = ["port", "dimensions", "bytes", "buffer", joined, *["status"] * has_status]
-        rows = [
-            [
-                e.port,
-                spell(e.shape),
-                f"{e.bytes:,}",
-                str(e.buffer),
-                e.joined,
-                *[e.status] * has_status,
-            ]
-            for e in entries
-        ]
-        parts.append(f"{title}\n{format_table(header, rows)}")
+    parts = [
+        _format("in-port table", tables.in_ports, "from"),
+        _format("out-port table", tables.out_ports, "to", has_status=True),
+        _format("synapse table", tables.synapses, "from"),
+    ]
     separate, merged = tables.separate_bytes, tables.merged_bytes
     saving = f"{separate:,} bytes become {merged:,}, {1 - merged / separate:.1%} less"
     return "\n\n".join([*parts, f"data merging: {saving}\n"])

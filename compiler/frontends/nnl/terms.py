@@ -25,7 +25,8 @@ from typing import Any
 
 import numpy as np
 
-from rowcast.frontends.nnl.affine import Shape, check_size, spell
+from rowcast.dialects.types import Shape
+from rowcast.frontends.nnl.affine import check_size, spell
 from rowcast.frontends.nnl.links import Side
 from rowcast.frontends.nnl.operators import BINARY, Operator
 from rowcast.frontends.nnl.source import NnlError, Position

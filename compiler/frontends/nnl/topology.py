@@ -4,8 +4,9 @@ import math
 from collections import deque
 from dataclasses import replace
 
+from rowcast.dialects.types import Shape
 from rowcast.frontends.nnl import behaviour
-from rowcast.frontends.nnl.affine import Shape, check_size, spell
+from rowcast.frontends.nnl.affine import check_size, spell
 from rowcast.frontends.nnl.behaviour import Behaviour
 from rowcast.frontends.nnl.network import Edge, Kind, Network, Node, Terminal
 from rowcast.frontends.nnl.source import NnlError, Position
@@ -73,7 +74,8 @@ def _requested_shape(network: Network, node: Node, request: ImportRequest) -> Sh
     if not all(isinstance(size, int) and size > 0 for size in sizes):
         raise ModelError(f"--shape {node.name}: sizes must be whole numbers of 1 or more")
     check_size(tuple(sizes), node.at, node.name)
-    return tuple(sizes)[("batch" in request.dims) + network.is_stream(node) :]
+    leading_axes = sum(["batch" in request.dims, network.is_stream(node)])
+    return tuple(sizes)[leading_axes:]
 
 
 def _shapes(edge: Edge) -> tuple[Shape | None, Shape | None]:

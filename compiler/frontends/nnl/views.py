@@ -11,7 +11,8 @@ from typing import Protocol
 
 from rowcast.dialects import build as b
 from rowcast.dialects.dsp.movement import with_extent
-from rowcast.frontends.nnl.affine import Affine, Shape
+from rowcast.dialects.types import Shape
+from rowcast.frontends.nnl.affine import Affine
 from rowcast.frontends.nnl.links import Access
 
 SAMPLES = -1
