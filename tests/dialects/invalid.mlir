@@ -63,3 +63,52 @@ func.func @main(%a: tensor<f32>, %n: i32) {
   }
   return
 }
+
+// -----
+
+// CHECK: arith.addf has no place in a tensor graph
+func.func @main(%a: tensor<2xf32>) {
+  %0 = arith.addf %a, %a : tensor<2xf32>
+  return
+}
+
+// -----
+
+// CHECK: dsp.negate cannot stand outside a function
+%0 = "dsp.negate"(%0) : (tensor<f32>) -> tensor<f32>
+func.func private @f(tensor<f32>)
+
+// -----
+
+// CHECK: tensor<2xf32, "sparse"> is not a plain tensor type
+func.func @main(%a: tensor<2xf32, "sparse">) {
+  return
+}
+
+// -----
+
+// CHECK: past the limit of 1 GiB
+func.func @main(%a: tensor<1000000x1000000xf32>) {
+  return
+}
+
+// -----
+
+// CHECK: scf.while: its condition must hand its arguments on
+func.func @main(%a: tensor<i1>) {
+  %0 = scf.while (%b = %a) : (tensor<i1>) -> tensor<i1> {
+    %bit = "dsp.to_scalar"(%b) : (tensor<i1>) -> i1
+    scf.condition(%bit) %a : tensor<i1>
+  } do {
+  ^body(%b: tensor<i1>):
+    scf.yield %b : tensor<i1>
+  }
+  return
+}
+
+// -----
+
+// CHECK: each state needs one result of its type
+func.func @main(%a: tensor<f32> {dsp.initial = dense<0.0> : tensor<f32>}) {
+  return
+}
