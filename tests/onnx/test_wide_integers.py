@@ -45,6 +45,7 @@ def test_bounds_beyond_32_bits_do_no_harm(tmp_path):
     ("op_type", "operands", "attributes"),
     [
         ("Add", [ints(2**30), Fed(ints(2**30))], {}),
+        ("Add", [ints(2**30 + 64), Fed(ints(2**30 - 64))], {}),
         ("Mul", [ints(-50_000), ints(50_000)], {}),
         ("Pow", [ints(10), Fed(ints(10))], {}),
         ("ReduceSum", [ints(2**30, 2**30, 2**30)], {}),

@@ -30,14 +30,25 @@ def checked(compute: Callable[..., Tensor], *operands: Tensor, dtype: DType, wha
 
 
 def check_result(result: Tensor, estimate: Tensor, what: str) -> None:
+    _check_range(estimate, result.dtype, what)
     # Just past an end of the range, rounding can bring the estimate back inside.
-    has_not_wrapped = abs(estimate - result.astype(F32)) < _HALF_A_WRAP
-    b.check(_is_in_range(estimate, result.dtype) & has_not_wrapped, f"{what}: {_MESSAGE}")
+    b.check(abs(estimate - result.astype(F32)) < _HALF_A_WRAP, f"{what}: {_MESSAGE}")
+
+
+def check_sum(result: Tensor, estimate: Tensor, what: str) -> None:
+    """A cheaper `check_result`, for the sum or difference of two numbers.
+
+    Near 2 ** 31, two signed terms lose at most 64 together, and 2 ** 31 - 64 still rounds up.
+    """
+    if result.dtype == I32:
+        _check_range(estimate, I32, what)
+    else:
+        check_result(result, estimate, what)
 
 
 def check_conversion(x: Tensor, dtype: DType, what: str) -> None:
     if is_wide(dtype) and x.array is None and not np.can_cast(x.dtype, narrowed(dtype)):
-        b.check(_is_in_range(x.astype(F32), narrowed(dtype)), f"{what}: {_MESSAGE}")
+        _check_range(x.astype(F32), narrowed(dtype), what)
 
 
 def check_division(x: Tensor, divisor: Tensor, dtype: DType, what: str) -> None:
@@ -48,7 +59,7 @@ def check_division(x: Tensor, divisor: Tensor, dtype: DType, what: str) -> None:
         b.check((x != np.iinfo(I32).min) | (divisor != -1), f"{what}: {_MESSAGE}")
 
 
-def _is_in_range(estimate: Tensor, dtype: DType) -> Tensor:
+def _check_range(estimate: Tensor, dtype: DType, what: str) -> None:
     limits = np.iinfo(dtype)
     fits = abs(estimate) < float(limits.max + 1)
-    return fits & (estimate > -1) if limits.min == 0 else fits
+    b.check(fits & (estimate > -1) if limits.min == 0 else fits, f"{what}: {_MESSAGE}")

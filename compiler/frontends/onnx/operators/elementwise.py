@@ -66,10 +66,8 @@ _SMOOTH: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 _GROWING: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "Add": b.add,
     "Mul": b.multiply,
     "PRelu": functions.leaky_relu,
-    "Sub": b.subtract,
     "Sum": b.add,
 }
 _LARGEST_UNROLLED_POWER = 8
@@ -88,6 +86,15 @@ def smooth(node: Node, x: Tensor) -> Tensor:
 @operator(" ".join(_GROWING), can_overflow=True)
 def growing(node: Node, *operands: Tensor) -> Tensor:
     return functools.reduce(_GROWING[node.op_type], operands)
+
+
+@operator("Add Sub")
+def add(node: Node, x: Tensor, y: Tensor) -> Tensor:
+    function = b.add if node.op_type == "Add" else b.subtract
+    result = function(x, y)
+    if is_wide_integer(x) and result.array is None:
+        wide_integers.check_sum(result, function(x.astype(F32), y.astype(F32)), node.label)
+    return result
 
 
 @operator("Div")
