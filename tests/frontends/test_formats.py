@@ -91,3 +91,14 @@ def test_a_dump_is_a_model(tmp_path):
     np.testing.assert_array_equal(evaluate(import_model(tmp_path / "dump"), X)["y"], -X["x"])
     with pytest.raises(ModelError, match="ports of an IR dump are fixed"):
         import_model(tmp_path / "dump", ImportRequest(shapes={"x": (3,)}))
+
+
+def test_a_dump_may_hold_a_loop(tmp_path):
+    top_two = [node("TopK", "x k", "values indices")]
+    model = make_model(top_two, X, {"k": np.int64([2])})
+    (tmp_path / "net.onnx").write_bytes(model.SerializeToString())
+    text = module_text(import_model(tmp_path / "net.onnx"))
+    assert "scf.for" in text
+    (tmp_path / "dump").write_text(text)
+    got = evaluate(import_model(tmp_path / "dump"), X)["values"]
+    np.testing.assert_array_equal(got, np.sort(X["x"])[::-1])
