@@ -12,6 +12,7 @@ import rowcast
 from rowcast.dialects import read
 from rowcast.frontends import ImportRequest, import_model
 from rowcast.frontends.tensorflow import reference_runner
+from rowcast.intrinsics.errors import LimitError
 from tests.tensorflow.running import assert_same, both_ways, evaluated, normal
 
 X, W = normal(2, 3), normal(3, 3)
@@ -107,6 +108,22 @@ def test_a_graph_with_variables_must_be_frozen(tf, tmp_path):
         tf.matmul(v1.placeholder(tf.float32, (2, 3)), v1.Variable(W, name="w"), name="y")
     with pytest.raises(rowcast.RowcastError, match=r"'w': .*freeze"):
         evaluated(tmp_path / "g.pb", outputs=["y"])
+
+
+def test_a_terabyte_in_a_kilobyte_is_refused(tf, freeze):
+    huge = [10**6, 10**6]
+    for function in (lambda x: tf.fill(huge, x[0, 0]), lambda x: tf.tile(x, huge)):
+        with pytest.raises(LimitError, match="limit"):
+            evaluated(freeze(function, X))
+    path = freeze(lambda x: tf.constant([[1.0]], name="weights") + x[0, 0], X)
+    graph = tf.compat.v1.GraphDef.FromString(path.read_bytes())
+    (weights,) = (node.attr["value"].tensor for node in graph.node if node.name == "weights")
+    weights.float_val.append(2)
+    for axis in weights.tensor_shape.dim:
+        axis.size = 10**6
+    path.write_bytes(graph.SerializeToString())
+    with pytest.raises(LimitError, match="the constant 'weights'"):
+        evaluated(path)
 
 
 def test_damaged_graphs_are_refused_or_read(tf, freeze):

@@ -9,6 +9,7 @@ import pytest
 import rowcast
 from rowcast.dialects import read
 from rowcast.frontends import ImportRequest, import_model
+from rowcast.frontends.tensorflow.runtime import require
 from tests.tensorflow.running import assert_same, both_ways, evaluated, normal
 
 FRAMES = normal(1, 6, 8)
@@ -153,6 +154,17 @@ def test_weights_alone_or_half_a_file(keras, tmp_path):
     model.save(tmp_path / "m.h5")
     (tmp_path / "m.h5").write_bytes((tmp_path / "m.h5").read_bytes()[:3000])
     with pytest.raises(rowcast.RowcastError, match="damaged or cut short"):
+        evaluated(tmp_path / "m.h5")
+
+
+@pytest.mark.parametrize("package", ["keras", "tf_keras"])
+def test_a_huge_weight_is_refused_before_keras_fills_it(request, tmp_path, package):
+    keras = request.getfixturevalue(package)
+    keras.Sequential([keras.Input((3,)), keras.layers.Dense(7)]).save(str(tmp_path / "m.h5"))
+    with require("h5py").File(tmp_path / "m.h5", "r+") as file:
+        description = file.attrs["model_config"]
+        file.attrs["model_config"] = description.replace('"units": 7', f'"units": {10**11}')
+    with pytest.raises(rowcast.RowcastError, match=r"has shape 3x100000000000; the limit"):
         evaluated(tmp_path / "m.h5")
 
 

@@ -4,13 +4,16 @@ import functools
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import tensorflow as tf
 
+from rowcast.frontends.limits import check_shape
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import check_names
 from rowcast.frontends.tensorflow.keras_config import KerasConfig, refuse_stored_code
@@ -19,6 +22,7 @@ from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
 from rowcast.intrinsics.errors import ModelError
 
 _LAYER_MARK = "rowcast_layer_"
+_loading = threading.Lock()
 
 
 def load_keras_model(path: Path, config: KerasConfig, request: ImportRequest) -> Source:
@@ -27,10 +31,31 @@ def load_keras_model(path: Path, config: KerasConfig, request: ImportRequest) ->
         raise ModelError("Keras is set to another backend; set KERAS_BACKEND=tensorflow")
     with blaming("Keras cannot load the model"):
         refuse_stored_code(config, keras)
-        model = _load(keras, path, config.suffix)
+        with _limited_weights(keras):
+            model = _load(keras, path, config.suffix)
         if not getattr(model, "inputs", None):
             raise ModelError("the model was saved before it was built; give it an Input layer")
         return _source(keras, model, request)
+
+
+@contextmanager
+def _limited_weights(keras: ModuleType) -> Iterator[None]:
+    """Keras fills each weight at the size that the description states, before it reads any."""
+    with _loading:
+        add_weight = keras.layers.Layer.add_weight
+
+        def limited(layer: Any, *arguments: Any, **keywords: Any) -> Any:
+            # The shape's position differs between versions of Keras.
+            for shape in (*arguments, keywords.get("shape")):
+                if isinstance(shape, tuple | list | tf.TensorShape):
+                    check_shape([size or 0 for size in shape], f"a weight of {layer.name!r}")
+            return add_weight(layer, *arguments, **keywords)
+
+        keras.layers.Layer.add_weight = limited
+        try:
+            yield
+        finally:
+            keras.layers.Layer.add_weight = add_weight
 
 
 def _load(keras: ModuleType, path: Path, suffix: str) -> Any:
