@@ -299,3 +299,8 @@ def test_a_cast_to_powers_of_two_has_a_rounding_mode(tmp_path, mode, want):
     ]
     model = make_model(nodes, {}, {"w": floats(1.25, 1.5, 4)}, opset=24)
     np.testing.assert_array_equal(evaluate(load(tmp_path, model), {})["y"], want)
+
+
+def test_empty_tensors_pass_through(tmp_path):
+    check_node(tmp_path, "Hardmax", normal(2, 0))
+    check_node(tmp_path, "Resize", normal(0, 2, 4, 4), None, None, ints(0, 2, 8, 8), mode="linear")

@@ -57,6 +57,8 @@ def arg_extreme(node: Node, x: Tensor) -> Tensor:
 @operator("Hardmax")
 def hardmax(node: Node, x: Tensor) -> Tensor:
     rows, axis = softmax_view(node, x)
+    if x.size == 0:
+        return x
     return one_hot(ranking.argmax(rows, axis), rows.shape[axis], axis, 1.0, 0.0).reshape(x.shape)
 
 

@@ -94,7 +94,7 @@ def _axes(
         after = np.floor(before.astype(F32) * factors)
     else:
         after = np.array(node.integers(sizes, "sizes"))
-        factors = after / before
+        factors = np.where(after == before, 1, after / before)
         policy = node.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
         if policy != "stretch":
             factors[:] = factors.min() if policy == "not_larger" else factors.max()
