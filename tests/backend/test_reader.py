@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 
 from rowcast.backend import compile_llvm
+from rowcast.dsp_sim.simulator import Simulator
+from rowcast.intrinsics.assembler import assemble
 from rowcast.intrinsics.errors import (
     FormatError,
     LimitError,
@@ -19,6 +21,7 @@ from rowcast.intrinsics.errors import (
     TrapError,
     UnsupportedError,
 )
+from rowcast.intrinsics.linker import link
 from tests.backend.support import DSP, module, run
 
 OVERLAP = Path(__file__).with_name("overlap.ll").read_text()
@@ -129,6 +132,22 @@ def test_recursion_has_the_sram_that_the_data_leave_and_no_more():
     assert result.read("depth", np.int32, 1) == 1021 * 1022 // 2
     with pytest.raises(TrapError, match=r"stack overflow.* \(count\+0\)"):
         run(RECURSIVE, inputs={"depth": np.int32(1022)})
+
+
+def test_only_the_low_bits_of_a_narrow_result_count():
+    text = """
+    @is_minus_one = global i8 0
+    declare signext i8 @handwritten()
+    define void @main() {
+      %result = call signext i8 @handwritten()
+      %same = icmp eq i8 %result, -1
+      store i1 %same, ptr @is_minus_one
+      ret void
+    }"""
+    callee = assemble(".global handwritten\nhandwritten: { mov r1, -1; ret }", DSP)
+    simulator = Simulator(link([compile_llvm(module(text), DSP), callee], DSP))
+    simulator.run()
+    assert simulator.read("is_minus_one", np.uint8, 1) == 1
 
 
 def test_much_metadata_that_is_not_deep_is_taken():

@@ -4,6 +4,7 @@ import functools
 
 from rowcast.backend import convention
 from rowcast.backend.llvm import ir
+from rowcast.backend.llvm.types import Type
 from rowcast.backend.mir import (
     ADDRESS_AT,
     CALLER,
@@ -36,7 +37,8 @@ def select_call(builder: Builder, operation: ir.Operation) -> list[Input]:
         return _machine_intrinsic(builder, operation)
     if not callee.startswith("llvm."):
         arguments = [part for operand in operation.operands for part in builder.parts(operand)]
-        return _call(builder, callee, arguments, builder.files(operation.type))
+        results = _call(builder, callee, arguments, builder.files(operation.type))
+        return _received(builder, results, operation.type)
     family = intrinsics.family(operation)
     if family in intrinsics.RULES:
         return intrinsics.RULES[family](builder, operation)
@@ -112,6 +114,13 @@ def _call(builder: Builder, callee: str, arguments: list[Input], results: list[s
     return list(op.results)
 
 
+def _received(builder: Builder, parts: list[Input], of_type: Type) -> list[Input]:
+    """Handwritten code may leave anything above the bits of a narrow value."""
+    if 0 < of_type.bits < 32:
+        return [builder.truncated(parts[0], of_type.bits)]
+    return parts
+
+
 def reserve_outgoing_arguments(builder: Builder, source: ir.Function) -> None:
     """They lie at the bottom of the frame, so this comes before any other reservation."""
     scalars = [
@@ -137,8 +146,7 @@ def receive_arguments(builder: Builder, source: ir.Function) -> None:
             else:
                 builder.block.parameters.append(Value(file))
                 parts.append(builder.block.parameters[-1])
-        if its_files == ["r"] and parameter.value.type.bits:
-            parts = [builder.truncated(parts[0], parameter.value.type.bits)]
+        parts = _received(builder, parts, parameter.value.type)
         if parameter.by_value:
             size = parameter.by_value.size
             copy = accesses.reserve(builder, size, max(parameter.by_value.align, _WORD.size))
