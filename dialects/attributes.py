@@ -62,9 +62,7 @@ def from_attribute(attribute: ir.Attribute) -> Any:
     """The inverse of `to_attribute`; sequences come back as tuples, other kinds unchanged."""
     if isinstance(attribute, ir.DenseI64ArrayAttr):
         return tuple(attribute)
-    if isinstance(attribute, ir.StringAttr):
-        return attribute.value_bytes.decode(errors="replace")
-    if isinstance(attribute, ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr):
+    if isinstance(attribute, ir.StringAttr | ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr):
         return attribute.value
     if isinstance(attribute, ir.DenseElementsAttr):
         return dense_array(attribute)

@@ -20,7 +20,7 @@ from rowcast.intrinsics.errors import LimitError
 
 MAX_TENSOR_BYTES = 1 << 30
 MAX_RANK = 16
-MAX_OPS = 500_000
+MAX_OPS = 100_000
 
 _current: ContextVar["Builder"] = ContextVar("builder")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from rowcast.dialects import read
 from rowcast.intrinsics.errors import RowcastError
 from rowcast.passes.autodiff import DIFFERENTIATE
 from rowcast.passes.dumps import module_text, parse_dump
@@ -77,6 +78,25 @@ def survives(seed):
         error.add_note(f"seed {seed}: {text}")
         raise
     return True
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (STATEFUL.replace('"pick"', r'"\FF"'), "line 9: this string is not in UTF-8"),
+        ("module {" * 20_000, "brackets nest more than"),
+    ],
+    ids=["string", "nesting"],
+)
+def test_text_that_would_end_the_process(text, message):
+    with pytest.raises(RowcastError, match=message):
+        parse_dump(text, Path("damaged.mlir"), print)
+
+
+def test_escaped_utf8_is_text():
+    text = STATEFUL.replace('"pick"', r'"r\C3\A9seau\\FF"')
+    module = parse_dump(text, Path("named.mlir"), print)
+    assert "réseau\\FF" in map(read.layer_of, read.walk(module))
 
 
 def test_damaged_graphs():
