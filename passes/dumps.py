@@ -12,7 +12,7 @@ from mlir import ir
 from rowcast.dialects import read
 from rowcast.dialects.attributes import dense_array
 from rowcast.dialects.build.builder import require_within_limits
-from rowcast.dialects.context import new_context
+from rowcast.dialects.parse import parse_module
 from rowcast.dialects.types import BOOL, SPELLINGS, Array, ShapeError, TensorType
 from rowcast.dialects.verify import VerificationError, verify
 from rowcast.intrinsics.errors import FormatError, RowcastError
@@ -129,7 +129,7 @@ def parse_dump(text: str, path: Path, note: Callable[[str], None]) -> ir.Module:
         return f'dense<"0x{content.hex()}">'
 
     try:
-        module = ir.Module.parse(_RESOURCE.sub(restore, text), new_context())
+        module = parse_module(_RESOURCE.sub(restore, text))
         verify(module)
     except (ir.MLIRError, VerificationError) as error:
         detail = str(error).removeprefix("Unable to parse module assembly:\nerror: ")

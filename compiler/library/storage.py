@@ -1,13 +1,13 @@
 """Collects calls of routines, and makes every copy and fill that `Former` asks for one of them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf, prod
 
 import numpy as np
 
-from rowcast.dialects.types import Array, DType
+from rowcast.dialects.types import Array
 from rowcast.intrinsics.machine import Machine
 from rowcast.library.binding import Pending
 from rowcast.library.call import (
@@ -112,15 +112,6 @@ class LibraryStorage(Storage):
             return steps
         return None
 
-    @contextmanager
-    def block(self) -> Iterator[list[Step]]:
-        """As the compiler's, but a trial may end in an exception."""
-        outer, self.steps = self.steps, []
-        try:
-            yield self.steps
-        finally:
-            self.steps = outer
-
     def _cost(self, steps: list[Step]) -> float:
         """Weights crowd the SRAM, and a large temporary will go to DRAM and come back."""
         machine, total = self.machine, 0.0
@@ -148,14 +139,6 @@ class LibraryStorage(Storage):
         """A view with one forward stride for each dimension."""
         formula = self.viewed(formula).merged()
         return formula if has_strides(formula) else self.dense(formula)
-
-    def like(self, formula: Formula, dtype: DType) -> Formula:
-        """A new tensor, laid out as `store` would lay this one."""
-        formula = formula.merged()
-        if not all(formula.order):
-            formula = formula.in_row_major()
-        order = sorted(range(len(formula.axes)), key=lambda axis: -abs(formula.order[axis]))
-        return replace(self.allocate(formula.axes, dtype, order), shape=formula.shape)
 
     def write(self, formula: Formula, destination: Formula) -> None:
         if not all(formula.shape):

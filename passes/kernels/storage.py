@@ -31,8 +31,10 @@ class Storage:
     def block(self) -> Iterator[list[Step]]:
         """Collect the steps of a nested block."""
         outer, self.steps = self.steps, []
-        yield self.steps
-        self.steps = outer
+        try:
+            yield self.steps
+        finally:
+            self.steps = outer
 
     def allocate(
         self, shape: Sequence[int], dtype: DType, memory_order: Sequence[int] | None = None
@@ -42,14 +44,18 @@ class Storage:
         order = range(len(shape)) if memory_order is None else memory_order
         return viewing(View(buffer), dtype, shape, _strides_in(order, shape))
 
-    def store(self, formula: Formula) -> Formula:
-        """Compute a formula into a new buffer, laid out as suits it."""
+    def like(self, formula: Formula, dtype: DType) -> Formula:
+        """A new tensor of a formula's shape, laid out as suits that formula."""
         formula = formula.merged()
         if not all(formula.order):
             formula = formula.in_row_major()
         order = sorted(range(len(formula.axes)), key=lambda axis: -abs(formula.order[axis]))
-        stored = replace(self.allocate(formula.axes, formula.dtype, order), shape=formula.shape)
-        self.write(formula, stored)
+        return replace(self.allocate(formula.axes, dtype, order), shape=formula.shape)
+
+    def store(self, formula: Formula) -> Formula:
+        """Compute a formula into a new buffer."""
+        stored = self.like(formula, formula.dtype)
+        self.write(formula.merged(), stored)
         return stored
 
     def view(self, formula: Formula) -> Formula:
