@@ -13,6 +13,7 @@ from rowcast.backend.emit.layout import Layout
 from rowcast.backend.llvm import ir
 from rowcast.backend.llvm.optimize import optimize
 from rowcast.backend.llvm.reader import read_module
+from rowcast.backend.llvm.rehearsal import rehearse
 from rowcast.backend.loops.optimize import find_counted_loops, overlap_iterations
 from rowcast.backend.mir import Function
 from rowcast.backend.mir_printer import format_functions
@@ -41,12 +42,16 @@ def compile_llvm(
     dump: Dump | None = None,
     pipeline: bool = True,
     check: bool = False,
+    foreign: bool = False,
 ) -> Unit:
     """Compiles a module of LLVM IR.
 
     `name` is for messages. Without `pipeline`, no loop is unrolled or pipelined. With `check`,
-    independent checkers go over the allocation and the schedules.
+    independent checkers go over the allocation and the schedules. `foreign` is for text that may
+    be damaged: at the cost of starting a process, an abort of LLVM becomes an error.
     """
+    if foreign:
+        rehearse(text, name)
     optimized = optimize(text, name)
     if dump:
         dump("llvm-opt.ll", optimized)

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     path = args.output if args.emit == "asm" else object_path(args.output, args.file)
     check_outputs(args, path)
     machine = load_machine(args.target)
-    unit = compile_llvm(read_text(args.file), machine, name=str(args.file))
+    unit = compile_llvm(read_text(args.file), machine, name=str(args.file), foreign=True)
     if args.emit == "asm":
         write_or_print(path, format_unit(unit))
     else:

@@ -16,21 +16,25 @@ from rowcast.commands.model_flags import (
 )
 from rowcast.commands.output import check_outputs, write_or_print
 from rowcast.dialects.read import function_named
+from rowcast.dialects.structure import check_graph
 from rowcast.intrinsics.errors import FormatError, RowcastError
 from rowcast.intrinsics.files import read_text
 from rowcast.options import OptionError, Options
 from rowcast.passes.autodiff import DIFFERENTIATE
+from rowcast.passes.cleanup import CSE, DCE
 from rowcast.passes.dumps import module_text, parse_dump
 from rowcast.passes.graph import graph_passes
 from rowcast.passes.kernels.form import FORM_KERNELS
 from rowcast.passes.lowering import dsp_passes
 from rowcast.passes.manager import Pass, PassRunner
+from rowcast.passes.math import EXPAND_MATH
 from rowcast.passes.precision import Plan, precision_pass
 from rowcast.passes.settings import Settings
 from rowcast.precision import plan_of
 from rowcast.reports.table import format_table
 from rowcast.stages import watching
 
+_ON_ANY_MODULE = (CSE, DCE, EXPAND_MATH)
 _SPLIT_MARK = re.compile(r"^// -----$", re.MULTILINE)
 
 
@@ -120,8 +124,13 @@ def _read_stdin() -> str:
 
 
 def _check_fits(module: ir.Module, passes: list[Pass], path: Path) -> None:
-    if FORM_KERNELS in passes:
-        try:
+    """The lowering checks what it reads. The passes above it count on a tensor graph."""
+    first = next((step for step in passes if step not in _ON_ANY_MODULE), None)
+    if first is None or (first in dsp_passes() and first != FORM_KERNELS):
+        return
+    try:
+        check_graph(module)
+        if first == FORM_KERNELS:
             function_named(module)
-        except KeyError:
-            raise FormatError(f"{path}: {FORM_KERNELS.name} needs a func.func @main") from None
+    except RowcastError as error:
+        raise FormatError(f"{path}: {first.name} cannot run: {error}") from None

@@ -200,6 +200,13 @@ def test_refusals(text, error, message):
         compile_llvm(text, DSP, name="x.ll")
 
 
+def test_an_abort_of_llvm_becomes_an_error():
+    text = ASSORTED.replace("DISPFlagDefinition", "2147483648")
+    with pytest.raises(FormatError, match=r"x\.ll: .* LLVM aborts on it: .*too large"):
+        compile_llvm(text, DSP, name="x.ll", foreign=True)
+    assert compile_llvm(ASSORTED, DSP, foreign=True) == compile_llvm(ASSORTED, DSP)
+
+
 def mutated(seed):
     rng = random.Random(seed)
     text = re.sub(r";.*", "", rng.choice([ASSORTED, OVERLAP]))
@@ -217,8 +224,10 @@ def mutated(seed):
 def fuzz(seeds):
     compiled = 0
     for seed in seeds:
+        text = mutated(seed)
         with contextlib.suppress(RowcastError):
-            compile_llvm(mutated(seed), DSP, check=True)
+            # A process for each would take hours. Flags as numbers are what LLVM aborts on.
+            compile_llvm(text, DSP, check=True, foreign=bool(re.search(r"Flags: \d", text)))
             compiled += 1
     assert compiled > len(seeds) / 100
 
