@@ -17,6 +17,7 @@ from rowcast.dialects.types import BOOL, SPELLINGS, Array, ShapeError, TensorTyp
 from rowcast.dialects.verify import VerificationError, verify
 from rowcast.intrinsics.errors import FormatError, RowcastError
 from rowcast.intrinsics.files import read_bytes, read_text, write_file
+from rowcast.intrinsics.rehearsal import rehearse
 
 SHOWN_ELEMENTS = 64
 WEIGHTS_FOLDER = "weights"
@@ -110,8 +111,15 @@ def load_dump(path: str | PathLike[str], note: Callable[[str], None]) -> ir.Modu
     return parse_dump(read_text(path), Path(path), note)
 
 
-def parse_dump(text: str, path: Path, note: Callable[[str], None]) -> ir.Module:
-    """Parse and verify IR from `path`. A constant whose file is missing gets made-up values."""
+def parse_dump(
+    text: str, path: Path, note: Callable[[str], None], foreign: bool = True
+) -> ir.Module:
+    """Parse and verify IR from `path`. A constant whose file is missing gets made-up values.
+
+    Text that is `foreign` may be damaged, so another process tries it first.
+    """
+    if foreign:
+        rehearse(parse_module, text, str(path))
     missing = []
 
     def restore(match: re.Match[str]) -> str:

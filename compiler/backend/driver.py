@@ -13,7 +13,6 @@ from rowcast.backend.emit.layout import Layout
 from rowcast.backend.llvm import ir
 from rowcast.backend.llvm.optimize import optimize
 from rowcast.backend.llvm.reader import read_module
-from rowcast.backend.llvm.rehearsal import rehearse
 from rowcast.backend.loops.optimize import find_counted_loops, overlap_iterations
 from rowcast.backend.mir import Function
 from rowcast.backend.mir_printer import format_functions
@@ -27,6 +26,7 @@ from rowcast.intrinsics.assembly import Bundle, Unit
 from rowcast.intrinsics.errors import UnsupportedError
 from rowcast.intrinsics.machine import PROGRAM_BUNDLES, Machine
 from rowcast.intrinsics.printer import format_unit
+from rowcast.intrinsics.rehearsal import rehearse
 
 Dump = Callable[[str, str], None]
 """Takes a stage's file name, such as `select.mir`, and its text."""
@@ -51,7 +51,7 @@ def compile_llvm(
     be damaged: at the cost of starting a process, an abort of LLVM becomes an error.
     """
     if foreign:
-        rehearse(text, name)
+        rehearse(optimize, text, name)
     optimized = optimize(text, name)
     if dump:
         dump("llvm-opt.ll", optimized)

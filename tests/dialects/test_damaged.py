@@ -68,8 +68,10 @@ def damaged(seed):
 def survives(seed):
     text = damaged(seed)
     alone = [[*PASSES, FORM_KERNELS][seed // 2 % (len(PASSES) + 1)]]
+    # A process for each would be slow. A string among elements is what MLIR aborts on.
+    is_risky = bool(re.search(r'dense<[^>]*"', text))
     try:
-        module = parse_dump(text, Path("damaged.mlir"), print)
+        module = parse_dump(text, Path("damaged.mlir"), print, foreign=is_risky)
         PassRunner(SETTINGS).run(module, alone if seed % 2 else [*PASSES, FORM_KERNELS])
         module_text(module)
     except RowcastError:
@@ -85,8 +87,9 @@ def survives(seed):
     [
         (STATEFUL.replace('"pick"', r'"\FF"'), "line 9: this string is not in UTF-8"),
         ("module {" * 20_000, "brackets nest more than"),
+        (STATEFUL.replace("dense<1> : !v", 'dense<["a", 2]> : !v'), "aborts on it"),
     ],
-    ids=["string", "nesting"],
+    ids=["string", "nesting", "element"],
 )
 def test_text_that_would_end_the_process(text, message):
     with pytest.raises(RowcastError, match=message):

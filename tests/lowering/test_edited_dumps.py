@@ -34,7 +34,7 @@ def dumps():
 
 
 def lower(text, after, folder, settings=SETTINGS):
-    module = parse_dump(text, folder / "dump.mlir", settings.note)
+    module = parse_dump(text, folder / "dump.mlir", settings.note, foreign=False)
     PassRunner(settings).run(module, PASSES[after + 1 :])
 
 

@@ -18,7 +18,7 @@ _OPTNONE = re.compile(r"^((?:attributes|define) .*) optnone\b", re.MULTILINE)
 _lock = threading.Lock()
 
 
-def optimize(text: str, name: str) -> str:
+def optimize(text: str, name: str = "module") -> str:
     """Gives the verified and simplified module as LLVM prints it. `name` is for messages."""
     with _lock:
         target, context = _target_machine(), llvm.create_context()
