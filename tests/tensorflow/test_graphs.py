@@ -126,6 +126,18 @@ def test_a_terabyte_in_a_kilobyte_is_refused(tf, freeze):
         evaluated(path)
 
 
+def test_gigabytes_are_refused_before_xla_folds_them(tf, freeze, tmp_path):
+    def function(x):
+        return tf.reduce_sum(tf.fill([20_000, 20_000, 3], 2.0, name="ones") * x[0, 0], [0, 1])
+
+    module = tf.Module()
+    module.call = tf.function(function, input_signature=[tf.TensorSpec(X.shape)])
+    tf.saved_model.save(module, str(tmp_path / "saved"), signatures=module.call)
+    for path in (tmp_path / "saved", freeze(function, X)):
+        with pytest.raises(LimitError, match="the result of 'ones' has shape 20000x20000x3"):
+            evaluated(path)
+
+
 def test_damaged_graphs_are_refused_or_read(tf, freeze):
     path = freeze(lambda x: tf.nn.softmax(tf.reshape(x @ W, [3, 2]) + 1), X)
     content, rng, refused = path.read_bytes(), np.random.default_rng(0), 0

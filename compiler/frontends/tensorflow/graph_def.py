@@ -13,13 +13,13 @@ from google.protobuf.message import DecodeError
 from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_registry
 
-from rowcast.frontends.limits import check_shape
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, check_names
 from rowcast.frontends.tensorflow.replay import Replay, node_name, tensor_name
 from rowcast.frontends.tensorflow.runtime import blaming
 from rowcast.frontends.tensorflow.screening import refusal_for
+from rowcast.frontends.tensorflow.sizes import check_constants
 from rowcast.frontends.tensorflow.source import Source, declare_input
 from rowcast.intrinsics.errors import ModelError
 
@@ -148,7 +148,7 @@ def graph_source(
             fed[ports.get(tensor, tensor)] = tensor
     needed = graph.reachable(outputs.values(), [*fed.values(), *graph.bound])
     _refuse_unusable(graph, needed, fed)
-    _check_constants(graph, needed)
+    check_constants(needed, graph.definition.library)
 
     def call(arguments: list[tf.Tensor]) -> list[tf.Tensor]:
         given = {**graph.bound, **dict(zip(fed.values(), arguments, strict=True))}
@@ -193,15 +193,6 @@ def _refuse_unusable(graph: Graph, needed: list[Any], fed: Mapping[str, str]) ->
             if op_def_registry.get(node.op) and (reason := refusal_for(node)):
                 refusals.add(node.name, reason)
     refusals.raise_if_any()
-
-
-def _check_constants(graph: Graph, needed: list[Any]) -> None:
-    """A constant may list a few values and declare any shape, which TensorFlow would fill."""
-    functions = graph.definition.library.function
-    for node in itertools.chain(needed, *(function.node_def for function in functions)):
-        if node.op == "Const" and "value" in node.attr:
-            sizes = [axis.size for axis in node.attr["value"].tensor.tensor_shape.dim]
-            check_shape(sizes, f"the constant {node.name!r}")
 
 
 def _unused_tensors(graph: Graph) -> list[str]:

@@ -13,6 +13,7 @@ from rowcast.frontends.signature import check_names
 from rowcast.frontends.tensorflow.graph_def import Graph, graph_source
 from rowcast.frontends.tensorflow.replay import tensor_name
 from rowcast.frontends.tensorflow.runtime import blaming
+from rowcast.frontends.tensorflow.sizes import check_constants
 from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
 from rowcast.intrinsics.errors import ModelError, UnsupportedError
 
@@ -25,6 +26,7 @@ def load_saved_model(folder: Path, request: ImportRequest) -> Source:
         if not meta_graphs:
             raise ModelError("the SavedModel holds no graph")
         meta = min(meta_graphs, key=lambda graph: list(graph.meta_info_def.tags) != ["serve"])
+        check_constants(meta.graph_def.node, meta.graph_def.library)
         if meta.HasField("object_graph_def"):
             return _load_version_2(folder, meta, request)
         return _load_version_1(folder, meta, request)

@@ -17,6 +17,7 @@ from rowcast.frontends.tensorflow.hlo import Translator
 from rowcast.frontends.tensorflow.hlo.values import Value, from_array
 from rowcast.frontends.tensorflow.runtime import blaming, cause_of
 from rowcast.frontends.tensorflow.screening import screen
+from rowcast.frontends.tensorflow.sizes import check_results
 from rowcast.frontends.tensorflow.source import Source
 from rowcast.intrinsics.errors import UnsupportedError
 
@@ -43,6 +44,7 @@ def compile_source(source: Source, inputs: Sequence[Input]) -> Compiled:
     function = source.function(inputs, through_xla=True)
     with blaming("TensorFlow cannot trace the model with these inputs"):
         traced = function.get_concrete_function(*specs)
+    check_results(traced.graph)
     try:
         with tf.device("CPU:0"):
             serialized = function.experimental_get_compiler_ir(*specs)(stage="hlo_serialized")
