@@ -7,14 +7,16 @@ from functools import cached_property
 from rowcast.dialects.types import DType
 from rowcast.passes.kernels.body import identity
 from rowcast.passes.kernels.nest import Nest
-from rowcast.passes.opencl.instructions import ELEMENTS, Instructions, Term
+from rowcast.passes.opencl.instructions import Instructions, Term
 from rowcast.passes.opencl.source import Source, counter_of, vector_of
 from rowcast.passes.vector.arithmetic import Arithmetic
 from rowcast.passes.vector.reduction import Reduction
 
+# fp16 moves as its bits, and is converted in private memory. PoCL's `vload_half8` faults on an
+# address that is not a multiple of 16, though OpenCL asks only for an even one.
 # fmt: off
 _STORED = {
-    "float32": "float", "float16": "half", "bool": "uchar", "int32": "int", "uint32": "uint",
+    "float32": "float", "float16": "ushort", "bool": "uchar", "int32": "int", "uint32": "uint",
     "int16": "short", "uint16": "ushort", "int8": "char", "uint8": "uchar",
 }
 # fmt: on
@@ -92,7 +94,9 @@ class Lanes:
         if dtype.kind == "b":
             result = self.arithmetic.from_mask(result)
         value = self.issue.spelled(result, kind_for(dtype))
-        if dtype.kind != "f" and dtype.itemsize < 4:
+        if dtype.name == "float16":
+            value = self.issue.half_bits(value)
+        elif dtype.itemsize < 4:
             value = f"convert_{vector_of(_STORED[dtype.name], self.width)}_sat({value})"
         operand = len(nest.operands) - 1
         index, stride = self._index(operand), self._stride(operand)
@@ -104,31 +108,31 @@ class Lanes:
 
     def _store(self, value: str, index: str, width: int) -> None:
         pointer = f"p{len(self.nest.operands) - 1}"
-        if self.nest.output.dtype.name == "float16":
-            self.source.line(
-                f"{vector_of('vstore_half', width)}_rte({value}, 0, {pointer} + {index});"
-            )
-        elif width > 1:
+        if width > 1:
             self.source.line(f"vstore{width}({value}, 0, {pointer} + {index});")
         else:
             self.source.line(f"{pointer}[{index}] = {value};")
 
     def _load(self, operand: int) -> Term:
         dtype = self.nest.operands[operand].dtype
-        kind, index, stride = kind_for(dtype), self._index(operand), self._stride(operand)
-        is_half = dtype.name == "float16"
-        if stride == 1 and self.width > 1:
-            loaded = f"vload{'_half' * is_half}{self.width}(0, p{operand} + {index})"
-            if dtype.itemsize < 4 and not is_half:
-                loaded = f"convert_{vector_of(ELEMENTS[kind], self.width)}({loaded})"
-            return self.issue.let(kind, loaded)
-        places = [index]
-        if stride and self.width > 1:
-            first = self.source.let("int", index)
-            places = [f"{first} + {lane * stride}" for lane in range(self.width)]
-        form = "vload_half(0, p{} + {})" if is_half else "p{}[{}]"
-        elements = ", ".join(form.format(operand, place) for place in places)
-        return self.issue.let(kind, f"({self.issue.type_of(kind)})({elements})")
+        kind, stored = kind_for(dtype), vector_of(_STORED[dtype.name], self.width)
+        elements = self._elements(operand, stored)
+        if dtype.name == "float16":
+            return self.issue.from_half_bits(self.source.let(stored, elements))
+        if dtype.itemsize < 4:
+            elements = f"convert_{self.issue.type_of(kind)}({elements})"
+        return self.issue.let(kind, elements)
+
+    def _elements(self, operand: int, stored: str) -> str:
+        """One for each lane, in the type that they have in memory."""
+        index, stride = self._index(operand), self._stride(operand)
+        if self.width == 1 or stride == 0:
+            return f"({stored})(p{operand}[{index}])"
+        if stride == 1:
+            return f"vload{self.width}(0, p{operand} + {index})"
+        first = self.source.let("int", index)
+        places = (f"p{operand}[{first} + {lane * stride}]" for lane in range(self.width))
+        return f"({stored})({', '.join(places)})"
 
     def _stride(self, operand: int) -> int:
         return 0 if self.along is None else self.nest.operands[operand].strides[self.along]

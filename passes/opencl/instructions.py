@@ -91,7 +91,7 @@ class Instructions:
             chosen, other = (self.spelled(term, kind) for term in terms[1:])
             return self.let(kind, f"{first.text} ? {chosen} : {other}")
         if name == "vnarrow.20":
-            return self._rounded_to_half(first)
+            return self.from_half_bits(self.half_bits(self.spelled(first, "f")))
         kinds, result, form = _FORMS[name]
         return self.let(result, form.format(*map(self.spelled, terms, kinds), n=self.suffix))
 
@@ -106,10 +106,12 @@ class Instructions:
             literal = f"{term.bits:#x}u" if kind == "u" else f"as_{ELEMENTS[kind]}({term.bits:#x}u)"
         return f"({self.type_of(kind)})({literal})"
 
-    def _rounded_to_half(self, term: Term) -> Term:
-        """Every device can store a `half`, but not every one can compute with it."""
-        value = self.let("f", self.spelled(term, "f")).text
-        self.source.line(f"{vector_of('ushort', self.width)} {value}_bits;")
-        place = f"0, (private half *)&{value}_bits"
-        self.source.line(f"vstore_half{self.suffix}_rte({value}, {place});")
-        return self.let("f", f"vload_half{self.suffix}({place})")
+    def half_bits(self, value: str) -> str:
+        """Floats rounded to fp16, as `ushort`. Every device can store a `half`, though not every
+        one can compute with it."""
+        bits = self.source.variable(vector_of("ushort", self.width))
+        self.source.line(f"vstore_half{self.suffix}_rte({value}, 0, (private half *)&{bits});")
+        return bits
+
+    def from_half_bits(self, bits: str) -> Term:
+        return self.let("f", f"vload_half{self.suffix}(0, (const private half *)&{bits})")

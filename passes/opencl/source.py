@@ -46,9 +46,14 @@ class Source:
 
     def let(self, kind: str, expression: str, name: str = "") -> str:
         """Give an expression a name."""
-        if not name:
-            name, self._names = f"t{self._names}", self._names + 1
+        name = name or self._fresh_name()
         self.line(f"const {kind} {name} = {expression};")
+        return name
+
+    def variable(self, kind: str) -> str:
+        """Declare one that has no value yet."""
+        name = self._fresh_name()
+        self.line(f"{kind} {name};")
         return name
 
     def unravel(self, flat: str, loops: Sequence[int], extents: Sequence[int]) -> None:
@@ -62,6 +67,10 @@ class Source:
 
     def text(self) -> str:
         return "\n".join(self._lines) + "\n"
+
+    def _fresh_name(self) -> str:
+        self._names += 1
+        return f"t{self._names - 1}"
 
 
 def counter_of(loop: int) -> str:

@@ -11,6 +11,7 @@ from tests.fuzz.generate import generate
 from tests.fuzz.judge import judge
 from tests.fuzz.record import load_fault, save_fault
 from tests.fuzz.shrink import shrink
+from tests.hosts.support import need_opencl
 
 FAULTS = sorted(Path(__file__).with_name("faults").glob("*.json"))
 
@@ -28,7 +29,10 @@ def test_compiled_graphs(seed):
 
 @pytest.mark.parametrize("path", FAULTS, ids=lambda path: path.stem)
 def test_faults_found_before(path):
-    assert judge(*load_fault(path)) is None
+    sample, configuration = load_fault(path)
+    if configuration.target == "opencl":
+        need_opencl()
+    assert judge(sample, configuration) is None
 
 
 def test_imported_graphs():
