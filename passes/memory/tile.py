@@ -87,6 +87,7 @@ class _Stager:
         # Short of room, tiles may take all of it, and have no second buffer.
         blocking = replace(settings, opt_level=1)
         tiling = tiling or choose_tiling(nest, staging, max(1, room), blocking)
+        tiling = tiling or choose_tiling(nest, staging, max(1, room), blocking, fill_lanes=False)
         if tiling and tiling.order and settings.opt_level == 2:
             model = CostModel(replace(nest, extents=tiling.extents), self.machine)
             nest = replace(nest, mapping=best_block(model, nest.mapped)[1])

@@ -46,10 +46,17 @@ def depth_of(nest: Nest, operand: int, order: Sequence[int]) -> int:
     return max((depth for depth, loop in enumerate(order, start=1) if strides[loop]), default=0)
 
 
-def choose_tiling(nest: Nest, staging: Staging, budget: int, settings: Settings) -> Tiling | None:
-    """A beam search from the whole nest to ever smaller tiles. None if not even the least fits."""
+def choose_tiling(
+    nest: Nest, staging: Staging, budget: int, settings: Settings, fill_lanes: bool = True
+) -> Tiling | None:
+    """A beam search from the whole nest to ever smaller tiles. None if not even the least fits.
+
+    Without `fill_lanes`, a tile may be shorter than one vector.
+    """
     search = _Search(nest, staging, settings)
     sizes = [_sizes(nest, loop) for loop in range(len(nest.extents))]
+    if not fill_lanes:
+        sizes = [whole + _parts_of_a_vector(nest, loop) for loop, whole in enumerate(sizes)]
     beam = [search.estimate(nest.extents)]
     best, stale = None, 0
 
@@ -81,6 +88,14 @@ def _sizes(nest: Nest, loop: int) -> list[int]:
         sizes.add(min(extent, round_up(share, block if 2 * share > block else width)))
         pieces += max(1, pieces // (2 if pieces & (pieces - 1) == 0 else 3))
     return sorted(sizes, reverse=True)
+
+
+def _parts_of_a_vector(nest: Nest, loop: int) -> list[int]:
+    """A packed constant can be cut only between its vectors."""
+    if any(access.packed and access.strides[loop] for access in nest.operands):
+        return []
+    width = min(nest.extents[loop], nest.mapped.lanes[loop])
+    return [width >> halvings for halvings in range(1, width.bit_length())]
 
 
 def _smaller(

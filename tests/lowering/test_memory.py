@@ -71,3 +71,14 @@ def test_more_transfers_than_the_queue_holds_are_all_waited_for():
         np.r_[x[128:0:-1], x, -x[:64]] * 2,
         x,
     )
+
+
+def test_a_tile_is_shorter_than_a_vector_where_no_whole_one_fits(tmp_path):
+    """128 lanes that each skip 7 elements span 4 KiB of an operand, and four such fill the SRAM."""
+    arrays = np.random.default_rng(0).normal(size=(4, 2000, 8)).astype(np.float32)
+    check(
+        lambda *inputs: sum(x[:, 0] for x in inputs),
+        arrays[:, :, 0].sum(0),
+        *arrays,
+        target=small_machine(tmp_path, 16384, vector_bits=4096),
+    )
