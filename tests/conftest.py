@@ -1,5 +1,6 @@
 """Fixtures for every test, and the collection of files that hold their own `RUN:` lines."""
 
+import signal
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,12 @@ RUNNABLE_SUFFIXES = {".mlir", ".ll", ".s", ".nnl"}
 def root():
     """The top of the checkout."""
     return ROOT
+
+
+@pytest.fixture(scope="session", autouse=True)
+def hear_ctrl_c():
+    """A run that a shell has put in the background starts with the signal ignored."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -81,10 +81,7 @@ def press_in_a_finaliser():
 
 
 @pytest.mark.parametrize("press", [press_ctrl_c, press_in_a_callback_of_mlir, press_in_a_finaliser])
-def test_ctrl_c_wherever_it_lands(monkeypatch, request, press):
-    # A job in the background starts with the signal ignored.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
+def test_ctrl_c_wherever_it_lands(monkeypatch, press):
     monkeypatch.setattr("rowcast.commands.targets.run", lambda _: press())
     assert run_rowcast("targets") == (130, "", "interrupted\n")
 
