@@ -13,7 +13,7 @@ from rowcast.frontends.composites.indexing import take
 from rowcast.frontends.composites.padding import pad_with_mode
 from rowcast.frontends.limits import check_shape
 
-_MOST_GATHERED_TAPS = 6
+_MOST_UNROLLED_TAPS = 6
 
 
 @dataclass(frozen=True)
@@ -63,23 +63,28 @@ def interpolate(
     totals = weights.sum(axis=1, keepdims=True)
     weights = weights / np.where(totals == 0, 1, totals)
 
-    if taps.shape[1] > _MOST_GATHERED_TAPS:
-        return _by_matrix(x, axis, taps, weights)
+    if taps.shape[1] > _MOST_UNROLLED_TAPS:
+        return _by_reduction(x, axis, taps, weights)
     period = len(taps) // size
     if len(taps) == period * size and _repeats(taps, weights, period):
         return _by_phases(x, axis, taps[:period], weights[:period])
-    trailing = (1,) * (x.ndim - axis - 1)
-    terms: list[Tensor] = [
-        pick(x, axis, column) * share.reshape(-1, *trailing)
+    terms = [
+        _weighted(pick(x, axis, column), share, axis)
         for column, share in zip(taps.T, weights.T, strict=True)
     ]
     return sum(terms[1:], terms[0])
 
 
+def _weighted(samples: Tensor, weights: Array, axis: int) -> Tensor:
+    """The weights lie along the axes from `axis` on. An infinity of weight 0 gives 0, not NaN."""
+    weights = weights.reshape(weights.shape + (1,) * (samples.ndim - axis - weights.ndim))
+    return (samples if weights.all() else b.where(weights != 0, samples, 0)) * weights
+
+
 def _repeats(taps: Array, weights: Array, period: int) -> bool:
     """Whether each input sample gives `period` outputs in the same way."""
     moves_by_one = np.array_equal(taps[period:], taps[:-period] + 1)
-    is_near = np.abs(taps[:period]).max() <= _MOST_GATHERED_TAPS
+    is_near = np.abs(taps[:period]).max() <= _MOST_UNROLLED_TAPS
     return moves_by_one and is_near and np.allclose(weights[period:], weights[:-period], 0, 1e-7)
 
 
@@ -89,17 +94,16 @@ def _by_phases(x: Tensor, axis: int, taps: Array, weights: Array) -> Tensor:
     along = [int(other == axis) for other in range(x.ndim)]
     padded = pad_with_mode(x, [-first * n for n in along], [last * n for n in along], "edge")
     terms: list[Tensor] = []
-    for shift in np.unique(taps).tolist():
-        share = (weights * (taps == shift)).sum(axis=1).reshape(-1, *[1] * (x.ndim - axis - 1))
+    for shift in np.unique(taps[weights != 0]).tolist():
+        share = (weights * (taps == shift)).sum(axis=1)
         shifted = b.slice_axis(padded, axis, shift - first, shift - first + size)
-        terms.append(b.expand_dims(shifted, axis + 1) * share)
+        terms.append(_weighted(b.expand_dims(shifted, axis + 1), share, axis + 1))
     shape = (*x.shape[:axis], size * len(taps), *x.shape[axis + 1 :])
     return sum(terms[1:], terms[0]).reshape(shape)
 
 
-def _by_matrix(x: Tensor, axis: int, taps: Array, weights: Array) -> Tensor:
-    size = x.shape[axis]
-    check_shape((size, len(taps)), "the matrix that resizes an axis")
-    matrix = np.zeros((size, len(taps)), np.float32)
-    np.add.at(matrix, (np.clip(taps, 0, size - 1), np.arange(len(taps))[:, None]), weights)
-    return b.moveaxis(b.moveaxis(x, axis, -1) @ matrix, -1, axis)
+def _by_reduction(x: Tensor, axis: int, taps: Array, weights: Array) -> Tensor:
+    """A wide kernel. The axis goes first, so that each tap gathers one long row."""
+    rows = b.moveaxis(x, axis, 0)
+    check_shape((*taps.shape, *rows.shape[1:]), "the samples that resize an axis")
+    return b.moveaxis(_weighted(pick(rows, 0, taps), weights, 0).sum(1), 0, axis)

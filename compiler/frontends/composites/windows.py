@@ -10,7 +10,8 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.dsp.reductions import identity
-from rowcast.dialects.types import Shape
+from rowcast.dialects.types import Array, Shape
+from rowcast.frontends.composites.indexing import take
 from rowcast.intrinsics.integers import ceil_div
 
 
@@ -54,7 +55,7 @@ def average_pool(x: Tensor, window: Window, counted: Window | None = None) -> Te
         stop = np.minimum(-((starts - size - high) // dilation), window.sizes[axis])
         counts = np.maximum(stop - first, 1)
         divisors = np.multiply.outer(divisors, counts[:1] if np.ptp(counts) == 0 else counts)
-    return sums * (1 / divisors[..., None])
+    return sums / divisors[..., None]
 
 
 def transposed_convolution(
@@ -63,48 +64,99 @@ def transposed_convolution(
     """Each x[i] adds x[i] * w[k] to position i * stride + k * dilation - low of the result.
 
     Layouts are those of `convolution`. `low` and `high` crop the result; negative ones extend it.
-    One ordinary convolution makes all the phases of the stride as extra channels, which are then
-    interleaved, so no product with an inserted zero is computed.
+    Ordinary convolutions make the phases of the stride as extra channels, which are then
+    interleaved. No zero is inserted into x or w, where it would turn an infinity into NaN.
     """
-    rank, strides = x.ndim - 2, list(window.strides)
-    # Along a strided axis, the dilation becomes zeros between the filter's taps.
-    pairs = list(zip(window.dilations, strides, strict=True))
-    kept = [dilation if stride == 1 else 1 for dilation, stride in pairs]
-    gaps = [0 if stride == 1 else dilation - 1 for dilation, stride in pairs]
-    spread = b.pad(w, [0] * w.ndim, [0] * w.ndim, 0, [*gaps, 0, 0])
-    filters = _phase_filters(spread, strides, groups)
+    axes = zip(x.shape[1:-1], window.strides, window.extents, strict=True)
+    whole = [(size - 1) * stride + extent for size, stride, extent in axes]
+    wanted = list(map(range, window.low, np.subtract(whole, window.high)))
+    if not all(wanted):
+        b.refuse("the padding leaves nothing of the transposed convolution's result")
+    if w.dtype.kind == "f" and (w.array is None or not np.isfinite(w.array).all()):
+        return _tap_by_tap(x, w, window, groups, dtype)
+    rank, strides = x.ndim - 2, window.strides
+    coarse = [
+        range(run.start // stride, ceil_div(run.stop, stride))
+        for run, stride in zip(wanted, strides, strict=True)
+    ]
 
-    low, high, wanted = [], [], []
-    for axis, (size, stride) in enumerate(zip(x.shape[1:-1], strides, strict=True)):
-        start = window.low[axis]
-        stop = (size - 1) * stride + window.extents[axis] - window.high[axis]
-        if stop <= start:
-            b.refuse("the padding leaves nothing of the transposed convolution's result")
-        low.append((filters.shape[axis] - 1) * kept[axis] - start // stride)
-        high.append(ceil_div(stop, stride) - size)
-        wanted.append(slice(start % stride, start % stride + stop - start))
-    phases = b.convolution(x, filters, 1, kept, low, high, groups, dtype)
-    if math.prod(strides) == 1:
-        return phases
+    def joined(chosen: list[_Phases]) -> Tensor:
+        axis = len(chosen)
+        if axis == rank:
+            return _convolve_phases(x, w, chosen, coarse, groups, dtype)
+        runs = _phases(window.sizes[axis], strides[axis], window.dilations[axis])
+        return b.concatenate([joined([*chosen, run]) for run in runs], rank + 2 + axis)
 
-    batch, *coarse, _ = phases.shape
-    phases = phases.reshape(batch, *coarse, groups, *strides, w.shape[-1] // groups)
     interleaved = itertools.chain(*((1 + axis, rank + 2 + axis) for axis in range(rank)))
-    fine = [size * stride for size, stride in zip(coarse, strides, strict=True)]
-    whole = phases.transpose(0, *interleaved, rank + 1, 2 * rank + 2)
-    whole = whole.reshape(batch, *fine, w.shape[-1])
-    return whole[(slice(None), *wanted)]
+    fine = [len(run) * stride for run, stride in zip(coarse, strides, strict=True)]
+    result = joined([]).transpose(0, *interleaved, rank + 1, 2 * rank + 2)
+    starts = [run.start % stride for run, stride in zip(wanted, strides, strict=True)]
+    box = (slice(start, start + len(run)) for start, run in zip(starts, wanted, strict=True))
+    return result.reshape(x.shape[0], *fine, w.shape[-1])[:, *box]
 
 
-def _phase_filters(w: Tensor, strides: Sequence[int], groups: int) -> Tensor:
-    """[taps * stride..., C, F] as [taps..., C, (group, phase..., filter)], taps reversed."""
-    *sizes, channels, filters = w.shape
-    rank = len(sizes)
-    taps = [ceil_div(size, stride) for size, stride in zip(sizes, strides, strict=True)]
-    missing = [-size % stride for size, stride in zip(sizes, strides, strict=True)]
-    split = b.pad(w, [0] * w.ndim, [*missing, 0, 0]).reshape(
-        *itertools.chain(*zip(taps, strides, strict=True)), channels, groups, filters // groups
-    )
+@dataclass(frozen=True)
+class _Phases:
+    """Neighbouring phases of one axis, whose taps read x at the same places."""
+
+    taps: Array
+    """[taps, phases]: positions in the filter, in the order in which they meet x."""
+    delays: range
+    """How far behind the result each tap reads x, from the nearest to the farthest."""
+
+
+def _phases(size: int, stride: int, dilation: int) -> list[_Phases]:
+    by_phase: list[list[int]] = [[] for _ in range(stride)]
+    for tap in range(size):
+        by_phase[tap * dilation % stride].append(tap)
+    step = dilation // math.gcd(stride, dilation)
+
+    def delays_of(taps: list[int]) -> range:
+        first = taps[0] * dilation // stride if taps else 0
+        return range(first, first + len(taps) * step, step)
+
+    return [
+        _Phases(np.array(list(run), np.int32).T[::-1], delays)
+        for delays, run in itertools.groupby(by_phase, delays_of)
+    ]
+
+
+def _convolve_phases(
+    x: Tensor,
+    w: Tensor,
+    phases: Sequence[_Phases],
+    coarse: Sequence[range],
+    groups: int,
+    dtype: np.dtype | None,
+) -> Tensor:
+    """One run of phases on each axis, as [N, coarse positions..., group, phases..., filter]."""
+    rank, (channels, features) = len(phases), w.shape[-2:]
+    counts = [run.taps.shape[1] for run in phases]
+    shape = (x.shape[0], *map(len, coarse), groups, *counts, features // groups)
+    low, high = [], []
+    for run, places, size in zip(phases, coarse, x.shape[1:-1], strict=True):
+        if not run.delays or places[-1] < run.delays[0] or places[0] - run.delays[-1] >= size:
+            return b.zeros(shape, dtype or x.dtype)
+        low.append(run.delays[-1] - places.start)
+        high.append(places.stop - run.delays[0] - size)
+    for axis in reversed(range(rank)):
+        w = take(w, b.constant(phases[axis].taps), axis)
+    split = w.reshape(*w.shape[:-1], groups, features // groups)
     order = [*range(0, 2 * rank, 2), 2 * rank, 2 * rank + 1, *range(1, 2 * rank, 2), 2 * rank + 2]
-    joined = split.transpose(order).reshape(*taps, channels, filters * math.prod(strides))
-    return b.flip(joined, range(rank))
+    taps = [len(run.delays) for run in phases]
+    filters = split.transpose(order).reshape(*taps, channels, features * math.prod(counts))
+    dilations = [run.delays.step for run in phases]
+    return b.convolution(x, filters, 1, dilations, low, high, groups, dtype).reshape(shape)
+
+
+def _tap_by_tap(
+    x: Tensor, w: Tensor, window: Window, groups: int, dtype: np.dtype | None
+) -> Tensor:
+    """The definition itself, for weights that may be infinite and so must meet no padding."""
+    gaps, terms = [0, *(stride - 1 for stride in window.strides), 0], []
+    for tap in np.ndindex(*window.sizes):
+        product = b.convolution(x, w[*(slice(k, k + 1) for k in tap)], groups=groups, dtype=dtype)
+        before = np.multiply(tap, window.dilations)
+        low, high = before - window.low, np.subtract(window.extents, window.high) - 1 - before
+        terms.append(b.pad(product, [0, *low.tolist(), 0], [0, *high.tolist(), 0], 0, gaps))
+    return sum(terms[1:], terms[0])
