@@ -7,7 +7,7 @@ from rowcast.dialects.evaluate import evaluate
 from rowcast.passes.graph import graph_passes
 from rowcast.passes.manager import PassRunner
 from tests.graph.support import SETTINGS, normal
-from tests.onnx.support import Fed, floats, ints, load, one_node
+from tests.onnx.support import Fed, ints, load, one_node
 from tests.support.onnx_models import oracle
 
 
