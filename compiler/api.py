@@ -4,6 +4,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from rowcast.interrupts import interruptible
+from rowcast.intrinsics.file_guard import guarding
 from rowcast.options import OptionError, Options, StrPath
 from rowcast.pipeline import build
 from rowcast.program import Program
@@ -34,5 +36,7 @@ def compile(model: StrPath, **options: Any) -> Program:
             f"the model must be a path, not a {type(model).__name__}: save it to a file first"
         )
     checked = Options.from_keywords(options)
-    checked.check_spares(Path(model))
-    return build(Path(model), checked)
+    with interruptible(), guarding() as guard:
+        program = build(Path(model), checked)
+    program.sources = tuple(guard.inputs.values())
+    return program

@@ -11,6 +11,7 @@ from typing import NoReturn
 import rowcast
 from rowcast.interrupts import interruptible
 from rowcast.intrinsics.errors import RowcastError
+from rowcast.intrinsics.file_guard import guarding
 from rowcast.terminal import print_error
 
 BAD_INPUT = 2
@@ -47,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A layer's name may hold letters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with interruptible():
+        with interruptible(), guarding():
             status = _dispatch(sys.argv[1:] if argv is None else argv)
             sys.stdout.flush()
     except RowcastError as error:

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -100,15 +99,6 @@ class Options:
             time_passes=False,
             note=lambda _: None,
         )
-
-    def check_spares(self, source: Path) -> None:
-        """Dumps replace a folder's earlier ones and their weights, so no dump is read from it."""
-        if self.dump_ir is None or source.suffix.lower() != ".mlir":
-            return
-        if Path(self.dump_ir).resolve() == source.resolve().parent:
-            raise OptionError(
-                f"--dump-ir would replace the dumps beside {source}; name another folder"
-            )
 
     def __post_init__(self) -> None:
         self._check_kinds()

@@ -10,7 +10,7 @@ from mlir import ir
 
 from rowcast.frontends import Format, ImportRequest, detect_format, import_model
 from rowcast.options import OptionError, Options
-from rowcast.passes.dumps import module_text
+from rowcast.passes.dumps import module_text, whole_text
 from rowcast.passes.manager import Pass
 from rowcast.precision import tensor_passes
 from rowcast.program import DspProgram, Program
@@ -34,13 +34,16 @@ def compile_module(module: ir.Module, options: Options, first: Sequence[Pass] = 
         return _generate(module, options, stages)
 
 
-def emit(model: Path, options: Options, suffix: str) -> str:
-    """The model as text: `.mlir` after the graph passes, or the code as `.ll`, `.s` or `.cl`."""
+def emit(model: Path, options: Options, suffix: str, whole: bool = False) -> str:
+    """The model as text: `.mlir` after the graph passes, or the code as `.ll`, `.s` or `.cl`.
+
+    The `.mlir` form has its large constants only if it is `whole`.
+    """
     with watching(options) as stages:
         module = _import(model, options, stages)
         _optimise(module, options, stages)
         if suffix == ".mlir":
-            return module_text(module)
+            return whole_text(module) if whole else module_text(module)
         _generate(module, options, stages)
     if suffix not in stages.listings:
         raise OptionError(f"--target {options.target} has no {suffix} form to emit")

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from rowcast.dsp_sim.profile import Profile
 from rowcast.dsp_sim.simulator import Simulator
 from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.file_guard import guarding, protect
 from rowcast.intrinsics.files import PathLike, write_file
 from rowcast.intrinsics.object_file import load_object
 from rowcast.intrinsics.objects import HostObject, Object
@@ -36,6 +37,8 @@ class Program(ABC):
 
     def __init__(self, signature: Signature) -> None:
         self.signature = signature
+        self.sources: tuple[str, ...] = ()
+        """The files that it was compiled from, which `save` does not overwrite."""
         self._lock = threading.RLock()
 
     @abstractmethod
@@ -49,7 +52,9 @@ class Program(ABC):
 
     def save(self, path: PathLike) -> None:
         """Write the object, with its initial state, whole or not at all."""
-        write_file(path, self.to_bytes())
+        with guarding():
+            protect(*self.sources)
+            write_file(path, self.to_bytes())
 
     @abstractmethod
     def reset(self) -> None:

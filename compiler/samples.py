@@ -27,6 +27,15 @@ def holds_samples(path: Path) -> bool:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
 
 
+def sample_files(source: Path) -> list[Path]:
+    """A file itself, or the files of a folder that hold samples."""
+    if not source.is_dir():
+        return [source]
+    # A folder of ONNX tensors would hold the expected outputs as well.
+    files = sorted(source.glob("[!.]*"))
+    return [file for file in files if file.suffix.lower() in (".npz", ".npy")]
+
+
 def read_samples(source: StrPath | Samples, ports: Sequence[Port]) -> list[Sample]:
     """Checked samples. A file or a dict with a leading sample axis is one sequence."""
     samples: list[Sample] = []
@@ -48,13 +57,9 @@ def _groups(source: StrPath | Samples) -> Iterator[tuple[str, Mapping[str, Array
     if not isinstance(source, str | PathLike):
         for number, tensors in enumerate(source):
             yield f"calibration sample {number}", tensors
-    elif Path(source).is_dir():
-        for file in sorted(Path(source).glob("[!.]*")):
-            # A folder of ONNX tensors would hold the expected outputs as well.
-            if file.suffix.lower() in (".npz", ".npy"):
-                yield str(file), read_tensors(file)
     else:
-        yield str(source), read_tensors(Path(source))
+        for file in sample_files(Path(source)):
+            yield str(file), read_tensors(file)
 
 
 def _samples_in(tensors: Mapping[str, ArrayLike], ports: Sequence[Port]) -> Iterator[Sample]:

@@ -3,11 +3,15 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from os import PathLike
+from pathlib import Path
 
+from rowcast.intrinsics.file_guard import protect
 from rowcast.intrinsics.machine import load_machine
 from rowcast.options import Options
 from rowcast.passes.manager import PassRunner
 from rowcast.passes.settings import Settings
+from rowcast.samples import sample_files
 from rowcast.terminal import StatusLine
 
 
@@ -52,6 +56,10 @@ class Stages(PassRunner):
 
 @contextmanager
 def watching(options: Options) -> Iterator[Stages]:
+    # These are read after the first dump is written, or with some options not at all.
+    protect(*options.routines)
+    if isinstance(options.calibration, str | PathLike):
+        protect(*sample_files(Path(options.calibration)))
     stages = Stages(options)
     try:
         yield stages

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import BinaryIO
 
 from rowcast.intrinsics.errors import FormatError, LimitError, RowcastError
-
-PathLike = str | os.PathLike[str]
+from rowcast.intrinsics.file_guard import PathLike as PathLike
+from rowcast.intrinsics.file_guard import protect, require_unprotected
 
 _LFS_POINTER = b"version https://git-lfs"
 
 
 def read_bytes(path: PathLike, max_bytes: int) -> bytes:
+    protect(path)
     try:
         with Path(path).open("rb") as stream:
             status = os.fstat(stream.fileno())
@@ -51,6 +52,7 @@ def read_text(path: PathLike, max_bytes: int = 1 << 28) -> str:
 @contextmanager
 def writing(path: PathLike) -> Iterator[BinaryIO]:
     """A stream whose content replaces the file only if the block ends without an error."""
+    require_unprotected(path)
     try:
         if Path(path).exists() and not Path(path).is_file():
             with Path(path).open("wb") as stream:  # A device or a pipe cannot be replaced.

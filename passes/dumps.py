@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from os import PathLike
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 from mlir import ir
@@ -15,8 +16,8 @@ from rowcast.dialects.build.builder import require_within_limits
 from rowcast.dialects.parse import parse_module
 from rowcast.dialects.types import BOOL, SPELLINGS, Array, ShapeError, TensorType
 from rowcast.dialects.verify import VerificationError, verify
-from rowcast.intrinsics.errors import FormatError, RowcastError
-from rowcast.intrinsics.files import read_bytes, read_text, write_file
+from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.files import read_bytes, read_text
 from rowcast.intrinsics.rehearsal import rehearse
 
 SHOWN_ELEMENTS = 64
@@ -24,62 +25,63 @@ WEIGHTS_FOLDER = "weights"
 
 _ELIDED = "dense_resource<__elided__>"
 _RESOURCE = re.compile(r"dense_resource<(\w+)>(?=(?: : tensor<((?:\d+x)*)(\w+)>)?)")
-_STAGE_FILE = re.compile(r"\d\d+-[\w-]+\.(mlir|ll|mir|s|cl|txt)")
-_WEIGHT_FILE = re.compile(r"w[0-9a-f]{16}\.bin")
 
 
 def module_text(module: ir.Module, locations: bool = True) -> str:
     """A module, with its layers' names and without the values of large constants."""
+    return _text(module, locations, SHOWN_ELEMENTS)
+
+
+def whole_text(module: ir.Module, locations: bool = True) -> str:
+    """A module with every constant, for a file that has no `weights/` beside it."""
+    return _text(module, locations, None)
+
+
+def _text(module: ir.Module, locations: bool, shown_elements: int | None) -> str:
     text: str = module.operation.get_asm(
-        large_elements_limit=SHOWN_ELEMENTS, enable_debug_info=locations, use_local_scope=True
+        large_elements_limit=shown_elements, enable_debug_info=locations, use_local_scope=True
     )
     return text.replace(" loc(unknown)", "").rstrip() + "\n"
 
 
-def stage_files(folder: Path) -> list[Path]:
-    """The dumps in a folder, in order. A new `DumpFolder` there deletes them."""
-    return _named_like(_STAGE_FILE, folder)
+class WeightNames:
+    """Names large constants after their content."""
 
-
-def _named_like(pattern: re.Pattern[str], folder: Path) -> list[Path]:
-    return sorted(file for file in folder.glob("*") if pattern.fullmatch(file.name))
-
-
-class DumpFolder:
-    """Numbered files, one a stage. Each large constant is written once, under `weights/`."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._count = 0
+    def __init__(self) -> None:
         self._names: dict[ir.Attribute, str] = {}
-        try:
-            path.mkdir(parents=True, exist_ok=True)
-            for stale in stage_files(path) + _named_like(_WEIGHT_FILE, path / WEIGHTS_FOLDER):
-                stale.unlink(missing_ok=True)
-        except OSError as error:
-            raise RowcastError(f"cannot dump IR into {path}: {error.strerror}") from None
+        self._known: set[str] = set()
 
-    def write_text(self, name: str, suffix: str, text: str) -> None:
-        write_file(self.path / f"{self._count:02d}-{name}{suffix}", text)
-        self._count += 1
-
-    def write_module(self, name: str, module: ir.Module) -> None:
+    def split(self, module: ir.Module) -> tuple[str, dict[str, bytes]]:
+        """A module's text, and by relative path the files that no earlier module has needed."""
         first, *rest = module_text(module).split(_ELIDED)
         large = list(_large_constants(module)) if rest else []
-        names = map(self._store, large) if len(large) == len(rest) else ["__elided__"] * len(rest)
+        files: dict[str, bytes] = {}
+        names = ["__elided__"] * len(rest)
+        if len(large) == len(rest):
+            names = [self._name(attribute, files) for attribute in large]
         pieces = (f"dense_resource<{key}>{tail}" for key, tail in zip(names, rest, strict=True))
-        self.write_text(name, ".mlir", first + "".join(pieces))
+        return first + "".join(pieces), files
 
-    def _store(self, attribute: ir.Attribute) -> str:
+    def _name(self, attribute: ir.Attribute, files: dict[str, bytes]) -> str:
         if attribute not in self._names:
             try:
                 content = _raw_bytes(dense_array(attribute))
             except ShapeError:
                 return "__elided__"
             self._names[attribute] = name = f"w{hashlib.sha256(content).hexdigest()[:16]}"
-            (self.path / WEIGHTS_FOLDER).mkdir(exist_ok=True)
-            write_file(self.path / WEIGHTS_FOLDER / f"{name}.bin", content)
+            if name not in self._known:
+                self._known.add(name)
+                files[_weight_file(name)] = content
         return self._names[attribute]
+
+
+def weights_named_in(path: Path) -> list[str]:
+    """The files of large constants that a file of IR needs, relative to its folder."""
+    return [_weight_file(match[1]) for match in _RESOURCE.finditer(path.read_text(errors="ignore"))]
+
+
+def _weight_file(name: str) -> str:
+    return f"{WEIGHTS_FOLDER}/{name}.bin"
 
 
 def _raw_bytes(array: Array) -> bytes:
@@ -106,17 +108,24 @@ def _large_within(attribute: ir.Attribute) -> Iterator[ir.Attribute]:
             yield from _large_within(attribute[index].attr)
 
 
-def load_dump(path: str | PathLike[str], note: Callable[[str], None]) -> ir.Module:
-    """Read, parse and verify a file of IR."""
-    return parse_dump(read_text(path), Path(path), note)
+def load_dump(path: str | PathLike[str]) -> ir.Module:
+    """Read, parse and verify a file of IR, which must have all its constants."""
+
+    def refuse(lack: str) -> NoReturn:
+        raise FormatError(
+            f"{path}: {lack}; keep that folder beside the dump, or write the IR with -o FILE"
+        )
+
+    return parse_dump(read_text(path), Path(path), refuse)
 
 
 def parse_dump(
-    text: str, path: Path, note: Callable[[str], None], foreign: bool = True
+    text: str, path: Path, on_missing: Callable[[str], None], foreign: bool = True
 ) -> ir.Module:
-    """Parse and verify IR from `path`. A constant whose file is missing gets made-up values.
+    """Parse and verify IR from `path`.
 
-    Text that is `foreign` may be damaged, so another process tries it first.
+    If constants' files are missing, `on_missing` is told, and they get made-up values. Text that is
+    `foreign` may be damaged, so another process tries it first.
     """
     if foreign:
         rehearse(parse_module, text, str(path))
@@ -124,7 +133,7 @@ def parse_dump(
 
     def restore(match: re.Match[str]) -> str:
         name, extents, element = match.groups()
-        file = path.parent / WEIGHTS_FOLDER / f"{name}.bin"
+        file = path.parent / _weight_file(name)
         dtypes = [dtype for dtype, spelling in SPELLINGS.items() if spelling == element]
         if file.is_file():
             content = read_bytes(file, 1 << 30)
@@ -144,7 +153,7 @@ def parse_dump(
         detail = detail.replace('"-":', "line ")
         raise FormatError(f"{path}: {detail[:2000]}") from None
     if missing:
-        note(f"{len(missing)} large constant(s) are not in {WEIGHTS_FOLDER}/; using random values")
+        on_missing(f"{len(missing)} large constant(s) are not in {WEIGHTS_FOLDER}/")
     return module
 
 

@@ -12,7 +12,8 @@ from mlir import ir
 from mlir.passmanager import PassManager
 
 from rowcast.dialects.verify import VerificationError, verify
-from rowcast.passes.dumps import DumpFolder, module_text
+from rowcast.passes.dump_folder import DumpFolder
+from rowcast.passes.dumps import module_text
 from rowcast.passes.settings import Settings
 
 Observer = Callable[[str, ir.Module], None]

@@ -3,11 +3,12 @@
 import argparse
 from pathlib import Path
 
-from rowcast.commands.output import check_outputs, object_path
+from rowcast.commands.output import object_path
 from rowcast.intrinsics.assembler import assemble_file
 from rowcast.intrinsics.assembly import Unit
 from rowcast.intrinsics.disassembler import lift
 from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.file_guard import claim
 from rowcast.intrinsics.files import write_file
 from rowcast.intrinsics.linker import link, link_part
 from rowcast.intrinsics.machine import Machine, load_machine
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     path = object_path(args.output, args.files[0])
-    check_outputs(args, path)
+    claim(path)
     machine = load_machine(args.target)
     units = [_read_unit(file, machine) for file in args.files]
     write_file(path, (link_part if args.part else link)(units, machine).to_bytes())

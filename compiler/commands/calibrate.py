@@ -7,7 +7,8 @@ import argparse
 from pathlib import Path
 
 from rowcast.commands.model_flags import add_model_arguments, read_options
-from rowcast.commands.output import check_outputs, write_or_print
+from rowcast.commands.output import write_or_print
+from rowcast.intrinsics.file_guard import claim
 from rowcast.options import OptionError
 from rowcast.passes.graph import CLEAN_UP
 from rowcast.passes.precision.calibrate import calibrate
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = read_options(args)
-    check_outputs(args, args.output)
+    claim(args.output)
     if options.calibration is None:
         raise OptionError("pass sample inputs with --calibration: an .npz, or a folder of them")
     module = import_graph(args.model, options)

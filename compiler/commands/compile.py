@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from rowcast.commands.model_flags import add_model_arguments, read_options
-from rowcast.commands.output import check_outputs, object_path, write_or_print
+from rowcast.commands.output import is_printed, object_path, write_or_print
+from rowcast.intrinsics.file_guard import claim
 from rowcast.intrinsics.files import write_file
 from rowcast.options import OptionError
 from rowcast.reports.summary import size_line
@@ -35,12 +36,14 @@ def run(args: argparse.Namespace) -> int:
     if args.header and (options.target != "cpu" or args.emit != "obj"):
         raise OptionError("--header needs --target cpu, and an object to go with it")
     if args.emit in TEXT_FORMS:
-        check_outputs(args, args.output)
-        write_or_print(args.output, pipeline.emit(args.model, options, TEXT_FORMS[args.emit]))
+        claim(args.output)
+        whole = not is_printed(args.output)
+        text = pipeline.emit(args.model, options, TEXT_FORMS[args.emit], whole)
+        write_or_print(args.output, text)
         return 0
 
     path = object_path(args.output, args.model)
-    check_outputs(args, path, args.header)
+    claim(path, args.header)
     program = pipeline.build(args.model, options)
     program.save(path)
     if args.header:

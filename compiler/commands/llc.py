@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from rowcast.backend import compile_llvm
-from rowcast.commands.output import check_outputs, object_path, write_or_print
+from rowcast.commands.output import object_path, write_or_print
+from rowcast.intrinsics.file_guard import claim
 from rowcast.intrinsics.files import read_text, write_file
 from rowcast.intrinsics.linker import link, link_part
 from rowcast.intrinsics.machine import load_machine
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     path = args.output if args.emit == "asm" else object_path(args.output, args.file)
-    check_outputs(args, path)
+    claim(path)
     machine = load_machine(args.target)
     unit = compile_llvm(read_text(args.file), machine, name=str(args.file), foreign=True)
     if args.emit == "asm":

@@ -31,10 +31,7 @@ def read_options(args: argparse.Namespace) -> Options:
             name: read_tensor(value) if isinstance(value, Path) else value
             for name, value in given["constants"].items()
         }
-    options = Options.from_keywords(given | {"note": print_note})
-    if "model" in args:
-        options.check_spares(args.model)
-    return options
+    return Options.from_keywords(given | {"note": print_note})
 
 
 class NamedValues(argparse.Action):

@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from rowcast.commands.output import check_outputs, write_or_print
+from rowcast.commands.output import write_or_print
 from rowcast.intrinsics.disassembler import disassemble
 from rowcast.intrinsics.errors import FormatError
+from rowcast.intrinsics.file_guard import claim
 from rowcast.intrinsics.object_file import load_object
 from rowcast.intrinsics.objects import HostObject
 from rowcast.reports.summary import size_line
@@ -22,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_outputs(args, args.output)
+    claim(args.output)
     program = load_object(args.object)
     if isinstance(program, HostObject):
         raise FormatError(

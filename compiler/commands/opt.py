@@ -14,15 +14,16 @@ from rowcast.commands.model_flags import (
     add_watch_arguments,
     read_options,
 )
-from rowcast.commands.output import check_outputs, write_or_print
+from rowcast.commands.output import is_printed, write_or_print
 from rowcast.dialects.read import function_named
 from rowcast.dialects.structure import check_graph
 from rowcast.intrinsics.errors import FormatError, RowcastError
+from rowcast.intrinsics.file_guard import claim
 from rowcast.intrinsics.files import read_text
 from rowcast.options import OptionError, Options
 from rowcast.passes.autodiff import DIFFERENTIATE
 from rowcast.passes.cleanup import CSE, DCE
-from rowcast.passes.dumps import module_text, parse_dump
+from rowcast.passes.dumps import module_text, parse_dump, whole_text
 from rowcast.passes.graph import graph_passes
 from rowcast.passes.kernels.form import FORM_KERNELS
 from rowcast.passes.lowering import dsp_passes
@@ -60,9 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = read_options(args)
-    check_outputs(args, args.output)
-    if args.file is not None:
-        options.check_spares(args.file)
+    claim(args.output)
     with watching(options) as runner:
         known = _named_passes(options, runner.settings)
         if args.list:
@@ -102,13 +101,20 @@ def _run_on_parts(
     text = _read_stdin() if str(args.file) == "-" else read_text(args.file)
     if not text.strip():
         raise FormatError(f"{args.file}: the file is empty")
+    as_text = module_text if is_printed(args.output) else whole_text
+
+    def note_missing(lack: str) -> None:
+        if not is_printed(args.output):
+            raise FormatError(f"{args.file}: {lack}; without -o, random values stand in for them")
+        runner.settings.note(f"{lack}; using random values")
+
     results, errors, lines_before = [], [], 0
     for part in _SPLIT_MARK.split(text) if args.split_input_file else [text]:
         try:
-            module = parse_dump("\n" * lines_before + part, args.file, runner.settings.note)
+            module = parse_dump("\n" * lines_before + part, args.file, note_missing)
             _check_fits(module, passes, args.file)
             runner.run(module, passes)
-            results.append(module_text(module, locations=not args.no_locations))
+            results.append(as_text(module, locations=not args.no_locations))
         except RowcastError as error:
             errors.append(str(error))
         lines_before += part.count("\n")

@@ -9,8 +9,9 @@ from pathlib import Path
 from rowcast.commands.input_flags import add_input_arguments, read_frames
 from rowcast.commands.measuring import add_format_arguments, compile_for_dsp, measure
 from rowcast.commands.model_flags import add_model_arguments, read_options
-from rowcast.commands.output import check_outputs
+from rowcast.commands.output import own_name
 from rowcast.intrinsics import elf
+from rowcast.intrinsics.file_guard import claim
 from rowcast.intrinsics.files import write_file
 from rowcast.options import OptionError, Options
 from rowcast.program import DspProgram, load
@@ -30,13 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = read_options(args)
-    check_outputs(args, args.html, args.trace)
+    claim(args.html, args.trace)
     with tempfile.TemporaryDirectory() as scratch:
         stages: list[Path] = []
         if _is_object(args.model):
             program, how = _load(args.model, options), "from an object"
         elif args.html:
-            from rowcast.passes.dumps import stage_files
+            from rowcast.passes.dump_folder import stage_files
 
             dumps = Path(options.dump_ir or scratch)
             program = compile_for_dsp(args.model, replace(options, dump_ir=dumps))
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
             program, how = compile_for_dsp(args.model, options), _describe(options)
         report = measure(program, read_frames(args, program.signature.inputs)[0])[1]
         if args.html:
-            write_file(args.html, html_page(report, args.model.resolve().name, how, stages))
+            write_file(args.html, html_page(report, own_name(args.model), how, stages))
     if args.trace:
         write_file(args.trace, chrome_trace(report))
     if args.json:

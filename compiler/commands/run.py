@@ -15,9 +15,9 @@ from rowcast.commands.input_flags import (
     read_inputs,
     split_frames,
 )
-from rowcast.commands.output import check_outputs
 from rowcast.intrinsics.disassembler import decode_text
 from rowcast.intrinsics.errors import InputError
+from rowcast.intrinsics.file_guard import claim
 from rowcast.intrinsics.files import write_file
 from rowcast.intrinsics.printer import format_bundle
 from rowcast.options import OptionError
@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_outputs(args, args.outputs)
+    claim(args.outputs)
     program = load(args.object)
     ports = program.signature.inputs
     if ports and not (args.inputs_file or args.input_files or args.random):

@@ -6,7 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from rowcast.commands.model_flags import add_model_arguments, read_options
-from rowcast.commands.output import check_outputs
+from rowcast.intrinsics.file_guard import claim
 from rowcast.options import OptionError
 from rowcast.terminal import printable
 from rowcast.training import train
@@ -52,7 +52,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     checkpoint = args.checkpoint or Path(f"{args.trained}.checkpoint")
-    _check_paths(args, checkpoint)
+    claim(args.trained)
+    if args.resume and not checkpoint.exists():
+        raise OptionError(f"there is no checkpoint {checkpoint} to resume")
     recipe = {field.name: getattr(args, field.name) for field in fields(Recipe)}
     options = vars(read_options(args))
     training = train(
@@ -75,13 +77,3 @@ def run(args: argparse.Namespace) -> int:
         f"{printable(str(args.trained))}: {count:,} weights, after {training.steps:,} steps{cycles}"
     )
     return 0
-
-
-def _check_paths(args: argparse.Namespace, checkpoint: Path) -> None:
-    """Finds at the start what would otherwise lose a long run, or its data, at the end."""
-    written = (args.trained, checkpoint)
-    if len({path.resolve() for path in (*written, args.model, args.data)}) < 4:
-        raise OptionError("the model, the data, the weights and the checkpoint must be four files")
-    check_outputs(args, *written)
-    if args.resume and not checkpoint.exists():
-        raise OptionError(f"there is no checkpoint {checkpoint} to resume")

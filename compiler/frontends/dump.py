@@ -16,7 +16,7 @@ def import_model(path: Path, request: ImportRequest) -> ir.Module:
             "the ports of an IR dump are fixed; --shape, --dim, --const, --state, --signature, "
             "--input-at and --output-at apply to the source model"
         )
-    module = load_dump(path, request.note)
+    module = load_dump(path)
     if not is_graph(module):
         raise ModelError(
             "this dump has no function of tensors, so it is already lowered; "

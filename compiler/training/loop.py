@@ -14,6 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 from rowcast.dialects.types import Array
+from rowcast.intrinsics.file_guard import claim, guarding
 from rowcast.options import Options, StrPath
 from rowcast.passes.autodiff import DIFFERENTIATE
 from rowcast.pipeline import compile_module
@@ -42,6 +43,7 @@ class Training:
     """The cycles of the last step, on a DSP."""
 
 
+@guarding()
 def train(
     model: StrPath,
     data: Data,
@@ -67,8 +69,10 @@ def train(
     job = prepare(Path(model), data, recipe, options)
     path = None if checkpoint is None else Path(checkpoint)
     progress = Progress(first_state(job.recipe, job.weights))
+    claim(path)
     if path and path.exists() and not restart:
-        progress = load_checkpoint(path, job.identity, progress, job.epoch_steps)
+        with guarding(apart=True):  # A checkpoint is the one file that is read to be replaced.
+            progress = load_checkpoint(path, job.identity, progress, job.epoch_steps)
         options.note(f"resuming from {path}, after {progress.steps:,} steps")
     module = step_module(job.network, job.recipe, job.dataset, progress.state, job.constants)
     run = _Run(job, compile_module(module, options, [DIFFERENTIATE]), progress, path)

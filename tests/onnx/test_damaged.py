@@ -116,6 +116,23 @@ def test_external_data_behind_a_hub_caches_links(tmp_path):
     np.testing.assert_allclose(result["y"], X["x"] @ normal(3, 4), atol=1e-6)
 
 
+def test_external_data_in_a_store_that_repositories_share(tmp_path):
+    with_external_weights(tmp_path, "weights.bin")
+    repository = tmp_path / "hub/models--owner--name"
+    snapshot = repository / "snapshots/commit/onnx"
+    for name, digest in (("model.onnx", "aa01"), ("weights.bin", "bb02")):
+        stored = tmp_path / "hub/blobs" / digest[:2] / digest
+        for folder in (stored.parent, repository / "blobs", snapshot):
+            folder.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).rename(stored)
+        (repository / "blobs" / digest).symlink_to(stored)
+        (snapshot / name).symlink_to(f"../../../blobs/{digest}")
+    result = evaluate(import_model(snapshot / "model.onnx"), X)
+    np.testing.assert_allclose(result["y"], X["x"] @ normal(3, 4), atol=1e-6)
+    with pytest.raises(ModelError, match="outside the model's folder"):
+        import_model(with_external_weights(snapshot, "../../../blobs/bb02"))
+
+
 @pytest.mark.parametrize("way", ["relative", "absolute", "link"])
 def test_external_data_outside_the_folder_is_refused(tmp_path, way):
     (tmp_path / "model").mkdir()

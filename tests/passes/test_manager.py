@@ -7,8 +7,10 @@ from rowcast.dialects import build as b
 from rowcast.dialects import read
 from rowcast.dialects.evaluate import evaluate
 from rowcast.dialects.verify import VerificationError
+from rowcast.intrinsics.errors import FormatError
 from rowcast.passes.cleanup import CSE, DCE
-from rowcast.passes.dumps import load_dump
+from rowcast.passes.dump_folder import MANIFEST
+from rowcast.passes.dumps import load_dump, parse_dump
 from rowcast.passes.manager import Pass, PassRunner
 from tests.graph.support import SETTINGS
 
@@ -26,25 +28,28 @@ def module():
 
 
 def test_dumps_are_small_and_keep_their_weights(module, tmp_path):
-    (tmp_path / "07-stale.mlir").write_text("")
+    PassRunner(SETTINGS, tmp_path).record("stale", module)
     (tmp_path / "notes.txt").write_text("")
     runner = PassRunner(SETTINGS, tmp_path)
     runner.run(module, [CSE, DCE])
     runner.record_text("llvm", ".ll", "")
     names = sorted(path.name for path in tmp_path.iterdir())
-    assert names == ["00-cse.mlir", "01-dce.mlir", "02-llvm.ll", "notes.txt", "weights"]
+    assert names == [MANIFEST, "00-cse.mlir", "01-dce.mlir", "02-llvm.ll", "notes.txt", "weights"]
     assert (tmp_path / "01-dce.mlir").stat().st_size < 2000
-    again = load_dump(tmp_path / "01-dce.mlir", pytest.fail)
+    again = load_dump(tmp_path / "01-dce.mlir")
     np.testing.assert_array_equal(evaluate(again, INPUTS)["y"], evaluate(module, INPUTS)["y"])
     assert 'a "dense" layer' in map(read.layer_of, read.walk(again))
 
 
-def test_a_dump_without_its_weights_still_opens(module, tmp_path):
+def test_a_dump_without_its_weights_opens_only_with_stand_ins(module, tmp_path):
     PassRunner(SETTINGS, tmp_path / "dumps").record("import", module)
     moved = (tmp_path / "dumps/00-import.mlir").rename(tmp_path / "alone.mlir")
     notes = []
-    assert evaluate(load_dump(moved, notes.append), INPUTS)["y"].shape == (2, 200)
+    again = parse_dump(moved.read_text(), moved, notes.append)
+    assert evaluate(again, INPUTS)["y"].shape == (2, 200)
     assert "3 large constant(s)" in notes[0]
+    with pytest.raises(FormatError, match="3 large constant"):
+        load_dump(moved)
 
 
 def test_only_changes_are_printed(module, capsys):

@@ -44,7 +44,6 @@ def _files(_in_an_empty_folder, dense_model, dense_object):
         "bodiless.mlir": b"func.func private @main()\n",
         "scalar.mlir": b"func.func @main(%x: i32) { return }\n",
         "old.pt": b"\x80\x02}q\x00.",
-        "00-import.mlir": b"module {}\n",
         "bad.toml": b"vector_bits = 1000\n",
     }.items():
         Path(name).write_bytes(content)
@@ -71,8 +70,6 @@ def _files(_in_an_empty_folder, dense_model, dense_object):
         ("compile good.onnx -o out --precision int8 --calibration pointer.onnx", "LFS"),
         ("run good.o --inputs pointer.onnx --outputs out", "LFS"),
         ("as pointer.onnx -o out", "LFS"),
-        ("compile 00-import.mlir -o out --dump-ir .", "another folder"),
-        ("opt 00-import.mlir -o out --dump-ir .", "another folder"),
         ("compile net.pt -o out", "PyTorch checkpoint"),
         ("compile old.pt -o out", "PyTorch checkpoint"),
         ("compile good.onnx -o out --weights net.pt", "PyTorch checkpoint"),

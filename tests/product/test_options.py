@@ -45,11 +45,6 @@ def test_a_wrong_option_is_named(keywords, message):
         rowcast.compile("absent.onnx", **keywords)
 
 
-def test_a_dump_is_not_compiled_into_its_own_folder():
-    with pytest.raises(rowcast.OptionError, match="another folder"):
-        rowcast.compile("dumps/00-import.mlir", dump_ir="./dumps")
-
-
 def test_a_model_in_memory_is_refused():
     with pytest.raises(rowcast.OptionError, match="save it to a file"):
         rowcast.compile(b"\x08\x07")

@@ -166,7 +166,7 @@ def test_a_named_checkpoint_lets_a_run_go_on(folder, evaluated):
         (None, ["--lr", "nan"], "learning_rate must be"),
         (None, ["--precision", "fp16"], "training is in fp32"),
         (None, ["--resume"], "no checkpoint"),
-        (None, ["-o", "data.npz"], "four files"),
+        (None, ["-o", "data.npz"], "an input as well"),
         (None, ["-o", "missing/w.npz"], "cannot write"),
     ],
 )

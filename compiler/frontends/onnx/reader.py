@@ -1,6 +1,8 @@
 """Reads an ONNX file and the tensors in it, trusting none of the sizes or paths that it states."""
 
 import math
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from rowcast.frontends.limits import MAX_FILE_BYTES, check_shape
 from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
+from rowcast.intrinsics.file_guard import protect
 
 
 def read_model(path: Path) -> onnx.ModelProto:
@@ -25,7 +28,38 @@ def read_model(path: Path) -> onnx.ModelProto:
         raise ModelError("not a valid ONNX model: it has no graph with outputs; is it cut short?")
     if not model.opset_import:
         raise ModelError("not a valid ONNX model: it names no operator set; is it cut short?")
+    protect(*(path.parent / location for location in set(_locations_in(model))))
     return model
+
+
+def _locations_in(model: onnx.ModelProto) -> Iterator[Path]:
+    """Of all external data, whether a node will need it or not."""
+    tensors = list(model.graph.initializer)
+    nodes = [node for body in (model.graph, *model.functions) for node in body.node]
+    while nodes:
+        for attribute in nodes.pop().attribute:
+            tensors += [attribute.t, *attribute.g.initializer]
+            nodes += attribute.g.node
+    return (_location_of(tensor) for tensor in tensors if tensor.external_data)
+
+
+def _location_of(tensor: TensorProto) -> Path:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    return Path(str(entries.get("location", "")).replace("\\", "/"))
+
+
+def _trusted_folders(model_path: Path) -> list[Path]:
+    """Where the links beside a model may lead.
+
+    An archive can hold a link to any file, so only two folders count: the model's, and the one
+    that the model itself is linked to. Hugging Face's cache links each file of a
+    snapshot to its repository's `blobs`, and may link that on to `blobs` at the cache's top.
+    """
+    folders = [model_path.parent.resolve(), model_path.resolve().parent]
+    for parent in folders[0].parents:
+        if parent.name == "snapshots" and "--" in parent.parent.name:
+            folders += [parent.parent / "blobs", parent.parent.parent / "blobs"]
+    return folders
 
 
 def element_dtype(code: int) -> np.dtype[Any]:
@@ -44,8 +78,7 @@ class TensorReader:
 
     def __init__(self, model_path: Path) -> None:
         self._folder = model_path.parent
-        # A model hub's cache links each file of a model into one folder of blobs.
-        self._allowed_folders = [model_path.parent.resolve(), model_path.resolve().parent]
+        self._allowed_folders = _trusted_folders(model_path)
         self._external_bytes = 0
 
     def dense(self, tensor: TensorProto) -> NDArray[Any]:
@@ -85,7 +118,7 @@ class TensorReader:
             self._external_bytes += length
             if self._external_bytes > MAX_FILE_BYTES:
                 raise LimitError(f"the external weights pass the limit of {MAX_FILE_BYTES:,} bytes")
-            with self._external_file(location, what).open("rb") as file:
+            with self._external_file(_location_of(tensor), what).open("rb") as file:
                 file.seek(offset)
                 data = file.read(length)
         except (OSError, ValueError, TypeError, OverflowError) as error:
@@ -94,14 +127,15 @@ class TensorReader:
             raise ModelError(f"{what}, which is cut short or is a Git LFS pointer")
         return data
 
-    def _external_file(self, location: str, what: str) -> Path:
-        relative = Path(location.replace("\\", "/"))
+    def _external_file(self, relative: Path, what: str) -> Path:
         file = (self._folder / relative).resolve()
         is_inside = any(file.is_relative_to(folder) for folder in self._allowed_folders)
-        if relative.is_absolute() or not is_inside:
+        climbs = ".." in Path(os.path.normpath(relative)).parts
+        if relative.is_absolute() or climbs or not is_inside:
             raise ModelError(f"{what}, outside the model's folder; move the data beside the model")
         if not file.is_file():
             raise ModelError(f"{what}, which is missing; copy it into {self._folder}")
+        protect(file)
         return file
 
 
