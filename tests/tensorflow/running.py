@@ -1,4 +1,6 @@
-"""Two ways to run an imported model: its IR in NumPy, or its object on the simulator."""
+"""Builds models, and runs them in two ways: the IR in NumPy, or the object on the simulator."""
+
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -23,6 +25,19 @@ def simulated(path, **options):
 both_ways = pytest.mark.parametrize(
     "load", [evaluated, pytest.param(simulated, marks=pytest.mark.sweep)]
 )
+
+
+@contextmanager
+def version_1(tf, path):
+    """Builds a graph with Switch and Merge nodes, and saves it on leaving."""
+    v1 = tf.compat.v1
+    v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default() as graph:
+            yield v1
+    finally:
+        v1.enable_control_flow_v2()
+    path.write_bytes(graph.as_graph_def().SerializeToString())
 
 
 def normal(*shape, seed=0):

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -13,22 +12,9 @@ from rowcast.dialects import read
 from rowcast.frontends import ImportRequest, import_model
 from rowcast.frontends.tensorflow import reference_runner
 from rowcast.intrinsics.errors import LimitError
-from tests.tensorflow.running import assert_same, both_ways, evaluated, normal
+from tests.tensorflow.running import assert_same, both_ways, evaluated, normal, version_1
 
 X, W = normal(2, 3), normal(3, 3)
-
-
-@contextmanager
-def version_1(tf, path):
-    """Builds a graph with Switch and Merge nodes, and saves it on leaving."""
-    v1 = tf.compat.v1
-    v1.disable_control_flow_v2()
-    try:
-        with tf.Graph().as_default() as graph:
-            yield v1
-    finally:
-        v1.enable_control_flow_v2()
-    path.write_bytes(graph.as_graph_def().SerializeToString())
 
 
 @both_ways

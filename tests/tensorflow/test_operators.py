@@ -29,6 +29,31 @@ def resized(tf, x, method):
     return [tf.image.resize(x, size, method) for size in ((14, 16), (5, 11))]
 
 
+def patches(tf, x):
+    return [
+        tf.image.extract_patches(x, [1, *size, 1], [1, *stride, 1], [1, *rate, 1], padding)
+        for size, stride, rate in [((2, 3), (2, 3), (1, 1)), ((3, 2), (2, 1), (1, 2))]
+        for padding in ("SAME", "VALID")
+    ]
+
+
+def nearest(tf, x):
+    return [
+        tf.compat.v1.image.resize_nearest_neighbor(x, size, corners, half_pixel_centers=centres)
+        for size in ((14, 16), (5, 11), (1, 3))
+        for corners, centres in ((False, False), (True, False), (False, True))
+    ]
+
+
+def spoiled(x, *values):
+    x = x.copy()
+    x.flat[np.random.default_rng(0).choice(x.size, len(values), replace=False)] = values
+    return x
+
+
+LARGE, NOT_FINITE = np.int32(IMAGE * 4e8), spoiled(IMAGE, np.inf, -np.inf, np.nan)
+ROWS = np.float32([[1, np.inf, 3], [np.nan, 1, 2], [1, 5, np.nan], [0, 1, -np.inf], [1, 3, 2]])
+
 # fmt: off
 CASES = {
     "activations": (lambda tf, x: each(tf.nn, "relu6 elu selu gelu silu softplus softsign", x), X),
@@ -77,6 +102,7 @@ CASES = {
                                     for resize in (tf.compat.v1.image.resize_bilinear,
                                                    tf.compat.v1.image.resize_nearest_neighbor)],
                      IMAGE),
+    "patches": (patches, IMAGE),
     "padding": (lambda tf, x: [tf.pad(x, [[1, 2], [3, 0]], mode)
                                for mode in ("CONSTANT", "REFLECT", "SYMMETRIC")], X),
     "slices": (lambda tf, x: [x[::-1, 1::2, None, -1], tf.tile(x, [2, 1, 3]), tf.roll(x, 2, 1)],
@@ -84,6 +110,9 @@ CASES = {
     "blocks": (lambda tf, x: tf.nn.space_to_depth(tf.nn.depth_to_space(x, 2)[:, 2:] * 2, 2), IMAGE),
     "matrices": (lambda tf, x: [tf.linalg.band_part(x, 1, 0), tf.linalg.diag_part(x)], CUBE),
     "run-time slice": (lambda tf, x, at: tf.slice(x, at, [1, 2, 3]), CUBE, np.int32([2, 1, 1])),
+    "ranges and a run-time index": (lambda tf, x, i: [
+        x[1:3, i], x[-2:, -i], x[::-1, i, 1::2], x[None, 1:9, ..., i], x[i, None, :-1, i + 1],
+        x[..., 1:, i, None]], CUBE, np.int32(1)),
     "gather": (lambda tf, x, i: [tf.gather(x, i), tf.gather(x, i, axis=2),
                                  tf.gather(x, i, axis=2, batch_dims=1)], CUBE, PICKS),
     "gather_nd": (lambda tf, x, i: [tf.gather_nd(x, i), tf.gather_nd(x, i, 1)], CUBE,
@@ -117,6 +146,18 @@ CASES = {
                                for n in (-2, 0, 5)], X, np.int32(1)),
     "while": (count_down, X),
     "scan": (lambda tf, x: tf.scan(lambda total, row: tf.tanh(total) + row, x, reverse=True), X),
+    "patches of large integers": (patches, LARGE),
+    "patches with infinities": (patches, NOT_FINITE),
+    "nearest of large integers": (nearest, LARGE),
+    "nearest with infinities": (nearest, NOT_FINITE),
+    "cumsum of large integers": (lambda tf, x: tf.cumsum(x // 8, 2), LARGE),
+    "cumsum with infinities": (lambda tf, x: tf.cumsum(x, 2, True), NOT_FINITE),
+    "ranks with NaN": (lambda tf, x: [tf.argmax(x, 1), tf.argmin(x, 1),
+                                      tf.math.in_top_k([1] * 5, x, 2),
+                                      tf.raw_ops.Bucketize(input=x, boundaries=[0.5, 2])], ROWS),
+    "a distant mean": (lambda tf, x: tf.compat.v1.nn.fused_batch_norm(
+                           x, *POSITIVE[:2, :4], [1e6] * 4, POSITIVE[2, :4], is_training=False)[0],
+                       IMAGE + 1e6),
     "constant output": (lambda tf, x: [tf.shape(x), x + 1, tf.constant(2.5), x[:0]], X),
 }
 # fmt: on
@@ -132,14 +173,6 @@ def test_operator(tf, freeze, load, case):
     got = run({f"in{number}:0": np.asarray(array) for number, array in enumerate(arrays)})
     for name, want in zip(names, wanted, strict=True):
         assert_same(got[name], want.numpy())
-
-
-@both_ways
-@pytest.mark.parametrize("index", [-1, 4])
-def test_an_index_out_of_range_stops_the_program(tf, freeze, load, index):
-    run = load(freeze(lambda i: tf.gather(X, i), np.int32([0, 0])))
-    with pytest.raises(rowcast.RowcastError, match="index is out of range"):
-        run({"in0:0": np.int32([1, index])})
 
 
 @pytest.mark.parametrize(

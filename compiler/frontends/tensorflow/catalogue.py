@@ -12,7 +12,8 @@ A [TensorFlow](tensorflow.md) operator compiles if XLA lowers it to these HLO in
 
 
 def supported_operators() -> list[str]:
-    return sorted(RULES | COMPLEX_RULES)
+    """The only custom calls that compile are our own markers."""
+    return sorted({*RULES, *COMPLEX_RULES} - {"custom-call"})
 
 
 def render() -> str:

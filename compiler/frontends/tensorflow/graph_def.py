@@ -1,6 +1,5 @@
 """Reads a GraphDef, and cuts it at the requested tensors."""
 
-import itertools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,12 +9,12 @@ from typing import Any
 
 import tensorflow as tf
 from google.protobuf.message import DecodeError
-from tensorflow.python.eager import context
 from tensorflow.python.framework import op_def_registry
 
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, check_names
+from rowcast.frontends.tensorflow.functions import register_functions
 from rowcast.frontends.tensorflow.replay import Replay, node_name, tensor_name
 from rowcast.frontends.tensorflow.runtime import blaming
 from rowcast.frontends.tensorflow.screening import refusal_for
@@ -25,7 +24,6 @@ from rowcast.intrinsics.errors import ModelError
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _NEVER_OUTPUTS = {*_PLACEHOLDERS, "Const", "NoOp", "Assert", "Exit", "Switch", "Assign"}
-_serials = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -131,7 +129,7 @@ def graph_source(
 ) -> Source:
     """`inputs` and `outputs` are the model's own ports, with their tensors, where it has any."""
     with blaming("the graph's functions are damaged"):
-        _register_functions(graph.definition)
+        register_functions(graph.definition)
     if request.outputs:
         outputs = {n: outputs.get(n) or graph.find(n, "--output-at") for n in request.outputs}
     outputs = outputs or {name: name for name in _unused_tensors(graph)}
@@ -156,23 +154,6 @@ def graph_source(
 
     declared = [graph.declare(port, tensor) for port, tensor in fed.items()]
     return Source(declared, list(outputs), call, owner=graph.owner)
-
-
-def _register_functions(definition: Any) -> None:
-    """TensorFlow has one table of functions for the process, and files reuse names: rename."""
-    library, serial = definition.library, next(_serials)
-    names = {f.signature.name: f"{f.signature.name}_rowcast{serial}" for f in library.function}
-    del library.gradient[:]
-    for function in library.function:
-        function.signature.name = names[function.signature.name]
-    for node in itertools.chain(definition.node, *(f.node_def for f in library.function)):
-        node.op = names.get(node.op, node.op)
-        for value in node.attr.values():
-            for called in (value.func, *value.list.func):
-                if called.name in names:
-                    called.name = names[called.name]
-    for function in library.function:
-        context.context().add_function_def(function)
 
 
 def _refuse_unusable(graph: Graph, needed: list[Any], fed: Mapping[str, str]) -> None:

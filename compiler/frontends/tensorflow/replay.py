@@ -3,22 +3,25 @@
 XLA refuses TensorFlow 1's control flow, so it is translated on the way. A frame of Enter, Merge,
 Switch, NextIteration and Exit nodes becomes a `tf.while_loop`. A Switch on a constant leaves one
 branch dead. After any other Switch both branches are computed, and the Merge selects.
+The branch that is not taken neither loops nor fails a check.
 """
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry, tensor_util
 
-from rowcast.frontends.tensorflow.source import HIDDEN_SCOPE
+from rowcast.frontends.tensorflow.hlo.operators import CHECKS
+from rowcast.frontends.tensorflow.source import GUARD, HIDDEN_SCOPE
 from rowcast.intrinsics.errors import ModelError, UnsupportedError
 
 _PASSED_THROUGH = {"Identity", "RefIdentity", "PlaceholderWithDefault", "LoopCond", "NextIteration"}
-_DROPPED = {"NoOp", "Assert", "ControlTrigger"}
+_DROPPED = {"NoOp", "ControlTrigger"}
 _WRITES = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign", "TensorArrayWrite")
+_Guards = frozenset[tuple[Any, bool]]
 
 
 def node_name(reference: str) -> str:
@@ -33,7 +36,7 @@ def tensor_name(reference: str) -> str:
 class _Value:
     tensor: Any
     """None in a branch that is never taken, and for a control edge."""
-    guards: frozenset[tuple[Any, bool]] = frozenset()
+    guards: _Guards = frozenset()
     """The run-time predicates under which the value exists, and the side of each."""
     is_dead: bool = False
 
@@ -119,7 +122,7 @@ class Replay:
         elif node.op in _DROPPED:
             self._define(node.name, [], _Value(None, guards))
         else:
-            outputs = _create(node, [value.tensor for value in data], bool(guards))
+            outputs = _create(node, [value.tensor for value in data], guards)
             self._define(node.name, [_Value(out, guards) for out in outputs], _Value(None, guards))
 
     def _define(self, name: str, values: list[_Value], control: _Value | None = None) -> None:
@@ -201,7 +204,7 @@ class Replay:
 
         updates = [self._inputs(merge, "NextIteration")[0].name for merge in frame.merges]
         finals = tf.while_loop(
-            lambda *variables: scope(variables).results([frame.condition])[0],
+            lambda *variables: _taken(guards, *scope(variables).results([frame.condition])),
             lambda *variables: scope(variables).results(updates),
             [entering(enter) for enter in frame.enters],
             shape_invariants=[tf.TensorShape(None)] * len(updates),
@@ -214,7 +217,7 @@ class Replay:
                     self._define(user.name, [_Value(final, guards)])
 
 
-def _switch(tensor: Any, predicate: Any, guards: frozenset[tuple[Any, bool]]) -> list[_Value]:
+def _switch(tensor: Any, predicate: Any, guards: _Guards) -> list[_Value]:
     """The false output, then the true one."""
     known = tf.get_static_value(predicate)
     if known is None:
@@ -224,15 +227,24 @@ def _switch(tensor: Any, predicate: Any, guards: frozenset[tuple[Any, bool]]) ->
     return [_Value(tensor, guards) if side == bool(known) else _DEAD for side in (False, True)]
 
 
-def _create(node: Any, inputs: list[Any], is_guarded: bool) -> list[Any]:
+def _create(node: Any, inputs: list[Any], guards: _Guards) -> list[Any]:
     schema = op_def_registry.get(node.op)
     if schema and any(argument.is_ref for argument in schema.input_arg):
         raise UnsupportedError(
             f"the node {node.name!r} writes to a reference variable; "
             "export the model with resource variables, or pass its state with --state"
         )
-    if is_guarded and node.op.startswith(_WRITES):
+    if guards and node.op.startswith(_WRITES):
         raise UnsupportedError(f"the node {node.name!r} writes under a TensorFlow 1 condition")
     attributes = {key: value for key, value in node.attr.items() if not key.startswith("_")}
     graph = tf.compat.v1.get_default_graph()
-    return list(graph.create_op(node.op, inputs, name=node.name, attrs=attributes).outputs)
+    is_guarded = guards and node.op in CHECKS
+    with graph.control_dependencies([tf.identity(_taken(guards), GUARD)] if is_guarded else []):
+        return list(graph.create_op(node.op, inputs, name=node.name, attrs=attributes).outputs)
+
+
+def _taken(guards: _Guards, *conditions: Any) -> Any:
+    """Whether each predicate has its side, and the other conditions hold."""
+    ordered = sorted(guards, key=lambda guard: (guard[0].deref().name, guard[1]))
+    sides = [predicate.deref() if side else ~predicate.deref() for predicate, side in ordered]
+    return reduce(tf.logical_and, [*sides, *conditions])

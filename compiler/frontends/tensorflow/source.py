@@ -12,6 +12,8 @@ from rowcast.intrinsics.errors import UnsupportedError
 
 HIDDEN_SCOPE = "rowcast_scope"
 """Names a scope of our own making, which is left out of layer names."""
+GUARD = f"{HIDDEN_SCOPE}_guard"
+"""Names a control input that tells whether a node's branch of a TensorFlow 1 condition is taken."""
 _CALL_WRAPPERS = ("StatefulPartitionedCall", "PartitionedCall", HIDDEN_SCOPE)
 
 

@@ -15,6 +15,7 @@ from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.signature import Input
 from rowcast.frontends.tensorflow.hlo import Translator
 from rowcast.frontends.tensorflow.hlo.values import Value, from_array
+from rowcast.frontends.tensorflow.markers import with_markers
 from rowcast.frontends.tensorflow.runtime import blaming, cause_of
 from rowcast.frontends.tensorflow.screening import screen
 from rowcast.frontends.tensorflow.sizes import check_results
@@ -45,9 +46,10 @@ def compile_source(source: Source, inputs: Sequence[Input]) -> Compiled:
     with blaming("TensorFlow cannot trace the model with these inputs"):
         traced = function.get_concrete_function(*specs)
     check_results(traced.graph)
+    marked = with_markers(traced)
     try:
         with tf.device("CPU:0"):
-            serialized = function.experimental_get_compiler_ir(*specs)(stage="hlo_serialized")
+            serialized = marked.experimental_get_compiler_ir(*specs)(stage="hlo_serialized")
     except (ValueError, tf.errors.OpError) as error:
         refusals = Refusals()
         screen(traced.graph.as_graph_def(), source.layer_name, refusals)

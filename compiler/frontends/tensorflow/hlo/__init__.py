@@ -1,6 +1,7 @@
 """Translates XLA's HLO into the `dsp` dialect. It reads protobuf messages, and no more."""
 
 from rowcast.frontends.tensorflow.hlo import (
+    checks,
     complex_numbers,
     control,
     elementwise,
@@ -8,11 +9,13 @@ from rowcast.frontends.tensorflow.hlo import (
     movement,
     products,
     reductions,
+    replacements,
 )
 from rowcast.frontends.tensorflow.hlo.translator import Translator
 
 __all__ = [
     "Translator",
+    "checks",
     "complex_numbers",
     "control",
     "elementwise",
@@ -20,4 +23,5 @@ __all__ = [
     "movement",
     "products",
     "reductions",
+    "replacements",
 ]

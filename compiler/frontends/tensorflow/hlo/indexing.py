@@ -11,9 +11,6 @@ from rowcast.frontends.composites.indexing import take, update_at, window_at
 from rowcast.frontends.tensorflow.hlo.reductions import combined, combiner
 from rowcast.frontends.tensorflow.hlo.translator import Instruction, rule
 
-_CHECKED = ("Gather", "ResourceGather", "Scatter", "TensorScatter", "ResourceScatter")
-"""Operators for which TensorFlow reports an index out of range, where XLA would clamp or drop."""
-
 
 @rule("dynamic-slice", linear=True)
 def _dynamic_slice(op: Instruction, x: Tensor, *starts: Tensor) -> Tensor:
@@ -46,6 +43,11 @@ class _Windows:
     @property
     def order(self) -> list[int]:
         return self.picked + [axis for axis in range(len(self.operand)) if axis not in self.starts]
+
+    @property
+    def are_single_rows(self) -> bool:
+        """Then a start is a row, which the dialect clamps or drops just as HLO does."""
+        return [self.sizes[axis] for axis in self.picked] == [1]
 
     def as_rows(self, x: Tensor) -> Tensor:
         moved = b.transpose(x, self.order)
@@ -86,13 +88,6 @@ def _starts(
     return batch, starts
 
 
-def _check_range(op: Instruction, windows: _Windows) -> bool:
-    is_checked = op.source_op.startswith(_CHECKED)
-    if is_checked:
-        b.check(windows.is_inside(), f"{op.source_op}: an index is out of range")
-    return is_checked
-
-
 def _batch_first(rank: int, window_axes: Sequence[int]) -> list[int]:
     return [axis for axis in range(rank) if axis not in window_axes] + list(window_axes)
 
@@ -106,7 +101,7 @@ def _gather(op: Instruction, x: Tensor, indices: Tensor) -> Tensor:
     )
     x = x[tuple(slice(None if axis in starts else size) for axis, size in enumerate(sizes))]
     windows = _Windows(x.shape, sizes, batch, starts)
-    is_clamped = not _check_range(op, windows) or indices.array is not None
+    is_clamped = not windows.are_single_rows or indices.array is not None
     taken = take(windows.as_rows(x), windows.rows(clamp=is_clamped), 0)
     window_axes = [len(batch) + windows.order.index(axis) for axis in range(x.ndim)]
     taken = b.transpose(taken, [*range(len(batch)), *window_axes])
@@ -136,7 +131,7 @@ def _scatter(op: Instruction, x: Tensor, *operands: Tensor) -> Tensor:
             starts.setdefault(axis, b.zeros(batch, I32))
     windows = _Windows(x.shape, sizes, batch, starts)
     rows = windows.rows(clamp=False)
-    if not _check_range(op, windows):
+    if not windows.are_single_rows:
         inside = b.broadcast_in_dim(windows.is_inside(), rows.shape, range(len(batch)))
         rows = b.where(inside, rows, -1)
 

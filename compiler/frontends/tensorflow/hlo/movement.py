@@ -46,7 +46,8 @@ def _reshape(op: Instruction, x: Tensor) -> Tensor:
 
 @rule("broadcast", linear=True)
 def _broadcast(op: Instruction, x: Tensor) -> Tensor:
-    if op.translator.is_mapped:
+    """A marker that XLA takes for a scalar has its whole shape already."""
+    if op.translator.is_mapped or (x.ndim and not op.dimensions):
         return x
     order = sorted(range(x.ndim), key=op.dimensions.__getitem__)
     return b.broadcast_in_dim(b.transpose(x, order), op.shape, sorted(op.dimensions))

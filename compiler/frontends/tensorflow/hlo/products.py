@@ -14,6 +14,8 @@ from rowcast.frontends.tensorflow.hlo.values import Value
 _FFT, _IFFT, _RFFT, _IRFFT = range(4)
 _WIDENED_FROM = {I32: 1, F32: 2}
 """The bytes of the narrow operands whose products the dialect sums in each type."""
+_FARTHEST_MERGED_MEAN = 2**8
+"""In standard deviations. Merged into the offset, such a mean costs 8 of a result's 24 bits."""
 
 
 def _factors(op: Instruction, x: Tensor, w: Tensor) -> tuple[Tensor, Tensor, DType]:
@@ -56,14 +58,14 @@ def _convolution(op: Instruction, x: Tensor, w: Tensor) -> Tensor:
     dilations = [axis.window_dilation for axis in window]
     low, high = [axis.padding_low for axis in window], [axis.padding_high for axis in window]
     groups = op.proto.feature_group_count or 1
-    if max(spreads) > 1 and max(strides) == 1:
+    if max(spreads) > 1:
         # An input spread out with zeros is how XLA writes a transposed convolution.
         reach = [(axis.size - 1) * axis.window_dilation for axis in window]
         low, high = np.subtract(reach, low).tolist(), np.subtract(reach, high).tolist()
         cropped = windows.Window(w.shape[:-2], spreads, dilations, low, high)
         y = windows.transposed_convolution(x, b.flip(w, range(len(window))), cropped, groups, dtype)
+        y = y[(slice(None), *(slice(None, None, stride) for stride in strides))]
     else:
-        x = b.pad(x, [0] * x.ndim, [0] * x.ndim, 0, [0, *(spread - 1 for spread in spreads), 0])
         y = b.convolution(x, w, strides, dilations, low, high, groups, dtype)
     order = [
         axes.output_batch_dimension,
@@ -80,8 +82,9 @@ def _normalise(
     def spread(per_feature: Tensor) -> Tensor:
         return b.broadcast_in_dim(per_feature.astype(x.dtype), x.shape, [op.proto.feature_index])
 
-    factor = scale * b.rsqrt(variance + op.proto.epsilon)
-    if mean.array is None:
+    precision = b.rsqrt(variance + op.proto.epsilon)
+    factor, deviations = scale * precision, (mean * precision).array
+    if deviations is None or np.abs(deviations).max(initial=0) > _FARTHEST_MERGED_MEAN:
         return (x - spread(mean)) * spread(factor) + spread(offset)
     return x * spread(factor) + spread(offset - mean * factor)
 

@@ -64,6 +64,8 @@ def _reduce(op: Instruction, *operands: Tensor) -> Value:
         return combined(op, kind, partial(_reduce_axes, kind, op.dimensions), x, start)
     if len(operands) == 4 and op.source_op in ("ArgMax", "ArgMin"):
         (axis,), smallest = op.dimensions, op.source_op == "ArgMin"
+        if x.dtype.kind == "f":  # TensorFlow passes over NaN.
+            x = b.where(b.isnan(x), np.inf if smallest else -np.inf, x)
         best = b.reduce(x, "minimum" if smallest else "maximum", axis)
         return best, ranking.argmax(x, axis, smallest=smallest).astype(operands[1].dtype)
     half = len(operands) // 2

@@ -17,6 +17,8 @@ Rule = Callable[..., Any]
 _Rule = TypeVar("_Rule", bound=Rule)
 
 RANDOM = "random numbers are not supported; export the model for inference (training=False)"
+CHECK = "rowcast.check"
+"""The target of a custom call that may stop the program."""
 
 RULES: dict[str, Rule] = {}
 COMPLEX_RULES: dict[str, Rule] = {}
@@ -61,12 +63,17 @@ class Translator:
 
     def run(self, computation: Any, arguments: Sequence[Value]) -> Value:
         values: dict[int, Value] = {}
-        for proto in live_instructions(computation):
+        for proto in live_instructions(computation, self._may_stop):
             if proto.opcode == "parameter":
                 values[proto.id] = arguments[proto.parameter_number]
             else:
                 values[proto.id] = self._apply(proto, [values[i] for i in proto.operand_ids])
         return values[computation.root_id]
+
+    def _may_stop(self, proto: Any) -> bool:
+        called = (self.computations[number] for number in proto.called_computation_ids)
+        inner = (instruction for computation in called for instruction in computation.instructions)
+        return proto.custom_call_target == CHECK or any(map(self._may_stop, inner))
 
     def _apply(self, proto: Any, operands: list[Value]) -> Value:
         own_name = proto.metadata.op_name.split(";")[-1]
@@ -108,6 +115,10 @@ class Instruction:
         return list(self.proto.dimensions)
 
     @property
+    def layer(self) -> str:
+        return self.translator.layer_name(self.translator.scope)
+
+    @property
     def source_op(self) -> str:
         """The TensorFlow operator that XLA made the instruction for."""
         return str(self.proto.metadata.op_type)
@@ -136,11 +147,13 @@ class Instruction:
         return UnsupportedError(f"{origin}HLO {self.proto.opcode}{detail}, which is not supported")
 
 
-def live_instructions(computation: Any) -> list[Any]:
-    """Those that the result depends on. Operands come before their users."""
+def live_instructions(
+    computation: Any, has_effect: Callable[[Any], bool] = lambda _: False
+) -> list[Any]:
+    """Those that the result or an effect depends on. Operands come before their users."""
     needed, live = {computation.root_id}, []
     for proto in reversed(computation.instructions):
-        if proto.id in needed:
+        if proto.id in needed or has_effect(proto):
             needed.update(proto.operand_ids)
             live.append(proto)
     return live[::-1]

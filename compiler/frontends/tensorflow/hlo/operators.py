@@ -1,0 +1,69 @@
+"""Rules for whole TensorFlow operators, which reach the HLO as the custom calls of `markers.py`."""
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
+from rowcast.frontends.tensorflow.hlo.translator import CHECK, Instruction, rule
+
+REPLACEMENT = "rowcast.replacement"
+"""The target of a custom call that computes an operator's result in place of XLA's lowering."""
+
+Conditions = Iterator[tuple[Tensor, str]]
+"""What must hold of every element, each with the message for when it does not."""
+_Rule = TypeVar("_Rule", bound=Callable[..., Any])
+
+CHECKS: dict[str, Callable[..., Conditions]] = {}
+"""Each takes the `Operator`, and then its inputs."""
+REPLACEMENTS: dict[str, Callable[..., Tensor]] = {}
+"""Each takes the `Operator`, the shape of its result, and then its inputs."""
+
+
+@dataclass(frozen=True)
+class Operator:
+    """What a custom call says of the node that it was made for."""
+
+    name: str
+    attributes: dict[str, Any]
+    is_guarded: bool = False
+    """One more operand tells whether the node's branch of a TensorFlow 1 condition is taken."""
+
+    def serialized(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+
+def check(*operators: str) -> Callable[[_Rule], _Rule]:
+    return _registering(CHECKS, operators)
+
+
+def replacement(*operators: str) -> Callable[[_Rule], _Rule]:
+    return _registering(REPLACEMENTS, operators)
+
+
+def _registering(rules: dict[str, Any], operators: tuple[str, ...]) -> Callable[[_Rule], _Rule]:
+    def register(function: _Rule) -> _Rule:
+        rules.update(dict.fromkeys(operators, function))
+        return function
+
+    return register
+
+
+@rule("custom-call", linear=True)
+def _custom_call(op: Instruction, *operands: Tensor) -> Tensor:
+    target = op.proto.custom_call_target
+    if target not in (CHECK, REPLACEMENT):
+        raise op.unsupported(f" {target}")
+    operator = Operator(**json.loads(op.proto.backend_config))
+    if target == REPLACEMENT:
+        sizes, *inputs = operands
+        shape = tuple(np.asarray(sizes.array).tolist())
+        return REPLACEMENTS[operator.name](operator, shape, *inputs)
+    checked = operands[:-1] if operator.is_guarded else operands
+    for holds, message in CHECKS[operator.name](operator, *checked):
+        b.check(holds | ~operands[-1] if operator.is_guarded else holds, f"{op.layer}: {message}")
+    return b.constant(True)
