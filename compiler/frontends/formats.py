@@ -72,6 +72,8 @@ def _folder_format(path: Path) -> Format:
         return Format.SAVED_MODEL
     if (path / "saved_model.pbtxt").is_file():
         return Format.SAVED_MODEL
+    if (path / "config.json").is_file() and (path / "metadata.json").is_file():
+        return Format.KERAS
     suffixes = {".onnx", ".pb", ".h5", ".keras", ".tflite", ".nnl"}
     inside = sorted(
         entry.name

@@ -217,6 +217,28 @@ def test_a_cut_keeps_the_loops_and_state_of_a_saved_model(tf, tmp_path):
         assert_same(run({"front": X})["y"], X.sum(0) * calls)
 
 
+@pytest.mark.parametrize("cut", ["ids", "hash_table_Lookup/LookupTableFindV2"])
+def test_a_cut_after_a_lookup_table(tf, tmp_path, cut):
+    model = tf.Module()
+    entries = tf.lookup.KeyValueTensorInitializer(["yes", "no"], np.int64([1, 2]))
+    model.table, model.calls = tf.lookup.StaticHashTable(entries, 0), tf.Variable(0.0)
+
+    @tf.function(input_signature=[tf.TensorSpec([2], tf.string)], autograph=False)
+    def embed(words):
+        model.calls.assign_add(1)
+        tf.debugging.assert_positive(tf.strings.length(words))
+        with tf.name_scope("hash_table_Lookup"):
+            found = tf.raw_ops.LookupTableFindV2(
+                table_handle=model.table.resource_handle, keys=words, default_value=np.int64(0)
+            )
+        return {"y": tf.gather(W, tf.abs(found, "ids")) * model.calls}
+
+    tf.saved_model.save(model, str(tmp_path), embed)
+    run = evaluated(tmp_path, inputs=[cut], shapes={cut: (2,)})
+    for calls in (1, 2):
+        assert_same(run({cut: np.int64([2, 0])})["y"], W[[2, 0]] * calls)
+
+
 def test_missing_variables(saved, tmp_path):
     (tmp_path / "saved_model.pb").write_bytes((saved / "saved_model.pb").read_bytes())
     with pytest.raises(rowcast.RowcastError, match="variables"):

@@ -146,6 +146,63 @@ def test_other_ways_to_name_code(keras, tmp_path, layer, message):
         evaluated(tmp_path / "m.keras")
 
 
+def assert_loads(path, model, x=FRAMES, **options):
+    (got,) = evaluated(path, **options)({"frames": x}).values()
+    assert_same(got, model(x))
+
+
+@pytest.mark.parametrize("name", ["folder", "folder.keras"])
+def test_an_unzipped_archive(keras, tmp_path, name):
+    model = keras.Sequential([keras.Input((6, 8), name="frames"), keras.layers.Dense(2)])
+    model.save(tmp_path / "saved", zipped=False)
+    folder = (tmp_path / "saved").rename(tmp_path / name)
+    (folder / "README.md").write_text("A model card.")
+    assert_loads(folder, model)
+    (folder / "model.weights.h5").unlink()
+    with pytest.raises(rowcast.RowcastError, match=r"model\.weights\.h5"):
+        evaluated(folder)
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".keras"])
+def test_layers_outside_the_main_namespace(tf, tf_keras, tmp_path, suffix):
+    layers, frames = tf_keras.layers, tf_keras.Input((6, 8), name="frames")
+    x = layers.experimental.SyncBatchNormalization()(frames)
+    y = layers.experimental.RandomFourierFeatures(5)(layers.Flatten()(x))
+    model = tf_keras.Model(frames, y)
+    model.add_loss(tf.reduce_mean(tf.square(x - frames)))
+    model.add_metric(tf.reduce_max(y), name="peak")
+    assert_loads(saved(model, tmp_path / f"m{suffix}"), model)
+
+
+def test_operations_in_a_keras_3_hdf5_file(keras, tmp_path):
+    frames = keras.Input((6, 8), name="frames")
+    model = keras.Model(frames, keras.ops.tanh(keras.layers.Dense(2)(keras.ops.flip(frames, 1))))
+    assert_loads(saved(model, tmp_path / "m.h5"), model)
+
+
+def test_cudnn_layers(tf_keras, tmp_path):
+    def network(lstm, gru):
+        both = tf_keras.layers.Bidirectional(lstm(4, return_sequences=True))
+        return tf_keras.Sequential([tf_keras.Input((6, 8), name="frames"), both, gru(3)])
+
+    on_gpu = require("tf_keras.src.layers")
+    path = saved(network(on_gpu.CuDNNLSTM, on_gpu.CuDNNGRU), tmp_path / "m.h5")
+    plain = network(tf_keras.layers.LSTM, tf_keras.layers.GRU)
+    plain.load_weights(path)
+    assert_loads(path, plain)
+
+
+@pytest.mark.parametrize(("package", "suffix"), [("keras", ".keras"), ("tf_keras", ".h5")])
+def test_a_lookup_table_is_cut_off(request, tmp_path, package, suffix):
+    keras = request.getfixturevalue(package)
+    text = keras.Input((1,), dtype="string")
+    ids = keras.layers.StringLookup(vocabulary=["yes", "no"], name="ids")(text)
+    table = keras.layers.Embedding(3, 2, name="vectors")
+    path = saved(keras.Model(text, table(ids)), tmp_path / f"m{suffix}")
+    got = evaluated(path, inputs=["ids"])({"ids": np.int64([[2]])})
+    assert_same(got["vectors"], table(np.int64([[2]])))
+
+
 def test_weights_alone_or_half_a_file(keras, tmp_path):
     model = keras.Sequential([keras.Input((3,)), keras.layers.Dense(2)])
     model.save_weights(tmp_path / "m.weights.h5")

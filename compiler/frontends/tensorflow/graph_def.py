@@ -1,7 +1,8 @@
 """Reads a GraphDef, and cuts it at the requested tensors."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +16,7 @@ from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, check_names
 from rowcast.frontends.tensorflow.functions import register_functions
-from rowcast.frontends.tensorflow.replay import Replay, node_name, tensor_name
+from rowcast.frontends.tensorflow.replay import Replay, is_write, node_name, tensor_name
 from rowcast.frontends.tensorflow.runtime import blaming
 from rowcast.frontends.tensorflow.screening import refusal_for
 from rowcast.frontends.tensorflow.sizes import check_constants
@@ -73,6 +74,31 @@ class Graph:
             seen.add(name)
             pending += self.nodes[name].input
         return [node for name, node in self.nodes.items() if name in seen]
+
+    def leave_to_host(self, cuts: Collection[str]) -> None:
+        """Removes the control edges from what precedes the cuts, or checks the inputs cut off.
+
+        A function's results wait for each of its stateful nodes, such as a table's lookup.
+        Assignments stay, as later nodes may read their variables.
+        """
+        before = self.reachable(cuts, self.bound)
+        inputs = [node.name for node in before if node.op in _PLACEHOLDERS]
+        beside = [node for node in self._computed_from(inputs, cuts) if not _takes_resource(node)]
+        done = {f"^{node.name}" for node in before + beside if not is_write(node)}
+        for node in self.nodes.values():
+            node.input[:] = [name for name in node.input if name not in done]
+
+    def _computed_from(self, sources: list[str], stops: Collection[str]) -> list[Any]:
+        users = defaultdict(list)
+        for node in self.nodes.values():
+            for name in node.input:
+                if not name.startswith("^") and tensor_name(name) not in stops:
+                    users[node_name(name)].append(node.name)
+        found, pending = set(), list(sources)
+        while pending:
+            found.add(name := pending.pop())
+            pending += users.pop(name, ())
+        return [self.nodes[name] for name in found]
 
     def declare(self, port: str, tensor: str) -> DeclaredInput:
         node = self.nodes[node_name(tensor)]
@@ -136,6 +162,7 @@ def graph_source(
     fed = {
         name: inputs.get(name) or graph.find(name, "--input-at") for name in request.inputs or ()
     }
+    graph.leave_to_host(fed.values())
     needed = graph.reachable(outputs.values(), [*fed.values(), *graph.bound])
     ports = {tensor: port for port, tensor in inputs.items()}
     asked = {*request.shapes, *request.constants, *request.state}
@@ -189,6 +216,11 @@ def _unused_tensors(graph: Graph) -> list[str]:
     if not found:
         raise ModelError("the graph has no evident output; name one with --output-at")
     return found
+
+
+def _takes_resource(node: Any) -> bool:
+    """Whether a call, a loop or a conditional is given a variable, which it may assign."""
+    return any(tf.resource.as_datatype_enum in value.list.type for value in node.attr.values())
 
 
 def _is_plumbing(node: Any) -> bool:

@@ -4,6 +4,7 @@ import json
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,10 +15,12 @@ from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.tensorflow.runtime import blaming, require
 from rowcast.intrinsics.errors import LimitError, ModelError
 
+_ARCHIVED = ("config.json", "metadata.json", "model.weights.h5")
 _WAY_OUT = "export the model as a SavedModel (model.export), which holds its graph"
 _STORED_CODE = f"it holds Python code, which never runs here; {_WAY_OUT}"
 _LOADS_CODE = {"Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer"}
 _OWN_MODULES = {"keras", "tf_keras", "builtins"}
+_OLD_NAMES = {"BatchNormalizationV1", "BatchNormalizationV2"}
 _TRAINING_ONLY = {"compile_config", "optimizer", "loss", "metrics"}
 _TENSOR_NAMESPACES = {
     *("", "__operators__", "bitwise", "image", "linalg", "math", "nn", "signal", "random"),
@@ -44,12 +47,26 @@ def read_config(path: Path, kind: Format) -> KerasConfig:
         return KerasConfig(json.loads(text), "tf_keras" if is_legacy else "keras", suffix)
 
 
+def unzipped_files(folder: Path) -> list[Path]:
+    """The files of a `.keras` archive in a folder, which may hold others too."""
+    found = [*(folder / name for name in _ARCHIVED), *sorted(folder.glob("assets/**/*"))]
+    return [file for file in found if not file.is_dir()]
+
+
 def _read_archive(path: Path) -> tuple[bytes, str]:
+    if path.is_dir():
+        sizes = [file.stat().st_size for file in unzipped_files(path)]
+        return _read_description(path, sizes)
     with zipfile.ZipFile(path) as archive:
-        if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
-            raise LimitError(f"the archive unpacks to more than {MAX_FILE_BYTES:,} bytes")
-        version = json.loads(archive.read("metadata.json")).get("keras_version", "3")
-        return archive.read("config.json"), version
+        sizes = [entry.file_size for entry in archive.infolist()]
+        return _read_description(zipfile.Path(archive), sizes)
+
+
+def _read_description(root: Path | zipfile.Path, sizes: list[int]) -> tuple[bytes, str]:
+    if sum(sizes) > MAX_FILE_BYTES:
+        raise LimitError(f"the archive unpacks to more than {MAX_FILE_BYTES:,} bytes")
+    version = json.loads((root / "metadata.json").read_bytes()).get("keras_version", "3")
+    return (root / "config.json").read_bytes(), version
 
 
 def _read_hdf5(path: Path) -> tuple[bytes | str, str]:
@@ -104,8 +121,31 @@ def _obstacle(entry: dict[str, Any], is_layer: bool, keras: ModuleType) -> str |
 
 
 def _is_built_in(name: str, keras: ModuleType) -> bool:
+    return name in _OLD_NAMES or hasattr(keras.layers, name) or name in _own_classes(keras)
+
+
+def unlisted_layers(keras: ModuleType) -> dict[str, type]:
+    """By name, the classes that Keras ships and saves but may not find again when it loads.
+
+    A CuDNN layer runs on a GPU only. Keras converts its weights for the plain layer.
+    """
     unlisted = {
-        *("Model", "Functional", "Sequential", "TensorFlowOpLayer", "InstanceProperty"),
-        *("InstanceMethod", "ClassMethod", "BatchNormalizationV1", "BatchNormalizationV2"),
+        name: classes[0]
+        for name, classes in _own_classes(keras).items()
+        if len(classes) == 1 and not hasattr(keras.layers, name) and name not in _LOADS_CODE
     }
-    return name in unlisted or hasattr(keras.layers, name)
+    return unlisted | {"CuDNNLSTM": keras.layers.LSTM, "CuDNNGRU": keras.layers.GRU}
+
+
+@cache
+def _own_classes(keras: ModuleType) -> dict[str, list[type]]:
+    """Each layer that the package defines, and in Keras 3 each operation."""
+    found: dict[str, list[type]] = {}
+    pending = [keras.Operation if keras.__name__ == "keras" else keras.layers.Layer]
+    while pending:
+        kind = pending.pop()
+        is_own = kind.__module__.split(".")[0] == keras.__name__
+        if is_own and kind not in found.setdefault(kind.__name__, []):
+            found[kind.__name__].append(kind)
+            pending += kind.__subclasses__()
+    return found

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 import threading
+import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +17,12 @@ import tensorflow as tf
 from rowcast.frontends.limits import check_shape
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import check_names
-from rowcast.frontends.tensorflow.keras_config import KerasConfig, refuse_stored_code
+from rowcast.frontends.tensorflow.keras_config import (
+    KerasConfig,
+    refuse_stored_code,
+    unlisted_layers,
+    unzipped_files,
+)
 from rowcast.frontends.tensorflow.runtime import blaming, require
 from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
 from rowcast.intrinsics.errors import ModelError
@@ -59,11 +65,20 @@ def _limited_weights(keras: ModuleType) -> Iterator[None]:
 
 
 def _load(keras: ModuleType, path: Path, suffix: str) -> Any:
-    """Keras tells formats by the file's name, so a file named otherwise is read from a copy."""
-    if path.suffix == suffix:
-        return keras.models.load_model(str(path.absolute()), compile=False, safe_mode=True)
+    """Keras tells formats by the file's name, so anything else is read from a copy."""
+    if path.suffix == suffix and path.is_file():
+        layers = unlisted_layers(keras)
+        return keras.models.load_model(str(path.absolute()), layers, compile=False, safe_mode=True)
     with tempfile.TemporaryDirectory() as folder:
-        return _load(keras, Path(shutil.copyfile(path, Path(folder, f"model{suffix}"))), suffix)
+        copy = Path(folder, f"model{suffix}")
+        (_zip_folder if path.is_dir() else shutil.copyfile)(path, copy)
+        return _load(keras, copy, suffix)
+
+
+def _zip_folder(folder: Path, target: Path) -> None:
+    with zipfile.ZipFile(target, "w", strict_timestamps=False) as archive:
+        for file in unzipped_files(folder):
+            archive.write(file, file.relative_to(folder))
 
 
 def _source(keras: ModuleType, model: Any, request: ImportRequest) -> Source:

@@ -32,6 +32,10 @@ def tensor_name(reference: str) -> str:
     return reference if ":" in reference else f"{reference}:0"
 
 
+def is_write(node: Any) -> bool:
+    return bool(node.op.startswith(_WRITES))
+
+
 @dataclass(frozen=True)
 class _Value:
     tensor: Any
@@ -234,7 +238,7 @@ def _create(node: Any, inputs: list[Any], guards: _Guards) -> list[Any]:
             f"the node {node.name!r} writes to a reference variable; "
             "export the model with resource variables, or pass its state with --state"
         )
-    if guards and node.op.startswith(_WRITES):
+    if guards and is_write(node):
         raise UnsupportedError(f"the node {node.name!r} writes under a TensorFlow 1 condition")
     attributes = {key: value for key, value in node.attr.items() if not key.startswith("_")}
     graph = tf.compat.v1.get_default_graph()
