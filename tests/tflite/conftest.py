@@ -1,5 +1,3 @@
-import importlib.util
-
 import pytest
 
 from rowcast.frontends import ImportRequest
@@ -12,6 +10,4 @@ __all__ = ["litert", "tf", "tf_keras"]
 @pytest.fixture(scope="session")
 def litert():
     """Loads a model into LiteRT's reference kernels."""
-    if not any(map(importlib.util.find_spec, ("ai_edge_litert", "tensorflow"))):
-        pytest.skip("neither LiteRT nor the tensorflow extra is installed")
     return lambda path, **options: reference_runner(path, ImportRequest(**options))

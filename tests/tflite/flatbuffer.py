@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import flatbuffers
 import numpy as np
-import tflite
+from ai_edge_litert import schema_py_generated as schema
 
 
 @dataclass
@@ -18,7 +18,11 @@ class Tensor:
     is_weight: bool = False
     is_variable: bool = False
     kind: str = ""
-    """A type that NumPy lacks, such as RESOURCE."""
+    """A type that NumPy lacks, such as RESOURCE or INT4."""
+    blocks: "Tensor | None" = None
+    """The scales of a blockwise quantisation."""
+    fields: dict = field(default_factory=dict)
+    """Any others of the schema's, which also replace those that are written by default."""
 
 
 @dataclass
@@ -36,6 +40,7 @@ class Subgraph:
     operators: list
     inputs: list
     outputs: list
+    signature: str = ""
 
 
 def weight(data, *quantisation, dtype=None, **keywords):
@@ -61,14 +66,31 @@ def _table(builder, kind, **fields):
             for offset in reversed(value):
                 builder.PrependUOffsetTRelative(offset)
             fields[key] = builder.EndVector()
-    getattr(tflite, f"{kind}Start")(builder)
+    getattr(schema, f"{kind}Start")(builder)
     for key, value in fields.items():
-        getattr(tflite, f"{kind}Add{key.title().replace('_', '')}")(builder, value)
-    return getattr(tflite, f"{kind}End")(builder)
+        getattr(schema, f"{kind}Add{key.title().replace('_', '')}")(builder, value)
+    return getattr(schema, f"{kind}End")(builder)
 
 
-def _tensor(builder, number, tensor, buffer):
+def _bytes(tensor):
+    bits = {"INT2": 2, "INT4": 4, "UINT4": 4}.get(tensor.kind)
+    if bits is None:
+        return np.frombuffer(tensor.data.tobytes(), np.uint8)
+    planes = np.unpackbits(tensor.data.view(np.uint8).reshape(-1, 1), 1, bits, "little")
+    return np.packbits(planes, bitorder="little")
+
+
+def _tensor(builder, numbers, tensor, buffer):
     extra = {}
+    if tensor.blocks is not None:
+        size, scales = tensor.data.size // tensor.blocks.data.size, numbers[id(tensor.blocks)]
+        kind = "BlockwiseQuantization"
+        extra["quantization"] = _table(
+            builder,
+            "QuantizationParameters",
+            details=_table(builder, kind, scales=scales, zero_points=-1, block_size=size),
+            details_type=getattr(schema.QuantizationDetails, kind),
+        )
     if tensor.scale is not None:
         scales = np.atleast_1d(np.float32(tensor.scale))
         extra["quantization"] = _table(
@@ -78,29 +100,29 @@ def _tensor(builder, number, tensor, buffer):
             zero_point=np.full(scales.shape, tensor.zero_point, np.int64),
             quantized_dimension=tensor.axis,
         )
-    return _table(
-        builder,
-        "Tensor",
-        name=f"t{number}",
-        shape=np.int32(tensor.data.shape),
-        type=getattr(tflite.TensorType, tensor.kind or tensor.data.dtype.name.upper()),
-        buffer=buffer,
-        is_variable=tensor.is_variable,
-        **extra,
-    )
+    usual = {
+        "name": f"t{numbers[id(tensor)]}",
+        "shape": np.int32(tensor.data.shape),
+        "type": getattr(schema.TensorType, tensor.kind or tensor.data.dtype.name.upper()),
+        "buffer": buffer,
+        "is_variable": tensor.is_variable,
+    }
+    return _table(builder, "Tensor", **usual | extra | tensor.fields)
 
 
 def _code(builder, name):
-    number = getattr(tflite.BuiltinOperator, name, tflite.BuiltinOperator.CUSTOM)
-    fields = {"custom_code": name} if number == tflite.BuiltinOperator.CUSTOM else {}
-    fields |= {"builtin_code": number, "deprecated_builtin_code": min(number, 127)}
-    return _table(builder, "OperatorCode", version=1 + (name == "BROADCAST_TO"), **fields)
+    """Like ai-edge-quantizer, leaves the deprecated field for the number empty."""
+    number = getattr(schema.BuiltinOperator, name, schema.BuiltinOperator.CUSTOM)
+    fields = {"custom_code": name} if number == schema.BuiltinOperator.CUSTOM else {}
+    version = 1 + (name == "BROADCAST_TO")
+    return _table(builder, "OperatorCode", builtin_code=number, version=version, **fields)
 
 
 def _tensors_of(operators, ports=()):
     """Each tensor once, in the order of first use."""
     used = [x for op in operators for x in op.inputs + op.outputs if x is not None]
-    return list({id(x): x for x in [*used, *ports]}.values())
+    scales = [x.blocks for x in used if x.blocks is not None]
+    return list({id(x): x for x in [*used, *ports, *scales]}.values())
 
 
 def _subgraph(builder, graph, names, buffers):
@@ -115,27 +137,42 @@ def _subgraph(builder, graph, names, buffers):
         extra = {}
         if op.table:
             kind = f"{op.table}Options"
-            extra["builtin_options"] = _table(builder, kind, **op.options)
-            extra["builtin_options_type"] = getattr(tflite.BuiltinOptions, kind)
+            union = "" if hasattr(schema.BuiltinOptions, kind) else "2"
+            extra[f"builtin_options{union}"] = _table(builder, kind, **op.options)
+            kinds = getattr(schema, f"BuiltinOptions{union}")
+            extra[f"builtin_options{union}_type"] = getattr(kinds, kind)
         ports = {"inputs": indices(op.inputs), "outputs": indices(op.outputs)}
         return _table(builder, "Operator", opcode_index=names.index(op.name), **ports, **extra)
 
-    def tensor(number, x):
-        fields = {"data": np.frombuffer(x.data.tobytes(), np.uint8)} if x.is_weight else {}
+    def tensor(x):
+        fields = {"data": _bytes(x)} if x.is_weight else {}
         buffers.append(_table(builder, "Buffer", **fields))
-        return _tensor(builder, number, x, len(buffers) - 1)
+        return _tensor(builder, numbers, x, len(buffers) - 1)
 
     return _table(
         builder,
         "SubGraph",
-        tensors=[tensor(*numbered) for numbered in enumerate(tensors)],
+        tensors=list(map(tensor, tensors)),
         operators=list(map(operator, graph.operators)),
         inputs=indices(graph.inputs),
         outputs=indices(graph.outputs),
     )
 
 
-def write_model(path, *operators, called=()):
+def _signature(builder, number, graph):
+    tensors = _tensors_of(graph.operators, graph.inputs + graph.outputs)
+    numbers = {id(x): number for number, x in enumerate(tensors)}
+    inputs, outputs = (
+        [_table(builder, "TensorMap", name=f"port{n}", tensor_index=n) for n in indices]
+        for indices in ([numbers[id(x)] for x in side] for side in (graph.inputs, graph.outputs))
+    )
+    ports = {"inputs": inputs, "outputs": outputs}
+    return _table(
+        builder, "SignatureDef", signature_key=graph.signature, subgraph_index=number, **ports
+    )
+
+
+def write_model(path, *operators, called=(), signature=""):
     """Saves the operators as a model, with the subgraphs `called` numbered from 1.
 
     Gives its sample inputs; tensors are named t0, t1...
@@ -146,7 +183,8 @@ def write_model(path, *operators, called=()):
         for number, x in enumerate(_tensors_of(operators))
         if not (id(x) in made or x.is_weight or x.is_variable)
     }
-    graphs = [Subgraph(operators, list(inputs.values()), operators[-1].outputs), *called]
+    main = Subgraph(operators, list(inputs.values()), operators[-1].outputs, signature)
+    graphs = [main, *called]
     names = sorted({op.name for graph in graphs for op in graph.operators})
     builder = flatbuffers.Builder()
     buffers = [_table(builder, "Buffer")]
@@ -157,6 +195,7 @@ def write_model(path, *operators, called=()):
         operator_codes=[_code(builder, name) for name in names],
         subgraphs=[_subgraph(builder, graph, names, buffers) for graph in graphs],
         buffers=buffers,
+        signature_defs=[_signature(builder, n, g) for n, g in enumerate(graphs) if g.signature],
     )
     builder.Finish(model, b"TFL3")
     path.write_bytes(builder.Output())

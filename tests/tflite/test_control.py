@@ -1,4 +1,4 @@
-"""IF and WHILE, against LiteRT."""
+"""IF, WHILE and variables, against LiteRT."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,9 @@ import pytest
 import rowcast
 from rowcast.frontends.tflite import interpreter
 from rowcast.intrinsics.errors import LimitError, UnsupportedError
-from tests.tensorflow.running import both_ways, evaluated, simulated
+from tests.tensorflow.running import assert_same, both_ways, evaluated, simulated
 from tests.tflite.flatbuffer import Operator, Subgraph, Tensor, ints, weight, write_model
-from tests.tflite.test_float import X, Y, assert_matches, op, w
+from tests.tflite.test_float import X, Y, assert_matches, op, state, w
 
 FLAG = Tensor(np.array([True]))
 
@@ -62,14 +62,73 @@ def test_a_branch_in_a_loop(tmp_path, litert, load):
     assert_matches(load(path), litert(path), inputs)
 
 
-def test_an_assignment_in_a_branch_is_refused_even_if_its_results_are_unused(tmp_path):
-    handle = Tensor(np.zeros((), np.int32), kind="RESOURCE")
-    find = Operator("VAR_HANDLE", [], [handle], "VarHandle", {"shared_name": "total"})
-    assigning = Subgraph([find, Operator("ASSIGN_VARIABLE", [handle, X], [])], [X], [X])
-    operators = find, branch(FLAG, [X], 1, 2), op("READ_VARIABLE", [handle])
-    write_model(tmp_path / "m.tflite", *operators, called=[assigning, Subgraph([], [X], [X])])
-    with pytest.raises(UnsupportedError, match="assigned inside a loop or a branch"):
+HANDLE = Tensor(np.zeros((), np.int32), kind="RESOURCE")
+FIND = Operator("VAR_HANDLE", [], [HANDLE], "VarHandle", {"shared_name": "total"})
+INITIALISER = Subgraph([FIND, Operator("ASSIGN_VARIABLE", [HANDLE, w(4, 6)], [])], [], [])
+INITIALISE = Operator("CALL_ONCE", [], [], "CallOnce", {"init_subgraph_index": 1})
+
+
+def accumulating(x):
+    """The operators of `total += x`."""
+    before = op("READ_VARIABLE", [HANDLE])
+    after = op("ADD", [*before.outputs, x], table="Add")
+    return [FIND, before, after, Operator("ASSIGN_VARIABLE", [HANDLE, *after.outputs], [])]
+
+
+@both_ways
+@pytest.mark.parametrize("branches", [(2, 3), (3, 2)])
+def test_a_branch_assigns_a_variable_even_if_its_results_are_unused(
+    tmp_path, litert, load, branches
+):
+    path, read = tmp_path / "m.tflite", op("READ_VARIABLE", [HANDLE])
+    called = [INITIALISER, Subgraph(accumulating(X), [X], [X]), Subgraph([], [X], [X])]
+    operators = INITIALISE, branch(FLAG, [X], *branches), FIND, read
+    inputs = write_model(path, *operators, called=called)
+    run, reference = load(path), litert(path)
+    for flag in (False, True, False):
+        assert_matches(run, reference, inputs | {"t0": np.array([flag])})
+
+
+@both_ways
+@pytest.mark.parametrize("trips", [0, 3])
+def test_a_loop_assigns_a_variable(tmp_path, litert, load, trips):
+    count = Tensor(np.array(0, np.int32))
+    following = op("ADD", [count, ints(1)], (), "Add", np.int32)
+    called = [
+        INITIALISER,
+        giving(op("LESS", [count, ints(trips)], (), dtype=np.bool_), count, X),
+        Subgraph([following, *accumulating(X)], [count, X], [*following.outputs, X]),
+    ]
+    operators = INITIALISE, loop([count, X], 2, 3), FIND, op("READ_VARIABLE", [HANDLE])
+    inputs = write_model(tmp_path / "m.tflite", *operators, called=called)
+    assert_matches(load(tmp_path / "m.tflite"), litert(tmp_path / "m.tflite"), inputs)
+
+
+def test_a_fused_recurrent_layer_in_a_branch_is_refused(tmp_path):
+    layer = giving(op("RNN", [X, w(6, 6), w(6, 6), w(6), state(4, 6)], table="RNN"), X)
+    write_model(tmp_path / "m.tflite", branch(FLAG, [X], 1, 1), called=[layer])
+    with pytest.raises(UnsupportedError, match="'t5': a fused recurrent layer inside"):
         evaluated(tmp_path / "m.tflite")
+
+
+@pytest.mark.parametrize(
+    ("cut", "fed"), [({"outputs": ["t7"]}, {"t0": X.data}), ({"inputs": ["t1"]}, {"t1": -X.data})]
+)
+def test_a_cut_keeps_the_assignments_that_it_reads(tmp_path, cut, fed):
+    first = op("NEG", [X])
+    find, before, *update = accumulating(*first.outputs)
+    operators = first, find, before, *update, op("ABS", [Y]), op("NEG", before.outputs)
+    write_model(tmp_path / "m.tflite", *operators)
+    run = evaluated(tmp_path / "m.tflite", **cut)
+    for calls in range(3):
+        np.testing.assert_allclose(*run(fed).values(), calls * X.data, 1e-6)
+
+
+def test_a_composite_runs_its_decomposition(tmp_path):
+    options = {"name": "odml.sine", "decomposition_subgraph_index": 1}
+    operator = Operator("STABLEHLO_COMPOSITE", [X], [Tensor(X.data)], "StableHLOComposite", options)
+    inputs = write_model(tmp_path / "m.tflite", operator, called=[giving(op("SIN", [X]), X)])
+    assert_same(evaluated(tmp_path / "m.tflite")(inputs)["t1"], np.sin(X.data))
 
 
 def test_branches_of_different_shapes_are_refused(tmp_path):

@@ -1,30 +1,56 @@
 """Loops, branches and variables."""
 
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.limits import MAX_UNROLLED_ITERATIONS
-from rowcast.frontends.tflite.interpreter import Variables
 from rowcast.frontends.tflite.node import Node, moves
+from rowcast.frontends.tflite.variables import Variables, handle_name, uses_in_call
 from rowcast.intrinsics.errors import ModelError, UnsupportedError
 
 
 @moves("IF")
 def _if(node: Node, flag: Tensor, *operands: Tensor) -> list[Tensor]:
-    return b.cond(
-        flag,
-        lambda: node.interpreter.call(node.option("then_subgraph_index"), operands),
-        lambda: node.interpreter.call(node.option("else_subgraph_index"), operands),
-    )
+    """The variables that either branch assigns are further results."""
+    model, variables = node.interpreter.model, node.interpreter.variables
+    branches = node.option("then_subgraph_index"), node.option("else_subgraph_index")
+    then, otherwise = (uses_in_call(model, index, operands).assigned for index in branches)
+    assigned = then | otherwise
+    before = variables.read_all(assigned)
+
+    def branch(index: int) -> list[Tensor]:
+        variables.assign_all(assigned, before)
+        return node.interpreter.call(index, operands) + variables.read_all(assigned)
+
+    results = b.cond(flag, *(partial(branch, index) for index in branches))
+    variables.assign_all(assigned, results[len(node.outputs) :])
+    return results[: len(node.outputs)]
+
+
+@moves("STABLEHLO_COMPOSITE")
+def _composite(node: Node, *operands: Tensor) -> list[Tensor]:
+    """A named group of operators. Its name and attributes only help delegates to recognise it."""
+    labels = "name", "version", "composite_attributes", "composite_attributes_format"
+    node.operator.options.ignore(*labels)
+    return node.interpreter.call(node.option("decomposition_subgraph_index"), operands)
 
 
 @moves("WHILE")
 def _while(node: Node, *initial: Tensor) -> list[Tensor]:
     """A loop stays a loop, unless its body needs the counter's value to know its shapes."""
+    model, variables = node.interpreter.model, node.interpreter.variables
+    if uses_in_call(model, node.option("cond_subgraph_index"), initial).assigned:
+        raise UnsupportedError("a loop whose condition assigns a variable is not supported")
+    blanks = {name: np.zeros(x.shape, x.dtype) for name, x in variables.current.items()}
     try:
         with b.Graph() as scratch:
-            trial = replace(node.interpreter, variables=Variables(scratch))
+            trial = replace(
+                node.interpreter, variables=Variables(scratch, variables.initial | blanks)
+            )
             stand_ins = [
                 scratch.input(str(number), x.shape, x.dtype)
                 if isinstance(x, Tensor) and x.array is None
@@ -38,24 +64,30 @@ def _while(node: Node, *initial: Tensor) -> list[Tensor]:
 
 
 def _rolled(node: Node, initial: list[Tensor]) -> list[Tensor]:
+    """The loop carries the operands that its body changes, then the variables that it assigns."""
     condition, body = node.option("cond_subgraph_index"), node.option("body_subgraph_index")
     graph = node.interpreter.model.subgraphs[body]
     ports = zip(graph.inputs, graph.outputs, strict=True)
     changing = [position for position, (before, after) in enumerate(ports) if before != after]
+    variables = node.interpreter.variables
+    assigned = uses_in_call(node.interpreter.model, body, initial).assigned
 
-    def whole(carried: list[Tensor]) -> list[Tensor]:
-        changed = dict(zip(changing, carried, strict=True))
+    def unpack(carried: list[Tensor]) -> list[Tensor]:
+        variables.assign_all(assigned, carried[len(changing) :])
+        changed = dict(zip(changing, carried, strict=False))
         return [changed.get(position, x) for position, x in enumerate(initial)]
 
+    def pack(operands: list[Tensor]) -> list[Tensor]:
+        return [operands[position] for position in changing] + variables.read_all(assigned)
+
     def step(carried: list[Tensor]) -> list[Tensor]:
-        results = node.interpreter.call(body, whole(carried))
-        return [results[position] for position in changing]
+        return pack(node.interpreter.call(body, unpack(carried)))
 
     def proceeds(carried: list[Tensor]) -> Tensor:
-        flag: Tensor = node.interpreter.call(condition, whole(carried))[0]
+        flag: Tensor = node.interpreter.call(condition, unpack(carried))[0]
         return flag
 
-    return whole(b.while_loop(proceeds, step, [initial[position] for position in changing]))
+    return unpack(b.while_loop(proceeds, step, pack(initial)))
 
 
 def _unrolled(node: Node, state: list[Tensor]) -> list[Tensor]:
@@ -74,8 +106,7 @@ def _unrolled(node: Node, state: list[Tensor]) -> list[Tensor]:
 
 @moves("VAR_HANDLE")
 def _handle(node: Node) -> str:
-    parts = [node.option(key, None) for key in ("container", "shared_name")]
-    return "/".join(part.decode(errors="replace") for part in parts if part)
+    return handle_name(node.operator)
 
 
 @moves("READ_VARIABLE")
@@ -85,7 +116,7 @@ def _read(node: Node, name: str) -> Tensor:
 
 @moves("ASSIGN_VARIABLE")
 def _assign(node: Node, name: str, value: Tensor) -> list[Tensor]:
-    node.interpreter.assign(name, value)
+    node.interpreter.variables.current[name] = value
     return []
 
 
@@ -93,12 +124,14 @@ def _assign(node: Node, name: str, value: Tensor) -> list[Tensor]:
 def _initialise(node: Node) -> list[Tensor]:
     """Runs at compile time: what it assigns is the state's initial value."""
     variables = node.interpreter.variables
-    graph = node.interpreter.model.subgraphs[node.option("init_subgraph_index")]
+    index = node.option("init_subgraph_index")
+    graph = node.interpreter.model.subgraphs[index]
     if variables.current or any(operator.name == node.name for operator in graph.operators):
         raise UnsupportedError("CALL_ONCE is supported only before any use of a variable")
-    node.interpreter.run(graph, {}, [])
+    node.interpreter.call(index, [])
     for name, value in variables.current.items():
-        node.known(value, "initial values")
+        if value.array is None:
+            raise UnsupportedError(f"the initial value of {name!r} must be a constant")
         variables.initial[name] = value.array
     variables.current.clear()
     return []

@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32, I32, Array, DType
-from rowcast.frontends.tflite.model import Quantisation
-from rowcast.frontends.tflite.node import Node
+from rowcast.dialects.types import F32, I32, Array
+from rowcast.frontends.tflite.model import Quantisation, TensorInfo
+from rowcast.frontends.tflite.node import Node, required
 
 ONE = 1 << 31
 _WIDEST_FOLDED_SHIFT = 21
@@ -123,14 +123,17 @@ def _along(values: Array, axis: int, rank: int) -> Array:
 
 
 def dequantise(x: Tensor, quantisation: Quantisation) -> Tensor:
+    if quantisation.block:
+        blocks = x.reshape(-1, quantisation.block).astype(F32)
+        return (blocks * quantisation.scales[:, None]).reshape(x.shape)
     scales = _along(quantisation.scales, quantisation.axis, x.ndim)
     whole = x if x.dtype.itemsize >= 4 else centred(x, quantisation)
     return whole.astype(F32) * scales
 
 
-def quantise(x: Tensor, quantisation: Quantisation, dtype: DType) -> Tensor:
+def quantise(x: Tensor, like: TensorInfo) -> Tensor:
     """Ties go away from zero."""
-    limits = np.iinfo(dtype)
+    quantisation, dtype, (lowest, highest) = required(like.quantisation), like.dtype, like.limits
     points = _along(quantisation.zero_points, quantisation.axis, x.ndim)
     steps = x.astype(F32) / _along(quantisation.scales, quantisation.axis, x.ndim)
     # The float just below 1/2 rounds every sum correctly; 1/2 itself would not.
@@ -138,4 +141,4 @@ def quantise(x: Tensor, quantisation: Quantisation, dtype: DType) -> Tensor:
     whole = (steps + b.where(steps < 0, -half, half)).astype(I32)
     if dtype.itemsize >= 4:
         return whole.astype(dtype)
-    return (b.clip(whole, limits.min - points, limits.max - points) + points).astype(dtype)
+    return (b.clip(whole, lowest - points, highest - points) + points).astype(dtype)

@@ -1,6 +1,6 @@
 """Builds the module for a TFLite model: its ports, its cuts and its state."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -23,10 +23,11 @@ from rowcast.frontends.tflite import (
     reductions,
     softmax,
 )
-from rowcast.frontends.tflite.interpreter import Interpreter, Variables
-from rowcast.frontends.tflite.model import Model, Subgraph, TensorInfo
+from rowcast.frontends.tflite.interpreter import Interpreter
+from rowcast.frontends.tflite.model import PACKED_BITS, Model, Operator, Subgraph, TensorInfo
 from rowcast.frontends.tflite.schedule import check_size, live_operators
 from rowcast.frontends.tflite.support import refuse_unsupported
+from rowcast.frontends.tflite.variables import Variables
 from rowcast.intrinsics.errors import ModelError, UnsupportedError
 
 RULE_MODULES = (
@@ -36,22 +37,23 @@ RULE_MODULES = (
 """Importing these fills the tables of rules."""
 
 _PORT_KINDS = ("bool", "int", "uint", "float")
+_DEFAULT_SIGNATURE = "serving_default"
 
 
 @dataclass(frozen=True)
 class Ports:
     """The part of a model that a request asks for. Tensors are given by their index."""
 
+    signature: str | None
     subgraph: int
+    operators: Sequence[Operator]
     inputs: dict[int, Input]
     outputs: dict[str, int]
 
 
 def select_ports(model: Model, request: ImportRequest) -> Ports:
-    number = 0
-    if request.signature is not None:
-        check_names([request.signature], model.signatures, "--signature", "signature")
-        number = model.signatures[request.signature]
+    signature = _signature(model, request)
+    number = 0 if signature is None else model.signatures[signature]
     check_size(model, number)
     graph = model.subgraphs[number]
     wanted = _find(graph, request.outputs or (), "--output-at") or list(graph.outputs)
@@ -69,13 +71,36 @@ def select_ports(model: Model, request: ImportRequest) -> Ports:
         for name, index in names.items()
     ]
     inputs = dict(zip(names.values(), resolve_inputs(declared, request), strict=True))
-    return Ports(number, inputs, _port_names(graph, wanted))
+    return Ports(signature, number, operators, inputs, _port_names(graph, wanted))
+
+
+def _signature(model: Model, request: ImportRequest) -> str | None:
+    if request.signature is not None:
+        check_names([request.signature], model.signatures, "--signature", "signature")
+        return request.signature
+    if _DEFAULT_SIGNATURE in model.signatures:
+        return _DEFAULT_SIGNATURE
+    if len(set(model.signatures.values())) > 1:
+        raise ModelError(
+            f"the model has no signature {_DEFAULT_SIGNATURE!r}; "
+            f"choose one with --signature: {', '.join(model.signatures)}"
+        )
+    return next(iter(model.signatures), None)
 
 
 def _find(graph: Subgraph, names: Iterable[str], flag: str) -> list[int]:
-    """A fused tensor also answers to its layer's name: the first of those that it lists."""
-    known = {info.name.split(";")[0]: index for index, info in enumerate(graph.tensors)}
-    known |= {info.name: index for index, info in enumerate(graph.tensors)}
+    """A tensor answers to its name, to its layer's name, and to either followed by `#index`."""
+    known = {graph.layer_name(op): op.outputs[0] for op in graph.operators if op.outputs}
+    known |= {info.name.split(";")[0]: i for i, info in enumerate(graph.tensors) if info.name}
+    known |= {info.name or f"#{index}": index for index, info in enumerate(graph.tensors)}
+    for name in names:
+        twins = [index for index, info in enumerate(graph.tensors) if info.name == name]
+        if len(twins) > 1:
+            choices = ", ".join(f"{name}#{index}" for index in twins)
+            raise ModelError(f"{flag}: several tensors are named {name!r}; choose from {choices}")
+        for index, info in enumerate(graph.tensors):
+            if name in (f"{stem}#{index}" for stem in ("", info.name, info.name.split(";")[0])):
+                known.setdefault(name, index)
     check_names(names, known, flag, "tensor")
     return [known[name] for name in names]
 
@@ -90,10 +115,12 @@ def _port_names(graph: Subgraph, indices: Iterable[int]) -> dict[str, int]:
 
 
 def _host_dtype(info: TensorInfo) -> np.dtype[Any]:
-    if not info.kind.startswith(_PORT_KINDS) or info.kind == "int4":
+    if info.obstacle:
+        raise UnsupportedError(f"the port {info.name!r}: {info.obstacle}")
+    if not info.kind.startswith(_PORT_KINDS) or info.kind in PACKED_BITS or "_" in info.kind:
         raise UnsupportedError(
-            f"the port {info.name!r} has type {info.kind}, but a program takes and gives real "
-            "numbers and booleans only; cut the graph with --input-at or --output-at"
+            f"the port {info.name!r} has type {info.kind}, which a program cannot take or "
+            "give; cut the graph with --input-at or --output-at"
         )
     return np.dtype(info.kind)
 
@@ -105,7 +132,7 @@ def build_module(model: Model, request: ImportRequest) -> ir.Module:
     with b.Graph() as graph, np.errstate(all="ignore"):
         given = {index: add_input(graph, port) for index, port in ports.inputs.items()}
         interpreter = Interpreter(model, Variables(graph), cache(request.note))
-        found = interpreter.run(subgraph, given, list(ports.outputs.values()))
+        found = interpreter.run(subgraph, ports.operators, given, list(ports.outputs.values()))
         if not all(isinstance(result, b.Tensor) for result in found):
             raise ModelError("an output is not of the type that the file says")
         interpreter.variables.finish()

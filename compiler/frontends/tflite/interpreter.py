@@ -2,10 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
-
-import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
@@ -16,32 +14,18 @@ from rowcast.frontends.refusals import MALFORMED
 from rowcast.frontends.tflite.fixed_point import dequantise, quantise
 from rowcast.frontends.tflite.model import ABSENT, Model, Operator, Subgraph, TensorInfo
 from rowcast.frontends.tflite.node import EXACT, MOVES, OPEN_SLICE, REAL, Node, OpenSlice, Rule
-from rowcast.frontends.tflite.schedule import live_operators
+from rowcast.frontends.tflite.schedule import called_operators
+from rowcast.frontends.tflite.variables import Variables
 from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
 
 _BYTES = ("int8", "uint8")
-
-
-@dataclass
-class Variables:
-    """What the model keeps between calls. Each becomes a state port when it is first read."""
-
-    graph: b.Graph
-    initial: dict[str, Any] = field(default_factory=dict)
-    current: dict[str, Tensor] = field(default_factory=dict)
-    ports: list[str] = field(default_factory=list)
-
-    def read(self, name: str, info: TensorInfo) -> Tensor:
-        if name not in self.current:
-            zero = info.quantisation.zero_point if info.quantisation else 0
-            start = self.initial.get(name, np.full(info.shape, zero, info.kind))
-            self.current[name] = self.graph.state(name, start)
-            self.ports.append(name)
-        return self.current[name]
-
-    def finish(self) -> None:
-        for name in self.ports:
-            self.graph.update(name, self.current[name])
+_REDUNDANT_OPTIONS = (
+    # The operands and the results tell these.
+    *("depth_multiplier", "num", "num_splits", "values_count", "diagonal_recurrent_tensors"),
+    *("in_data_type", "out_data_type", "out_type", "output_type", "quantized_bias_type"),
+    # These choose how LiteRT rounds in layers that are computed in fp32 here.
+    *("asymmetric_quantize_inputs", "pot_scale_int16"),
+)
 
 
 @dataclass(frozen=True)
@@ -49,33 +33,32 @@ class Interpreter:
     model: Model
     variables: Variables
     note: Callable[[str], None]
-    depth: int = 0
-    """How many subgraph calls deep."""
     serials: Iterator[int] = field(default_factory=itertools.count)
     """Counts the operators built, at every depth."""
 
     def call(self, index: int, arguments: Sequence[Any]) -> list[Any]:
         graph = self.model.subgraphs[index]
         given = dict(zip(graph.inputs, arguments, strict=True))
-        return replace(self, depth=self.depth + 1).run(graph, given, graph.outputs)
+        return self.run(graph, called_operators(self.model, graph), given, graph.outputs)
 
-    def assign(self, name: str, value: Tensor) -> None:
-        if self.depth:
-            raise UnsupportedError("a variable is assigned inside a loop or a branch")
-        self.variables.current[name] = value
-
-    def run(self, graph: Subgraph, given: Mapping[int, Any], wanted: Sequence[int]) -> list[Any]:
+    def run(
+        self,
+        graph: Subgraph,
+        operators: Sequence[Operator],
+        given: Mapping[int, Any],
+        wanted: Sequence[int],
+    ) -> list[Any]:
         values = dict(given)
 
         def value(index: int) -> Any:
             if index != ABSENT and index not in values:
                 info = graph.tensors[index]
-                if info.is_variable:
-                    return self.variables.read(variable_name(info, index), info)
+                if info.variable:
+                    return self.variables.read(info.variable, info)
                 values[index] = _constant(info)
             return values.get(index)
 
-        for operator in live_operators(self.model, graph, given, wanted):
+        for operator in operators:
             results = self._build(graph, operator, value)
             for index, result in zip(operator.outputs, results, strict=True):
                 values.setdefault(index, result)
@@ -94,8 +77,10 @@ class Interpreter:
                 operands = [value(index) for index in operator.inputs]
                 return _apply(Node(operator, inputs, outputs, self), operands)
         except MALFORMED as error:
-            raise ModelError(
-                f"layer {layer!r}: the operands or options do not fit {operator.name}"
+            types = ", ".join(f"{x.kind}{list(x.shape)}" if x else "none" for x in inputs)
+            raise _Refused(
+                f"layer {layer!r}: {operator.name} is not supported "
+                f"with these options and operands: {types}"
             ) from error
         except _Refused:
             raise
@@ -105,11 +90,6 @@ class Interpreter:
 
 class _Refused(UnsupportedError):
     """A refusal that already names its layer."""
-
-
-def variable_name(info: TensorInfo, index: int) -> str:
-    """Converters give several variables one name."""
-    return f"{info.name}#{index}"
 
 
 def _constant(info: TensorInfo) -> Tensor | Complex:
@@ -137,9 +117,12 @@ def _apply(node: Node, operands: list[Any]) -> list[Any]:
     if results is None:
         results = _in_reals(REAL[node.name], node, operands)
     results = results if isinstance(results, list) else [results]
+    node.operator.options.ignore(*_REDUNDANT_OPTIONS)
+    if unread := node.operator.options.unread:
+        raise UnsupportedError(f"{node.name} with the option {unread[0]} is not supported")
     for info, result in zip(node.outputs, results, strict=True):
-        if isinstance(result, Tensor) and result.dtype != narrowed(info.kind):
-            b.refuse(f"{node.name} gives {result.dtype}, but the file says {info.kind}")
+        if isinstance(result, Tensor) and result.dtype != narrowed(info.dtype):
+            raise UnsupportedError(f"{node.name} with a result of {info.kind} is not supported")
     return results
 
 
@@ -163,6 +146,6 @@ def _in_reals(rule: Rule, node: Node, operands: list[Any]) -> list[Any]:
     results = rule(node, *reals)
     results = results if isinstance(results, list) else [results]
     return [
-        quantise(result, info.quantisation, np.dtype(info.kind)) if info.quantisation else result
+        quantise(result, info) if info.quantisation else result
         for result, info in zip(results, node.outputs, strict=True)
     ]

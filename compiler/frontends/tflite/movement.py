@@ -23,9 +23,9 @@ def _zero(node: Node) -> int:
 
 @moves("RESHAPE")
 def _reshape(node: Node, x: Tensor, shape: Tensor | None = None) -> Tensor:
+    stated = node.option("new_shape")
     if shape is not None and shape.ndim == 1:
         return b.reshape(x, node.known(shape, "shape"))
-    stated = node.option("new_shape")
     # Old files write a scalar's shape as [0].
     is_stated = isinstance(stated, np.ndarray) and stated.tolist() != [0]
     return b.reshape(x, stated.tolist() if is_stated else node.outputs[0].shape)
@@ -68,7 +68,7 @@ def _concatenate(node: Node, *parts: Tensor) -> Tensor:
         own, result = node.quantisation(position), node.result
         if (own.scale, own.zero_point) == (result.scale, result.zero_point):
             return part
-        return quantise(dequantise(part, own), result, node.dtype)
+        return quantise(dequantise(part, own), node.outputs[0])
 
     if any(isinstance(part, OpenSlice) for part in parts):
         return update_list(parts, node.option("axis"))

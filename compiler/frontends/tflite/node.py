@@ -9,8 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-import numpy as np
-
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import DType
@@ -69,20 +67,20 @@ class Node:
     @property
     def dtype(self) -> DType:
         """The first result's element type, before narrowing."""
-        return np.dtype(self.outputs[0].kind)
+        return self.outputs[0].dtype
 
     def option(self, name: str, default: Any = 0) -> Any:
-        return self.operator.options.get(name, default)
+        return self.operator.options.read(name, default)
 
     def quantisation(self, position: int) -> Quantisation:
         """That of an operand."""
         info = self.inputs[position]
-        return _required(None if info is None else info.quantisation)
+        return required(None if info is None else info.quantisation)
 
     @property
     def result(self) -> Quantisation:
         """The quantisation of the first result."""
-        return _required(self.outputs[0].quantisation)
+        return required(self.outputs[0].quantisation)
 
     def known(self, operand: Tensor, what: str) -> Any:
         """An operand that decides a shape, as Python numbers."""
@@ -124,7 +122,7 @@ class OpenSlice:
     sizes: Tensor
 
 
-def _required(quantisation: Quantisation | None) -> Quantisation:
+def required(quantisation: Quantisation | None) -> Quantisation:
     if quantisation is None:
         b.refuse("a quantised operator has a tensor without a scale")
     return quantisation

@@ -3,13 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.tflite.fixed_point import dequantise, quantise
-from rowcast.frontends.tflite.interpreter import variable_name
 from rowcast.frontends.tflite.node import Node, real
+from rowcast.intrinsics.errors import UnsupportedError
 
 Step = Callable[[Tensor, list[Tensor]], list[Tensor]]
 """From one frame's input term and the state, to the next state, whose first part is the output."""
@@ -21,10 +19,10 @@ _NORM_EPSILON = 1e-8
 
 def _keep(node: Node, position: int, state: Tensor) -> None:
     info = node.inputs[position]
-    if info is not None and info.is_variable:
+    if info is not None and info.variable:
         if info.quantisation:
-            state = quantise(state, info.quantisation, np.dtype(info.kind))
-        node.interpreter.assign(variable_name(info, node.operator.inputs[position]), state)
+            state = quantise(state, info)
+        node.interpreter.variables.current[info.variable] = state
         node.interpreter.note(
             "the recurrent layers keep their state from call to call, as in LiteRT; "
             "reset the program between sequences"
@@ -36,7 +34,7 @@ def _as_stored(node: Node, position: int, state: Tensor) -> Tensor:
     info = node.inputs[position]
     if info is None or info.quantisation is None:
         return state
-    return dequantise(quantise(state, info.quantisation, np.dtype(info.kind)), info.quantisation)
+    return dequantise(quantise(state, info), info.quantisation)
 
 
 def _scan(node: Node, terms: Tensor, step: Step, state: dict[int, Tensor]) -> Tensor:
@@ -72,6 +70,8 @@ def _joined(parts: Sequence[Tensor | None]) -> Tensor:
 @real("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 def _lstm(node: Node, *given: Tensor | None) -> Tensor:
     """Gates are input, forget, cell, output. Without weights, the input gate is 1 - forget."""
+    if node.option("kernel_type"):
+        raise UnsupportedError("LSTM with kernel_type BASIC is not supported")
     operands: list[Any] = [*given, *[None] * (_LSTM_OPERANDS - len(given))]
     x, weights, recurrent = operands[0], _joined(operands[1:5]), _joined(operands[5:9])
     peepholes = [operands[9], operands[10], None, operands[11]]
@@ -90,7 +90,11 @@ def _lstm(node: Node, *given: Tensor | None) -> Tensor:
 
     def step(term: Tensor, state: list[Tensor]) -> list[Tensor]:
         hidden, cell = state
-        sums = b.split(term + hidden @ recurrent.T, 4 - is_coupled, -1)
+        if recurrent.ndim == 1:  # Only the diagonal of each gate's matrix is stored.
+            fed_back = b.tile(hidden, [1, 4 - is_coupled]) * recurrent
+        else:
+            fed_back = hidden @ recurrent.T
+        sums = b.split(term + fed_back, 4 - is_coupled, -1)
         forget = b.logistic(gate(1, sums, cell))
         admit = 1 - forget if is_coupled else b.logistic(gate(0, sums, cell))
         cell = forget * cell + admit * node.activate(gate(2, sums, cell))

@@ -1,23 +1,41 @@
 """Which operators must be built, and which subgraphs they call."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 
 from rowcast.frontends.limits import MAX_NESTING, MAX_NODES
 from rowcast.frontends.tflite.model import Model, Operator, Subgraph
+from rowcast.frontends.tflite.variables import uses_by_operator
 from rowcast.intrinsics.errors import LimitError
 
 
 def live_operators(
-    model: Model, graph: Subgraph, given: Iterable[int], wanted: Iterable[int]
+    model: Model, graph: Subgraph, given: Collection[int], wanted: Collection[int]
 ) -> list[Operator]:
-    """Those that the wanted tensors depend on and, between uncut inputs, those that assign."""
+    """Those that the wanted tensors depend on, in this call or, through a variable, a later one."""
+    uses = uses_by_operator(model, graph, {})
+    read: set[str] = set()
+    while True:
+        assigning = {operator for operator, own in uses.items() if read & own.assigned.keys()}
+        live = _needed(graph, given, wanted, assigning)
+        before, read = read, {name for operator in live for name in uses[operator].read}
+        if read == before:
+            return live
+
+
+def called_operators(model: Model, graph: Subgraph) -> list[Operator]:
+    """In a subgraph that is called, every assignment counts."""
+    assigning = {operator for operator in graph.operators if _has_effect(model, graph, operator)}
+    return _needed(graph, graph.inputs, graph.outputs, assigning)
+
+
+def _needed(
+    graph: Subgraph, given: Iterable[int], wanted: Iterable[int], kept: Collection[Operator]
+) -> list[Operator]:
     stops = set(given)
     needed, live = set(wanted) - stops, []
-    is_whole = stops == set(graph.inputs)
     for operator in reversed(graph.operators):
-        is_needed = bool(needed.intersection(operator.outputs))
-        if is_needed or ((is_whole or not operator.inputs) and _has_effect(model, graph, operator)):
+        if operator in kept or needed.intersection(operator.outputs):
             needed |= set(operator.inputs) - stops
             live.append(operator)
     return live[::-1]

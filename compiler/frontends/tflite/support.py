@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rowcast.frontends.refusals import Refusals
-from rowcast.frontends.tflite.model import ABSENT, Model, Operator, Subgraph
+from rowcast.frontends.tflite.model import ABSENT, PACKED_BITS, Model, Operator, Subgraph
 from rowcast.frontends.tflite.node import MOVES, REAL
 from rowcast.frontends.tflite.schedule import with_called
 
@@ -13,9 +13,13 @@ _REASONS = {
     "RANDOM_UNIFORM": "random numbers are not supported",
     "RANDOM_STANDARD_NORMAL": "random numbers are not supported",
 }
+_BLOCKWISE = {"DEQUANTIZE", "EMBEDDING_LOOKUP", "FULLY_CONNECTED"}
+_PACKING = {"QUANTIZE", "GATHER", "RESHAPE", "SLICE", "TRANSPOSE"}
+"""The operators that may give elements of less than a byte."""
 _KINDS = {
     *("float16", "float32", "float64", "complex64", "bool", "resource"),
-    *("int4", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *PACKED_BITS,
+    *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
 }
 
 
@@ -23,19 +27,28 @@ def refuse_unsupported(model: Model, graph: Subgraph, operators: Sequence[Operat
     """Lists at once every operator and type without a rule, here and in the called subgraphs."""
     refusals = Refusals()
     for owner, operator in with_called(model, graph, operators):
-        if reason := _obstacle(owner, operator):
+        if reason := _obstacle(owner, operator, is_called=owner is not graph):
             refusals.add(owner.layer_name(operator), reason)
     refusals.raise_if_any()
 
 
-def _obstacle(graph: Subgraph, operator: Operator) -> str | None:
+def _obstacle(graph: Subgraph, operator: Operator, is_called: bool) -> str | None:
     if operator.name in _REASONS:
         return f"{operator.name}: {_REASONS[operator.name]}"
     if not any(operator.name in table for table in (MOVES, REAL)):
         return f"{operator.name} is not supported"
-    for index in (*operator.inputs, *operator.outputs):
-        if index != ABSENT and graph.tensors[index].kind not in _KINDS:
-            return f"tensors of {graph.tensors[index].kind} are not supported"
-        if index != ABSENT and graph.tensors[index].is_sparse:
-            return "sparse tensors are not supported; convert without EXPERIMENTAL_SPARSITY"
-    return None
+    infos = [graph.tensors[i] for i in (*operator.inputs, *operator.outputs) if i != ABSENT]
+    for info in infos:
+        if info.kind not in _KINDS:
+            return f"tensors of {info.kind} are not supported"
+        if info.obstacle:
+            return info.obstacle
+        if info.variable and is_called:
+            # LiteRT clears its state whenever the subgraph is entered, which no model intends.
+            return "a fused recurrent layer inside a loop or a branch is not supported"
+        if info.quantisation and info.quantisation.block and operator.name not in _BLOCKWISE:
+            return f"{operator.name} with blockwise quantisation is not supported"
+    for index in operator.outputs:
+        if graph.tensors[index].kind in PACKED_BITS and operator.name not in _PACKING:
+            return f"{operator.name} with a result of {graph.tensors[index].kind} is not supported"
+    return operator.obstacle
