@@ -38,6 +38,11 @@ RAISING = {
     "gather_nd": lambda tf, x, i: tf.gather_nd(x, [[0, i]]),
     "scatter_nd": lambda tf, x, i: tf.scatter_nd([[i]], x[:1], [4, 3]),
     "scatter": lambda tf, x, i: tf.tensor_scatter_nd_add(x, [[1, i]], [5.0]),
+    "sparse to dense": lambda tf, x, i: tf.raw_ops.SparseToDense(
+        sparse_indices=[[0, 2], [1, 0], [1, i]], output_shape=[2, 4], sparse_values=x[0],
+        default_value=0.0),
+    "unravel_index": lambda tf, x, i: tf.unravel_index([abs(i)], [2, 2]),
+    "permutation": lambda tf, x, i: tf.math.invert_permutation([2, i, 0]),
     "segments": lambda tf, x, i: tf.math.unsorted_segment_sum(x, [0, i, 1, 0], 3),
     "bincount": lambda tf, x, i: tf.raw_ops.DenseBincount(input=[1, i], size=3, weights=x[0, :2]),
     "reverse_sequence": lambda tf, x, i: tf.reverse_sequence(x, [1, i, 2, 3], 1, 0),

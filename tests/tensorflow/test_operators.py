@@ -73,6 +73,10 @@ CASES = {
               + [tf.cast(tf.cast(x, "bfloat16"), "float32")], X),
     "doubles": (lambda tf, x: tf.tanh(x) * 2, np.float64(X)),
     "fake quantisation": (lambda tf, x: tf.quantization.fake_quant_with_min_max_args(x, -1, 2), X),
+    "learnt ranges": (lambda tf, x: [
+        tf.quantization.fake_quant_with_min_max_vars(x, *bounds, bits, narrow)
+        for bounds in ((0, 0), (-1, 1), (0.3, 2), (-128, 127), (x[0, 0] - 9, 1))
+        for bits, narrow in ((8, False), (4, True))], np.append(X, np.round(X * 2) / 2, 0)),
     "reductions": (lambda tf, x: each(tf.math, "reduce_mean reduce_prod reduce_min reduce_std "
                                       "reduce_logsumexp", x, [0, 2]), CUBE),
     "any and all": (lambda tf, x: each(tf, "reduce_any reduce_all", x > -1, 1), X),
@@ -150,6 +154,10 @@ CASES = {
     "patches with infinities": (patches, NOT_FINITE),
     "nearest of large integers": (nearest, LARGE),
     "nearest with infinities": (nearest, NOT_FINITE),
+    "bilinear, far from an infinity": (lambda tf, x: [
+        tf.image.resize(x, (14, 20))[:, :10], *(tf.raw_ops.ResizeBilinearGrad(
+            grads=x, original_image=x[:, :4, :5], half_pixel_centers=centres)[:, :3]
+        for centres in (False, True))], np.append(IMAGE[:, :6], IMAGE[:, 6:] * np.inf, 1)),
     "cumsum of large integers": (lambda tf, x: tf.cumsum(x // 8, 2), LARGE),
     "cumsum with infinities": (lambda tf, x: tf.cumsum(x, 2, True), NOT_FINITE),
     "ranks with NaN": (lambda tf, x: [tf.argmax(x, 1), tf.argmin(x, 1),

@@ -43,7 +43,7 @@ def with_markers(traced: Any) -> Any:
 
 def _mark(function: Any) -> None:
     nodes = {node.name: node for node in function.node_def}
-    replaced = {}
+    replaced: dict[str, str] = {}
     for node in nodes.values():
         if node.op == "Assert":
             _keep_text_only(node, nodes)

@@ -242,6 +242,8 @@ def _create(node: Any, inputs: list[Any], guards: _Guards) -> list[Any]:
         raise UnsupportedError(f"the node {node.name!r} writes under a TensorFlow 1 condition")
     attributes = {key: value for key, value in node.attr.items() if not key.startswith("_")}
     graph = tf.compat.v1.get_default_graph()
+    if guards and node.op == "Assert":  # For TensorFlow itself, when it runs the reference.
+        inputs = [inputs[0] | ~_taken(guards), *inputs[1:]]
     is_guarded = guards and node.op in CHECKS
     with graph.control_dependencies([tf.identity(_taken(guards), GUARD)] if is_guarded else []):
         return list(graph.create_op(node.op, inputs, name=node.name, attrs=attributes).outputs)

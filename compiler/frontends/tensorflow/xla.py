@@ -54,7 +54,9 @@ def compile_source(source: Source, inputs: Sequence[Input]) -> Compiled:
         refusals = Refusals()
         screen(traced.graph.as_graph_def(), source.layer_name, refusals)
         refusals.raise_if_any()
-        raise UnsupportedError(_explain(cause_of(error))) from error
+        raise UnsupportedError(
+            _explain(cause_of(error).replace("StatefulPartitionedCall/", ""))
+        ) from error
     return Compiled(hlo_pb2.HloModuleProto.FromString(serialized), traced)
 
 

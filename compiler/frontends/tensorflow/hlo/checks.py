@@ -8,6 +8,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import I32, Shape
 from rowcast.frontends.tensorflow.hlo.operators import Conditions, Operator, check
 
 _UPDATES = ("Update", "Add", "Sub", "Min", "Max")
@@ -18,6 +19,10 @@ def _known(x: Tensor) -> int:
     if x.array is None:
         b.refuse("a size or an axis depends on an input; fix that input with --const")
     return int(x.array.item())
+
+
+def _known_shape(sizes: Tensor) -> Shape:
+    return tuple(_known(sizes[axis]) for axis in range(sizes.size))
 
 
 def _between(x: Tensor, low: int, high: int) -> Tensor:
@@ -32,7 +37,7 @@ def _index(indices: Tensor, size: int) -> Conditions:
     yield _between(indices, 0, size - 1), f"an index is out of range for a size of {size}"
 
 
-def _coordinates(operator: Operator, indices: Tensor, shape: tuple[int, ...]) -> Conditions:
+def _coordinates(operator: Operator, indices: Tensor, shape: Shape) -> Conditions:
     if operator.attributes.get("bad_indices_policy") != "IGNORE":
         for column in range(indices.shape[-1]):
             yield from _index(indices[..., column], shape[column])
@@ -62,7 +67,32 @@ def _at_coordinates(operator: Operator, x: Tensor, indices: Tensor, *_: Tensor) 
 
 @check("ScatterNd")
 def _scatter_nd(operator: Operator, indices: Tensor, _: Tensor, shape: Tensor) -> Conditions:
-    return _coordinates(operator, indices, tuple(_known(shape[n]) for n in range(shape.size)))
+    return _coordinates(operator, indices, _known_shape(shape))
+
+
+@check("SparseToDense")
+def _sparse_to_dense(operator: Operator, indices: Tensor, shape: Tensor, *_: Tensor) -> Conditions:
+    sizes = _known_shape(shape)
+    points = indices.reshape(indices.size // len(sizes), len(sizes))
+    yield from _coordinates(operator, points, sizes)
+    if operator.attributes.get("validate_indices", True):
+        rising, before, after = b.constant(False), points[:-1], points[1:]
+        for column in reversed(range(len(sizes))):
+            first, second = before[:, column], after[:, column]
+            rising = (first < second) | ((first == second) & rising)
+        yield rising, "the indices are repeated or out of order"
+
+
+@check("UnravelIndex")
+def _unravel(_: Operator, indices: Tensor, sizes: Tensor) -> Conditions:
+    yield indices < b.reduce(sizes, "multiply", 0), "an index is out of range"
+
+
+@check("InvertPermutation")
+def _permutation(_: Operator, x: Tensor) -> Conditions:
+    yield from _index(x, x.size)
+    counts = b.scatter(b.zeros(x.shape, I32), x.astype(I32), b.full(x.shape, 1, I32), "add")
+    yield counts == 1, "an index is repeated"
 
 
 @check("Slice")
@@ -136,7 +166,7 @@ def _power(_: Operator, x: Tensor, exponent: Tensor) -> Conditions:
         yield exponent >= 0, "an integer is raised to a negative power"
 
 
-@check("CheckNumerics", "CheckNumericsV2")
+@check("CheckNumerics")
 def _numerics(operator: Operator, x: Tensor) -> Conditions:
     yield b.isfinite(x), f"a value is infinite or NaN: {operator.attributes['message']}"
 

@@ -21,7 +21,7 @@ def _positions(operator: Operator, old: int, new: int) -> Array:
     ends = int(operator.attributes.get("align_corners", False) and new > 1)
     centre = np.float32(0.5 if operator.attributes.get("half_pixel_centers") else 0)
     scale = np.float32(old - ends) / np.float32(new - ends)
-    return (np.arange(new, dtype=F32) + centre) * scale
+    return np.asarray((np.arange(new, dtype=F32) + centre) * scale)
 
 
 @replacement("ResizeNearestNeighbor")
@@ -42,6 +42,22 @@ def _bilinear(operator: Operator, shape: Shape, x: Tensor, _: Tensor) -> Tensor:
             positions = _positions(operator, x.shape[axis], shape[axis])
             x = resize.interpolate(x, axis, positions.astype(np.float64) - centre)
     return x
+
+
+@replacement("ResizeBilinearGrad")
+def _bilinear_gradient(operator: Operator, shape: Shape, x: Tensor, image: Tensor) -> Tensor:
+    """Each pixel is shared out between the two that it was interpolated from."""
+    centre = 0.5 if operator.attributes.get("half_pixel_centers") else 0
+    for axis in _SPATIAL_AXES:
+        positions = _positions(operator, shape[axis], x.shape[axis]) - np.float32(centre)
+        share = (positions - np.floor(positions)).reshape(-1, 1, 1, 1)
+        rows = b.moveaxis(x, axis, 0)
+        total = b.zeros((shape[axis], *rows.shape[1:]), F32)
+        for ends, weight in ((np.floor(positions), 1 - share), (np.ceil(positions), share)):
+            targets = b.constant(np.clip(ends, 0, shape[axis] - 1).astype(I32))
+            total = b.scatter(total, targets, rows * weight, "add")
+        x = b.moveaxis(total, 0, axis)
+    return x.astype(image.dtype)
 
 
 @replacement("ExtractImagePatches")
@@ -83,3 +99,15 @@ def _bucketize(operator: Operator, _: Shape, x: Tensor) -> Tensor:
     x = x if x.dtype.kind == "f" else x.astype(F32)
     boundaries = b.constant(np.float32(operator.attributes["boundaries"]), x.dtype)
     return (~(x[..., None] < boundaries)).astype(I32).sum(-1)
+
+
+@replacement("FakeQuantWithMinMaxVars")
+def _fake_quantise(operator: Operator, _: Shape, x: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """The range is moved so that zero is a level. A range from 0 to 0 gives zeros."""
+    first = float(operator.attributes.get("narrow_range", False))
+    last = 2.0 ** operator.attributes.get("num_bits", 8) - 1
+    is_empty = (low == 0) & (high == 0)
+    step = b.where(is_empty, 1.0, high - low) / (last - first)
+    zero = b.floor(b.clip(first - low / step, first, last) + 0.5)
+    low, high = (first - zero) * step, (last - zero) * step
+    return b.where(is_empty, 0.0, b.floor((b.clip(x, low, high) - low) / step + 0.5) * step + low)
