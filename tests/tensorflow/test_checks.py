@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import rowcast
+from rowcast.frontends import ImportRequest
+from rowcast.frontends.tensorflow import reference_runner
 from tests.tensorflow.running import assert_same, both_ways, evaluated, normal, version_1
 
 X = normal(4, 3)
@@ -158,6 +160,22 @@ def test_only_the_taken_branch_of_a_version_1_condition_is_checked(tf, tmp_path,
         reference = v1.Session().make_callable(y, [x, i])
     run = evaluated(tmp_path / "g.pb", outputs=["y"])
     assert 0 < stops(tf, reference, lambda i: run({"x:0": X, "i:0": i})) < len(INDICES)
+
+
+def test_an_assertion_in_a_version_1_loop(tf, tmp_path):
+    with version_1(tf, tmp_path / "g.pb") as v1:
+        x, i = v1.placeholder(tf.float32, X.shape, "x"), v1.placeholder(tf.int32, (), "i")
+
+        def step(n, y):
+            halved = v1.cond(n > 1, lambda: asserted(tf, tf.Assert(n > i, [n]), y / 2), lambda: y)
+            return n + 1, halved
+
+        y = tf.identity(v1.while_loop(lambda n, _: n < 4, step, (0, x))[1], "y")
+        reference = v1.Session().make_callable(y, [x, i])
+    run = evaluated(tmp_path / "g.pb", outputs=["y"])
+    assert stops(tf, reference, lambda i: run({"x:0": X, "i:0": i}), "assertion failed") == 4
+    replayed = reference_runner(tmp_path / "g.pb", ImportRequest(outputs=["y"]))
+    assert_same(replayed({"x:0": X, "i:0": np.int32(1)})["y:0"], X / 4)
 
 
 def test_a_version_1_array(tf, tmp_path):

@@ -168,6 +168,7 @@ def test_layers_outside_the_main_namespace(tf, tf_keras, tmp_path, suffix):
     layers, frames = tf_keras.layers, tf_keras.Input((6, 8), name="frames")
     x = layers.experimental.SyncBatchNormalization()(frames)
     y = layers.experimental.RandomFourierFeatures(5)(layers.Flatten()(x))
+    y = tf.debugging.check_numerics(y, "features")
     model = tf_keras.Model(frames, y)
     model.add_loss(tf.reduce_mean(tf.square(x - frames)))
     model.add_metric(tf.reduce_max(y), name="peak")
@@ -178,6 +179,13 @@ def test_operations_in_a_keras_3_hdf5_file(keras, tmp_path):
     frames = keras.Input((6, 8), name="frames")
     model = keras.Model(frames, keras.ops.tanh(keras.layers.Dense(2)(keras.ops.flip(frames, 1))))
     assert_loads(saved(model, tmp_path / "m.h5"), model)
+
+
+def test_a_run_time_error_names_the_layer(keras, tmp_path):
+    words = keras.Input((2,), dtype="int32", name="words")
+    keras.Model(words, keras.layers.Embedding(9, 4, name="table")(words)).save(tmp_path / "m.keras")
+    with pytest.raises(rowcast.RowcastError, match="table: an index is out of range"):
+        evaluated(tmp_path / "m.keras")({"words": np.int32([[1, 9]])})
 
 
 def test_cudnn_layers(tf_keras, tmp_path):

@@ -24,7 +24,7 @@ _OLD_NAMES = {"BatchNormalizationV1", "BatchNormalizationV2"}
 _TRAINING_ONLY = {"compile_config", "optimizer", "loss", "metrics"}
 _TENSOR_NAMESPACES = {
     *("", "__operators__", "bitwise", "image", "linalg", "math", "nn", "signal", "random"),
-    *("compat.v1", "compat.v1.nn", "compat.v1.image", "compat.v1.math", "compat.v1.linalg"),
+    *("debugging", "ragged", "sets", "sparse", "strings"),
     *("dtypes", "quantization", "keras.backend", "keras.activations"),
 }
 _NOT_TENSOR_FUNCTIONS = ("py_func", "numpy_function", "file", "print", "load")
@@ -110,7 +110,7 @@ def _obstacle(entry: dict[str, Any], is_layer: bool, keras: ModuleType) -> str |
         return _STORED_CODE
     if name in ("TFOpLambda", "SlicingOpLambda"):
         function = str(entry["config"].get("function"))
-        namespace, _, last = function.rpartition(".")
+        namespace, _, last = function.removeprefix("compat.v1.").rpartition(".")
         if namespace not in _TENSOR_NAMESPACES or any(w in last for w in _NOT_TENSOR_FUNCTIONS):
             return f"it calls tf.{function}, which is not a tensor operation"
         return None

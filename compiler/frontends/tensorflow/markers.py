@@ -77,15 +77,12 @@ def _add_check(function: Any, node: Any) -> None:
     inputs = inputs_of(node)
     if any(edge.dtype == tf.string for edge in inputs):
         return
-    guards = [Edge(f"{name[1:]}:output:0", tf.bool) for name in node.input if _is_guard(name)]
+    controls = [name.removeprefix("^") for name in node.input if name.startswith("^")]
+    guards = [Edge(f"{name}:output:0", tf.bool) for name in controls if GUARD in name]
     operands = [_as_numbers(function, node, edge) for edge in inputs] + guards
     operator = Operator(node.op, _plain_attributes(node), bool(guards))
     marker = _add_marker(function, node, CHECK, operator, operands, tf.bool)
     node.input.append(f"^{marker.name.split(':')[0]}")
-
-
-def _is_guard(reference: str) -> bool:
-    return reference.startswith("^") and reference.rpartition("/")[2].lstrip("^").startswith(GUARD)
 
 
 def _add_replacement(function: Any, node: Any) -> dict[str, str]:
