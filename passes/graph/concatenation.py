@@ -3,7 +3,7 @@
 from rowcast.dialects import build, read
 from rowcast.dialects.read import Op, Value
 from rowcast.passes.graph.match import sole_producer
-from rowcast.passes.graph.slices import cut, ranges_of, whole
+from rowcast.passes.graph.slices import cut, is_only_sliced, ranges_of, whole
 from rowcast.passes.rewrite import Replacement, pattern
 
 
@@ -30,8 +30,8 @@ def is_root(op: Op) -> bool:
 
 @pattern("dsp.concatenate")
 def rejoin_slices(op: Op) -> Replacement | None:
-    """concatenate(x[i:j], x[j:k]) = x[i:k]."""
-    if not is_root(op):
+    """concatenate(x[i:j], x[j:k]) = x[i:k]. What slices will take apart anyway is left."""
+    if not is_root(op) or is_only_sliced(op.result):
         return None
     axis, leaves = read.attribute(op, "dimension"), leaves_of(op)
     pieces: list[tuple[Value, list[range]]] = []

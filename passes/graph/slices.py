@@ -43,7 +43,7 @@ def _within(part: range, start: int, stop: int) -> range:
     return range(inside.start - start, inside.stop - start, part.step) if inside else range(0)
 
 
-def _only_sliced(value: Value) -> bool:
+def is_only_sliced(value: Value) -> bool:
     """Whether slices are a value's only users, and together take no more than it holds."""
     readers = read.users(value)
     if any(reader.name != "dsp.slice" for reader in readers):
@@ -109,16 +109,18 @@ def slice_of_concatenation(op: Op) -> Replacement | None:
     axis, ranges = read.attribute(inner, "dimension"), ranges_of(op)
     # A concatenation that others need is built anyway, so it is split only where that adds no copy.
     straddles = len(_halves(inner.result, axis, ranges[axis])) > 1
-    is_free = straddles and (is_only_returned(op.result) or _only_sliced(inner.result))
+    is_free = straddles and (is_only_returned(op.result) or is_only_sliced(inner.result))
     pieces, pending = [], [(inner.result, ranges[axis], is_free)]
     while pending:
         value, part, may_split = pending.pop()
-        halves = _halves(value, axis, part)
+        box = [*ranges[:axis], part, *ranges[axis + 1 :]]
+        # A branch that is taken whole stays as it is, or n updates in a row would rebuild n² ops.
+        halves = [] if box == whole(value) else _halves(value, axis, part)
         if len(halves) == 1 or (halves and may_split):
             for half, taken in reversed(halves):
                 pending.append((half, taken, may_split and read.has_one_use(half)))
         else:
-            pieces.append((value, [*ranges[:axis], part, *ranges[axis + 1 :]]))
+            pieces.append((value, box))
     if pieces[0][0] == inner.result:
         return None
     return build.concatenate([cut(value, box) for value, box in pieces], axis)
