@@ -181,11 +181,23 @@ def test_connections_on_targets(seed, target):
     check(NAMED[seed][0] if seed in NAMED else random_case(seed), target)
 
 
-def test_a_kernel_keeps_a_nan_to_its_links():
-    text = """block F() { In[3] Out[3] connection (o; 0; 3; 1) (i; 0; o+1; 1) In[i] <-> Out[o]
-        kernel Out = Sum(In * Weight) }   x y = portblock(); f = F(); x -> f -> y"""
-    got = run(text, {"x": np.float32([1, 2, np.nan])}, constants={"f.Weight": 2})
-    np.testing.assert_array_equal(got["y"], [2, 6, np.nan])
+@pytest.mark.parametrize("formula", ["", "kernel Out = Sum(In * Weight)"])
+@pytest.mark.parametrize("share", ["", "share"])
+@pytest.mark.parametrize("last", [np.nan, np.inf])
+def test_a_ragged_sum_keeps_a_nan_or_an_infinity_to_its_links(formula, share, last):
+    text = f"""block F() {{ In[3] Out[3]
+        connection {share} (o; 0; 3; 1) (i; 0; o+1; 1) In[i] <-> Out[o] {formula} }}
+        x y = portblock(); f = F(); x -> f -> y"""
+    got = run(text, {"x": np.float32([1, 2, last])}, constants={"f.Weight": 2})
+    np.testing.assert_array_equal(got["y"], [2, 6, last])
+
+
+@pytest.mark.parametrize("name", ["sinh", "cosh"])
+def test_hyperbolic_functions_are_finite_while_their_results_are(name):
+    text = f"""block F() {{ In[6] Out forward: Out = {name}(In) }}
+        x y = portblock(); f = F(); x -> f -> y"""
+    x = np.float32([-89.3, -1e-20, 0.7, 89.3, np.inf, -np.inf])
+    np.testing.assert_allclose(run(text, {"x": x})["y"], getattr(np, name)(np.float64(x)), 1e-6)
 
 
 def test_a_weight_may_be_computed_for_each_sample():

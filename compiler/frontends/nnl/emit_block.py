@@ -15,9 +15,15 @@ from rowcast.frontends.nnl.links import Links
 from rowcast.frontends.nnl.terms import Term, in_order
 from rowcast.passes.autodiff import with_rule
 
+
+def _twice_sinh(x: b.Tensor) -> b.Tensor:
+    """Sinh and Cosh take this of half their argument, and so overflow no sooner than they must."""
+    return b.expm1(x) - b.expm1(-x)
+
+
 _COMPOSITES: dict[str, Callable[..., b.Tensor]] = {
-    "sinh": lambda x: (b.expm1(x) - b.expm1(-x)) * 0.5,
-    "cosh": lambda x: (b.exp(x) + b.exp(-x)) * 0.5,
+    "sinh": lambda x: _twice_sinh(x * 0.5) * ((b.exp(x * 0.5) + b.exp(x * -0.5)) * 0.5),
+    "cosh": lambda x: _twice_sinh(x * 0.5) * 0.5 * _twice_sinh(x * 0.5) + 1,
     "select": b.where,
     "convert": lambda x: x.astype(np.float32),
     # An element that its branch does not choose may hold anything that keeps derivatives finite.

@@ -40,12 +40,14 @@ def weigh(links: Links, inputs: b.Tensor, weights: b.Tensor) -> b.Tensor:
     in_counters, out_counters = (set(links.accesses[side].counters) for side in (Side.IN, Side.OUT))
     w = _masked(links, _view(links, Side.WEIGHT).read(weights), 0.0)
     idle = set(range(len(links.counts))) - in_counters - out_counters - set(w.labels)
-    w = w.reduced("add", in_counters | out_counters)
+    w = w.reduced("add", in_counters | out_counters | links.ragged_counters)
     if idle:
         w = Labelled(w.tensor * math.prod(links.counts[counter] for counter in idle), w.labels)
     is_shared = weights.shape[0] == 1
-    taps = set(w.labels) - out_counters if is_shared else set()
+    taps = set(w.labels) - out_counters if is_shared and links.mask is None else set()
     x, windows = _read_windows(links, inputs, out_counters - set(w.labels), taps)
+    # A zero in place of a missing weight is not enough, as the input there may be infinite.
+    x = _masked(links, x, 0.0)
     x = x.reduced("add", out_counters | set(w.labels))
     if windows:
         result = _convolve(x, w.without_samples(), windows, out_counters)
@@ -93,7 +95,7 @@ def _masked(links: Links, values: Labelled, fill: float) -> Labelled:
     """Puts `fill` at the points that ragged loops leave out."""
     if links.mask is None:
         return values
-    ragged = {counter for counter, size in enumerate(links.mask.shape) if size > 1}
+    ragged = links.ragged_counters
     labels = tuple(sorted(ragged | set(values.labels)))
     mask = Labelled(b.constant(np.squeeze(links.mask)), tuple(sorted(ragged)))
     return Labelled(b.where(mask.arranged(labels), values.arranged(labels), fill), labels)

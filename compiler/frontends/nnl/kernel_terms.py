@@ -43,8 +43,7 @@ def collect(term: Term, kind: str, side: Side, links: Links, at: Position) -> Te
         return terms.divide(collect(term, "add", side, links, at), _link_count(links, at), at)
     if side is Side.OUT and term.side is Side.IN:
         return Term("pool", (term,), shape, side, kind)
-    # A product would multiply the inputs by zeros where ragged loops leave a link out.
-    if side is Side.OUT and kind == "add" and links.mask is None and (factors := _factors(term)):
+    if side is Side.OUT and kind == "add" and (factors := _factors(term)):
         return weigh(*factors, links)
     return Term("collect", (_spread(term, links, at),), shape, side, kind)
 

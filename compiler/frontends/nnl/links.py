@@ -86,6 +86,12 @@ class Links:
         return math.prod(self.counts) // math.prod(self.spread_shape(self.accesses[side].counters))
 
     @property
+    def ragged_counters(self) -> set[int]:
+        """The counters on which it depends whether a point exists."""
+        sizes = () if self.mask is None else self.mask.shape
+        return {counter for counter, size in enumerate(sizes) if size > 1}
+
+    @property
     def is_regular(self) -> bool:
         """Whether every element of Out that has links has `fan(Side.OUT)` of them."""
         reach = 0
