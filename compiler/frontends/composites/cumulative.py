@@ -18,6 +18,21 @@ def accumulate(
     if x.size == 0:
         return x
     total = shifted(x, 1) if exclusive else x
+    if kind == "multiply" and x.dtype.kind == "f":
+        return _product_in_order(total, axis, reverse)
     for step in range((x.shape[axis] - 1).bit_length()):
         total = b.elementwise(kind, total, shifted(total, 1 << step))
     return total
+
+
+def _product_in_order(x: Tensor, axis: int, reverse: bool) -> Tensor:
+    """One factor a step: a run of them may overflow although no running product does."""
+    rows = b.moveaxis(x, axis, 0)
+
+    def step(counter: Tensor, carried: list[Tensor]) -> list[Tensor]:
+        place = rows.shape[0] - 1 - counter if reverse else counter
+        product = carried[0] * b.dynamic_slice(rows, place, 1)
+        return [product, b.dynamic_update_slice(carried[1], product, place)]
+
+    start = [b.full((1, *rows.shape[1:]), 1, x.dtype), b.zeros(rows.shape, x.dtype)]
+    return b.moveaxis(b.for_loop(rows.shape[0], step, start)[1], 0, axis)

@@ -50,7 +50,7 @@ def irfft(real: Tensor, imag: Tensor, length: int | None = None) -> Tensor:
     has_mirror = (2 * bins) % length != 0
     parts = [
         real[..., : bins.size] * (1.0 + has_mirror),
-        imag[..., : bins.size] * (2.0 * has_mirror),
+        b.where(has_mirror, imag[..., : bins.size] * 2.0, 0),
     ]
     return _transform(parts, length, length, inverse=True, scale=1 / length).real
 

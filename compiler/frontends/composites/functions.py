@@ -145,4 +145,4 @@ def is_zero(x: Tensor) -> bool:
 
 
 def _with_sign_of(x: Tensor, magnitude: Tensor) -> Tensor:
-    return b.where(x < 0, -magnitude, magnitude)
+    return b.sign(x) * magnitude

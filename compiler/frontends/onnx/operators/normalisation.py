@@ -73,7 +73,7 @@ def lp_norm(node: Node, x: Tensor) -> Tensor:
     if node["p"] not in (1, 2):
         b.refuse(f"LpNormalization takes a p of 1 or 2, not {node['p']}")
     total = (abs(x) if node["p"] == 1 else x * x).sum(node["axis"], keepdims=True)
-    return x * b.where(total == 0, 0, 1 / total if node["p"] == 1 else b.rsqrt(total))
+    return b.where(total == 0, 0, x / (total if node["p"] == 1 else b.sqrt(total)))
 
 
 @operator("LRN", in_fp32=True)

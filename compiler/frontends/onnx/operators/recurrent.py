@@ -221,7 +221,7 @@ def _gru(node: Node, direction: Direction, driven: Tensor, hidden: Tensor) -> li
     else:
         remembered = direction.product(reset * hidden, slice(cut, None))
     candidate = squash(_clipped(node, driven[:, cut:] + remembered))
-    return [candidate + update * (hidden - candidate)]
+    return [update * hidden + (1 - update) * candidate]
 
 
 def _lstm(

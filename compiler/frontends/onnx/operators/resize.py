@@ -53,6 +53,8 @@ _COORDINATES: dict[str, Callable[[Array, Axis], Array]] = {
 }
 _TIE = 1e-6
 """onnxruntime takes a position this near to a half for a tie."""
+_ROUNDING_ERROR = 2.0**-21
+"""Of interpolating along two or three axes in fp32."""
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
@@ -75,7 +77,11 @@ def resized(node: Node, x: Tensor, *operands: Tensor | None) -> Tensor:
     for axis in sorted(axes, key=lambda axis: axis.scale):
         if (axis.after, axis.scale, axis.start, axis.end) != (axis.before, 1, 0, 1):
             result = _resized_axis(node, result, axis, mode)
-    return result
+    if result.dtype == x.dtype:
+        return result
+    # Integers are truncated, so a whole result that fp32 only just missed would lose a step.
+    nearest = b.rint(result)
+    return b.where(abs(result - nearest) <= abs(result) * _ROUNDING_ERROR, nearest, result)
 
 
 def _axes(

@@ -145,7 +145,7 @@ def _positions_of(maxima: Tensor, node: Node, x: Tensor, window: Window) -> Tens
     values, positions = b.pad(x, low, high), b.pad(flat, low, high, -1)
     found = b.full(maxima.shape, -1, I32)
     for tap in _taps(window, maxima.shape[2:]):
-        is_first = (found < 0) & (values[..., *tap] == maxima)
+        is_first = (found < 0) & ((values[..., *tap] == maxima) | b.isnan(values[..., *tap]))
         found = b.where(is_first, positions[..., *tap], found)
     return found
 
@@ -213,13 +213,12 @@ def columns_to_image(node: Node, x: Tensor, image: Tensor, block: Tensor) -> Ten
     padded = np.array(sizes) + window.low + window.high
     counts = ((padded - window.extents) // window.strides + 1).tolist()
     columns = x.reshape(x.shape[0], -1, math.prod(window.sizes), *counts)
-    result = b.zeros((*columns.shape[:2], *sizes))
+    result = b.zeros((*columns.shape[:2], *sizes), x.dtype)
     for index, tap in enumerate(_taps(window, counts)):
         low = [run.start - edge for run, edge in zip(tap, window.low, strict=True)]
         high = [
             size + edge - run.stop for run, edge, size in zip(tap, window.low, sizes, strict=True)
         ]
         gaps = [stride - 1 for stride in window.strides]
-        column = columns[:, :, index].astype(F32)
-        result += b.pad(column, [0, 0, *low], [0, 0, *high], 0, [0, 0, *gaps])
+        result += b.pad(columns[:, :, index], [0, 0, *low], [0, 0, *high], 0, [0, 0, *gaps])
     return result
