@@ -7,12 +7,13 @@ import numpy as np
 from rowcast.dialects import build, read
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.dsp import ELEMENTWISE, OPS, Group
+from rowcast.dialects.dsp import ELEMENTWISE
 from rowcast.dialects.dsp.reductions import KINDS, identity
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import F32, Array
+from rowcast.dialects.types import F32
 from rowcast.passes.cleanup import COMMUTATIVE
 from rowcast.passes.graph.match import (
+    PRODUCTS,
     is_spread,
     joins_without_growing,
     operands_of,
@@ -23,6 +24,7 @@ from rowcast.passes.graph.match import (
     unbroadcast,
     varying_axes,
 )
+from rowcast.passes.graph.rounding import is_normal, meets_a_step
 from rowcast.passes.rewrite import Replacement, pattern
 
 _NEUTRAL_ON_THE_RIGHT = {
@@ -34,10 +36,6 @@ _NEUTRAL_ON_THE_RIGHT = {
     "dsp.shift_right_arithmetic": 0,
     "dsp.shift_right_logical": 0,
 }
-_STEPS = frozenset(
-    f"dsp.{name}" for name in ("floor", "ceil", "round_nearest_even", "compare", "remainder")
-)
-_STEP_SEARCH = 64
 
 
 @pattern(*(f"dsp.{kind}" for kind in KINDS), *_NEUTRAL_ON_THE_RIGHT)
@@ -51,9 +49,16 @@ def neutral_operand(op: Op) -> Replacement | None:
         neutral: object = _NEUTRAL_ON_THE_RIGHT.get(op.name)
         if neutral is None:
             neutral = identity(op.name.removeprefix("dsp."), read.dtype_of(x))
-        if number == neutral:
+        if number == neutral and not _clears_negative_zero(op, x, number):
             return x
     return None
+
+
+def _clears_negative_zero(op: Op, x: Value, zero: float) -> bool:
+    """-0 + 0 is 0. A sum of products promises no sign of zero, as it has no set order."""
+    if read.dtype_of(x).kind != "f" or read.producer(x, *PRODUCTS) is not None:
+        return False
+    return op.name == ("dsp.add" if math.copysign(1, zero) > 0 else "dsp.subtract")
 
 
 @pattern("dsp.multiply", "dsp.and")
@@ -104,7 +109,7 @@ def leaky_rectifier(op: Op) -> Replacement | None:
     scaled = split_constant(read.producer(below, "dsp.multiply"))
     if scaled is None or scaled.variable != x:
         return None
-    return build.maximum(x, below) if _is_normal(scaled.array) and scaled.array.max() <= 1 else None
+    return build.maximum(x, below) if is_normal(scaled.array) and scaled.array.max() <= 1 else None
 
 
 @pattern("dsp.convert", "dsp.bitcast_convert")
@@ -143,48 +148,66 @@ def merge_constants(op: Op) -> Replacement | None:
     if not joins_without_growing(inner.array, outer.array):
         return None
     merged = build.emit(op.name, inner.constant, outer.constant)
-    if merged.dtype.kind == "f" and (
-        op.name == "dsp.add" or not _is_normal(merged.array) or _meets_a_step(op.result)
-    ):
-        return None
+    if merged.dtype.kind == "f":
+        # A factor above 1 and one below would hide an overflow or an underflow between them.
+        agree = np.all(np.sign(abs(inner.array) - 1) * np.sign(abs(outer.array) - 1) >= 0)
+        is_safe = op.name == "dsp.multiply" and agree and is_normal(merged.array)
+        if not is_safe or meets_a_step(op.result):
+            return None
     return build.emit(op.name, inner.variable, merged)
 
 
-def _is_normal(array: Array | None) -> bool:
-    if array is None:
-        return False
-    magnitudes, limits = np.abs(compact(array)), np.finfo(array.dtype)
-    return bool(np.all((magnitudes >= limits.tiny) & (magnitudes <= limits.max)))
-
-
-def _meets_a_step(value: Value) -> bool:
-    """Whether a value is soon rounded or compared, where its last bit may decide a whole step."""
-    pending = read.users(value)
-    for op in pending:
-        if op.name in _STEPS or (op.name == "dsp.convert" and read.dtype_of(op.result).kind != "f"):
-            return True
-        passes_on = op.name in OPS and OPS[op.name].group in (Group.PRIMITIVE, Group.MOVEMENT)
-        if passes_on and len(pending) < _STEP_SEARCH:
-            pending += read.users(op.result)
-    return False
+@pattern("dsp.divide")
+def divide_by_power_of_two(op: Op) -> Replacement | None:
+    """x / c = x * (1 / c), where the reciprocal is exact. Any other would miss 41 / 41 = 1."""
+    x, y = operands_of(op)
+    if y.dtype.kind != "f" or y.array is None:
+        return None
+    reciprocal = 1 / y
+    is_exact = np.all(np.abs(np.frexp(compact(y.array))[0]) == 0.5)
+    return x * reciprocal if is_exact and is_normal(reciprocal.array) else None
 
 
 @pattern("dsp.divide")
-def divide_by_multiplying(op: Op) -> Replacement | None:
-    """x / y = x * (1 / y), where y is a constant, a square root or a broadcast."""
-    x, y = operands_of(op)
-    if y.dtype.kind != "f":
-        return None
+def reciprocal_root(op: Op) -> Replacement | None:
+    """1 / sqrt(x) = rsqrt(x)."""
     root = sole_producer(op.operands[1], "dsp.sqrt")
-    if y.array is not None:
-        reciprocal = 1 / y
-        is_exact = bool(np.all(np.abs(np.frexp(compact(y.array))[0]) == 0.5))
-        is_close = is_exact or (y.dtype == F32 and not _meets_a_step(op.result))
-        return x * reciprocal if is_close and _is_normal(reciprocal.array) else None
-    repeats = math.prod(y.shape[axis] for axis in varying_axes(op.operands[1])) < y.size
-    if y.dtype != F32 or not (root or repeats) or _meets_a_step(op.result):
+    if root is None or splat_of(op.operands[0]) != 1 or read.dtype_of(op.result) != F32:
         return None
-    return x * (build.rsqrt(root.operands[0]) if root else 1 / unbroadcast(op.operands[1]))
+    return None if meets_a_step(op.result) else build.rsqrt(root.operands[0])
+
+
+@pattern("dsp.divide")
+def spelled_out_softmax(op: Op) -> Replacement | None:
+    """e / sum(e) = e * (1 / sum(e)) for e = exp(x - max(x)), whose sum is from 1 to its length."""
+    powers, total = op.operands
+    exponential = read.producer(powers, "dsp.exponential")
+    shift = exponential and read.producer(exponential.operands[0], "dsp.subtract")
+    if shift is None or read.dtype_of(powers) != F32:
+        return None
+    x, peak = shift.operands
+    axes = _reduced_axes(total, powers, "add")
+    if axes is None or axes != _reduced_axes(peak, x, "maximum") or meets_a_step(op.result):
+        return None
+    return Tensor.of(powers) * (1 / unbroadcast(total))
+
+
+def _reduced_axes(value: Value, source: Value, kind: str) -> set[int] | None:
+    """The axes along which `value` repeats a reduction of `source` over just those."""
+    broadcast = read.producer(value, "dsp.broadcast_in_dim")
+    if broadcast is None:
+        return None
+    placed, small = read.attribute(broadcast, "dimensions"), broadcast.operands[0]
+    while reshape := read.producer(small, "dsp.reshape"):
+        small = reshape.operands[0]
+    reduction = read.producer(small, "dsp.reduce")
+    if reduction is None or reduction.operands[0] != source or list(placed) != sorted(placed):
+        return None
+    axes, shape = set(read.attribute(reduction, "dimensions")), read.shape_of(source)
+    kept = tuple(axis for axis, extent in enumerate(shape) if extent > 1 and axis not in axes)
+    return (
+        axes if read.attribute(reduction, "kind") == kind and varying_axes(value) == kept else None
+    )
 
 
 @pattern("dsp.divide")
@@ -199,15 +222,13 @@ def spelled_out_logistic(op: Op) -> Replacement | None:
 
 @pattern("dsp.power")
 def small_power(op: Op) -> Replacement | None:
-    """x ** 2 = x * x, x ** 0.5 = sqrt(x), and the like."""
+    """x ** 2 = x * x, and the like."""
     x, exponent = Tensor.of(op.operands[0]), splat_of(op.operands[1])
     if exponent == 0:
         return build.full(x.shape, 1, x.dtype)
     if exponent in (2, 3, 4):
         square = x * x
         return square if exponent == 2 else square * (x if exponent == 3 else square)
-    if exponent in (0.5, -0.5):
-        return build.sqrt(x) if exponent == 0.5 else build.rsqrt(x)
     return 1 / x if exponent == -1 and x.dtype.kind == "f" else None
 
 
@@ -240,6 +261,8 @@ PATTERNS = (
     subtract_constant,
     merge_constants,
     spelled_out_logistic,
-    divide_by_multiplying,
+    spelled_out_softmax,
+    reciprocal_root,
+    divide_by_power_of_two,
     small_power,
 )

@@ -77,7 +77,8 @@ def _never_changes(value: Carried) -> bool:
         return True
     start = splat_of(value.initial)
     is_empty = read.type_of(value.initial).size == 0
-    return is_empty or (start is not None and start == splat_of(value.following))
+    # As text, 0.0 differs from -0.0.
+    return is_empty or (start is not None and repr(start) == repr(splat_of(value.following)))
 
 
 def _needed(loop: Op, carried: Sequence[Carried]) -> set[int]:

@@ -19,6 +19,7 @@ from rowcast.passes.graph.concatenation import leaves_of
 from rowcast.passes.graph.loops import hoist_invariants
 from rowcast.passes.graph.match import rebuilt, sole_producer
 from rowcast.passes.graph.regions import is_outside
+from rowcast.passes.graph.rounding import is_ordinary_bias
 from rowcast.passes.manager import Pass
 from rowcast.passes.rewrite import Replacement, pattern, rewrite_and_clean
 from rowcast.passes.settings import Settings
@@ -127,11 +128,11 @@ def split_product(op: Op) -> Replacement | None:
     return sum(rest, first)
 
 
-def _is_hoisted(value: Value, loop: Op) -> bool:
-    """Whether a value is a step of a product in front of the loop, which nothing else reads."""
+def _hoisted_product(value: Value, loop: Op) -> Op | None:
+    """The product in front of the loop that a value is a step of, if nothing else reads it."""
     while view := sole_producer(value, "dsp.reshape", "dsp.transpose", "dsp.dynamic_slice"):
         value = view.operands[0]
-    return sole_producer(value, "dsp.dot_general") is not None and is_outside(value, loop)
+    return sole_producer(value, "dsp.dot_general") if is_outside(value, loop) else None
 
 
 @pattern("dsp.add")
@@ -146,10 +147,14 @@ def hoist_bias(op: Op) -> Replacement | None:
     rest = next(operand for operand in op.operands if operand != biases[0])
     inner = sole_producer(rest, "dsp.add")
     terms = [rest] if inner is None else list(inner.operands)
-    term = next((term for term in terms if _is_hoisted(term, loop)), None)
-    steps = None if term is None else _steps_of(term, loop)
-    if term is None or steps is None:
+    term = next((term for term in terms if _hoisted_product(term, loop)), terms[0])
+    product, steps = _hoisted_product(term, loop), _steps_of(term, loop)
+    if product is None or steps is None:
         return None
+    if inner is not None and read.dtype_of(rest).kind == "f":
+        bias = read.constant_of(biases[0])
+        if bias is None or not is_ordinary_bias(bias, product):
+            return None
     with _before_loop(op):
         hoisted = _stacked(term, loop, steps.count) + biases[0]
     return sum((Tensor.of(other) for other in terms if other != term), _step(hoisted, steps))

@@ -1,7 +1,8 @@
 """Folds what surrounds a product into it: scales into weights, padding into convolutions.
 
 Batch normalisation arrives as constant sums and multiplications. These rules turn any run of
-them after a product into new weights and one bias.
+them after a product into new weights and one bias. That rounds differently, so they leave alone a
+result whose last bit decides a step.
 """
 
 import math
@@ -26,6 +27,7 @@ from rowcast.passes.graph.match import (
     splat_of,
     split_constant,
 )
+from rowcast.passes.graph.rounding import is_normal, is_ordinary_bias, meets_a_step
 from rowcast.passes.rewrite import Replacement, pattern, pattern_pass
 
 
@@ -57,11 +59,19 @@ def _scaled(value: Value, scale: Array) -> Tensor | None:
             continue
         axes = [places[axis] for axis in varying]
         factor = build.broadcast_in_dim(scale.squeeze(), weights.shape, axes)
-        if weights.splat is None and _is_finite(folded := weights * factor):
+        if weights.splat is None and _keeps_range(weights, folded := weights * factor):
             operands[side] = folded
             with build.layer(read.layer_of(product)):
                 return rebuilt(product, *operands)
     return None
+
+
+def _keeps_range(weights: Tensor, scaled: Tensor) -> bool:
+    """Whether scaling made no weight overflow, and no normal one underflow."""
+    if weights.array is None or scaled.array is None or not _is_finite(scaled):
+        return False
+    tiny = np.finfo(F32).tiny
+    return not np.any((abs(scaled.array) < tiny) & (abs(weights.array) >= tiny))
 
 
 def _is_finite(tensor: Tensor) -> bool:
@@ -69,26 +79,44 @@ def _is_finite(tensor: Tensor) -> bool:
 
 
 def _biased(outer: Mixed) -> Mixed | None:
-    """The `product + bias` that an op applies its constant to, if the two join without growing."""
+    """The `product + bias` that an op applies its constant to, if the two may be joined."""
     total = split_constant(sole_producer(outer.variable, "dsp.add"))
-    if total is None or read.producer(total.variable, *PRODUCTS) is None:
+    product = total and read.producer(total.variable, *PRODUCTS)
+    if total is None or product is None:
         return None
-    if outer.constant.dtype != F32 or not all(_is_finite(x.constant) for x in (total, outer)):
+    if outer.constant.dtype != F32 or not is_ordinary_bias(total.array, product):
         return None
     return total if joins_without_growing(total.array, outer.array) else None
 
 
-@pattern("dsp.multiply")
+def _scaling(op: Op) -> Mixed | None:
+    """A multiplication by a constant, or a division by one, as a multiplication."""
+    if op.name == "dsp.multiply":
+        return split_constant(op)
+    divisor = Tensor.of(op.operands[1])
+    if divisor.dtype != F32 or divisor.array is None:
+        return None
+    factor = 1 / divisor
+    if factor.array is None or not is_normal(factor.array):
+        return None
+    return Mixed(op.operands[0], factor, compact(factor.array))
+
+
+@pattern("dsp.multiply", "dsp.divide")
 def scale_into_weights(op: Op) -> Replacement | None:
     """(x @ w + b) * c = x @ (w * c) + b * c."""
-    scaling = split_constant(op)
+    scaling = _scaling(op)
     if scaling is None:
         return None
     biased = _biased(scaling)
+    source = (biased or scaling).variable
+    if read.producer(source, *PRODUCTS) is None or meets_a_step(op.result):
+        return None
     if biased is None:
-        return _scaled(scaling.variable, scaling.array)
-    product = _scaled(biased.variable, scaling.array)
-    return None if product is None else product + biased.constant * scaling.constant
+        return _scaled(source, scaling.array)
+    bias = biased.constant * scaling.constant
+    product = _scaled(source, scaling.array) if _is_finite(bias) else None
+    return None if product is None else product + bias
 
 
 @pattern("dsp.add")
@@ -96,7 +124,9 @@ def merge_biases(op: Op) -> Replacement | None:
     """(x @ w + b) + c = x @ w + (b + c)."""
     outer = split_constant(op)
     inner = outer and _biased(outer)
-    if outer is None or inner is None:
+    if outer is None or inner is None or meets_a_step(op.result):
+        return None
+    if not is_ordinary_bias(outer.array, inner.variable.owner):
         return None
     return build.add(inner.variable, inner.constant + outer.constant)
 
@@ -164,7 +194,9 @@ def drop_idle_taps(op: Op) -> Replacement | None:
 
 @pattern("dsp.negate")
 def sign_into_weights(op: Op) -> Replacement | None:
-    """-(x @ w) = x @ -w."""
+    """-(x @ w) = x @ -w, but for the sign of a zero."""
+    if read.producer(op.operands[0], *PRODUCTS) is None or meets_a_step(op.result):
+        return None
     return _scaled(op.operands[0], np.asarray(-1, F32))
 
 

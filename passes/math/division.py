@@ -4,17 +4,12 @@ import math
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Operand, Tensor, fma, maximum, minimum, where
-from rowcast.passes.math.floats import (
-    EXPONENT_MASK,
-    MANTISSA_BITS,
-    as_float,
-    as_int,
-    flip_sign,
-    power_of_two,
-    sign_bit,
-    split,
-)
+from rowcast.passes.math.floats import flip_sign, power_of_two, sign_bit, split
 
+_UNDERESTIMATE = 1 - 2.0**-11
+"""More than the estimate's error, so that a rough quotient overflows only if the true one does."""
+_LARGEST_SPLIT_DIVISOR = 2.0**64
+"""Up to here, the low half of a reciprocal is a normal number."""
 _REMAINDER_STEP_BITS = 21
 """Quotient bits found at a time. The rounded quotient is then off by less than 3/4."""
 _WIDEST_EXPONENT_GAP = 127 + 149
@@ -40,29 +35,28 @@ def divide(x: Tensor, y: Tensor) -> Tensor:
     if x.splat == 1:
         return reciprocal(y)
     known = y.splat
-    if known is not None and 2.0**-126 <= abs(known) <= 2.0**126:
-        inverse = 1 / known
-        if abs(math.frexp(inverse)[0]) == 0.5:
-            return x * inverse
-        if abs(known) > 0.5:
-            return _corrected(x * inverse, x, y, inverse)
-    # Scaling y into [1/2, 1) keeps its reciprocal and the residual clear of the range's ends.
-    field = (253 << MANTISSA_BITS) - (as_int(y) & EXPONENT_MASK)
-    scale = as_float(maximum(field, 1 << MANTISSA_BITS))
+    if known is not None and 1 / _LARGEST_SPLIT_DIVISOR <= abs(known) <= _LARGEST_SPLIT_DIVISOR:
+        return _divide_by_constant(x, known)
+    # This keeps the reciprocal and the residual normal, unless the quotient is 0 or infinite.
+    scale = where(maximum(abs(x), abs(y)) < 2.0**32, 2.0**32, 0.25)
     x, y = x * scale, y * scale
-    return _corrected(x * b.reciprocal_estimate(y), x, y, quick_reciprocal(y))
+    rough = x * (b.reciprocal_estimate(y) * _UNDERESTIMATE)
+    quotient = fma(fma(-rough, y, x), quick_reciprocal(y), rough)
+    # At zeros, infinities and NaN the rough quotient is the answer.
+    return where(abs(quotient) > 0.0, quotient, rough)
+
+
+def _divide_by_constant(x: Tensor, y: float) -> Tensor:
+    """x times a reciprocal of 48 bits. Its halves have one sign, so an infinite x gives no NaN."""
+    mantissa, exponent = math.frexp(1 / y)
+    high = math.ldexp(math.trunc(math.ldexp(mantissa, 24)), exponent - 24)
+    return x * high if high == 1 / y else fma(x, high, x * (1 / y - high))
 
 
 def quick_reciprocal(y: Tensor) -> Tensor:
     """1/y after one Newton step, for a `y` of moderate size."""
     estimate = b.reciprocal_estimate(y)
     return fma(estimate, fma(-y, estimate, 1.0), estimate)
-
-
-def _corrected(rough: Tensor, x: Tensor, y: Tensor, inverse: Operand) -> Tensor:
-    """Adds the residual's share. At zeros, infinities and NaN the rough quotient is the answer."""
-    quotient = fma(fma(-rough, y, x), inverse, rough)
-    return where(abs(quotient) > 0.0, quotient, rough)
 
 
 def rsqrt(x: Tensor) -> Tensor:

@@ -11,7 +11,6 @@ from rowcast.dialects.types import F32, I32
 
 MANTISSA_BITS = 23
 EXPONENT_BIAS = 127
-EXPONENT_MASK = 0x7F800000
 SIGN_MASK = -0x80000000
 SMALLEST_NORMAL = 2.0**-126
 LOG2_E = math.log2(math.e)

@@ -3,23 +3,22 @@
 !v = tensor<4xf32>
 
 // CHECK-LABEL: @divide
-// CHECK-NEXT: dense<2.000000e-01>
+// CHECK-NEXT: dense<2.500000e-01>
 // CHECK-NEXT: "dsp.multiply"
 // CHECK-NEXT: return
 func.func @divide(%x: !v) -> !v {
-  %five = "dsp.constant"() {value = dense<5.0> : !v} : () -> !v
-  %0 = "dsp.divide"(%x, %five) : (!v, !v) -> !v
+  %four = "dsp.constant"() {value = dense<4.0> : !v} : () -> !v
+  %0 = "dsp.divide"(%x, %four) : (!v, !v) -> !v
   return %0 : !v
 }
 
-// The last bit of a quotient decides its floor.
-// CHECK-LABEL: @divide_then_floor
+// 41 * (1 / 41) is not 1.
+// CHECK-LABEL: @inexact_reciprocal
 // CHECK: "dsp.divide"
-func.func @divide_then_floor(%x: !v) -> !v {
+func.func @inexact_reciprocal(%x: !v) -> !v {
   %c = "dsp.constant"() {value = dense<41.0> : !v} : () -> !v
   %0 = "dsp.divide"(%x, %c) : (!v, !v) -> !v
-  %1 = "dsp.floor"(%0) : (!v) -> !v
-  return %1 : !v
+  return %0 : !v
 }
 
 // CHECK-LABEL: @slice_of_concatenation

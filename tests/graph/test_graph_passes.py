@@ -84,7 +84,7 @@ def test_a_channels_first_network_keeps_one_transpose():
         return x.reshape(1, -1) @ normal(72, 5)
 
     counts = op_counts(optimised(network, (1, 3, 6, 6)))
-    assert (counts["transpose"], counts["pad"], counts["divide"], counts["add"]) == (1, 0, 0, 2)
+    assert (counts["transpose"], counts["pad"], counts["divide"], counts["add"]) == (1, 0, 1, 2)
 
 
 def test_a_causal_convolution_computes_nothing_that_is_cut():
@@ -108,6 +108,23 @@ def test_a_cache_updated_element_by_element_needs_no_scatter():
     assert op_counts(optimised(update, (16, 5, 3), (16, 2, 3)))["scatter"] == 0
 
 
+@pytest.mark.parametrize("stride", [1, 37])
+def test_a_chain_of_scatters_takes_work_in_proportion(monkeypatch, stride):
+    def concatenations_built(count):
+        def chain(cache, rows):
+            for step in range(count):
+                cache = b.scatter(cache, np.int32([step * stride % count]), rows[step, None] * 3)
+            return cache
+
+        built, emit = [], b.movement.emit
+        with monkeypatch.context() as patch:
+            patch.setattr(b.movement, "emit", lambda *a, **k: built.append(a[0]) or emit(*a, **k))
+            optimised(chain, (count, 2), (count, 2))
+        return built.count("concatenate")
+
+    assert concatenations_built(128) < 7 * concatenations_built(32)
+
+
 def test_a_streaming_cache_keeps_its_layout():
     inputs = {"x": normal(1, 4, 1, 5), "cache": normal(1, 4, 8, 5)}
     with b.Graph() as graph:
@@ -121,7 +138,11 @@ def test_a_streaming_cache_keeps_its_layout():
 
 
 def test_softmax_divides_once_a_row():
-    module = optimised(lambda x: b.exp(x) / b.exp(x).sum(-1, keepdims=True), (4, 9))
+    def softmax(x):
+        powers = b.exp(x - x.max(-1, keepdims=True))
+        return powers / powers.sum(-1, keepdims=True)
+
+    module = optimised(softmax, (4, 9))
     division = next(op for op in read.walk(module) if op.name == "dsp.divide")
     assert read.type_of(division.result).size == 4
 

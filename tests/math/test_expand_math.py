@@ -13,7 +13,7 @@ from rowcast.passes.math.expand import ON_FLOATS
 from rowcast.pipeline import compile_module
 
 ULP_BOUNDS = {
-    **{"divide": 2.5, "remainder": 0, "sqrt": 2, "rsqrt": 1.1},
+    **{"divide": 1, "remainder": 0, "sqrt": 2, "rsqrt": 1.1},
     **{"exponential": 2.5, "exponential_minus_one": 2, "logistic": 3.5, "tanh": 6, "erf": 7},
     **{"log": 1.5, "log_plus_one": 2, "power": 2.5, "sine": 2.5, "cosine": 2.5, "atan2": 2.5},
 }
@@ -87,6 +87,31 @@ def test_results_that_fp32_holds_are_exact():
     np.testing.assert_array_equal(expanded("sqrt", x * x), x)
     powers = np.arange(-149, 128, dtype=np.float32)
     np.testing.assert_array_equal(expanded("power", np.full_like(powers, 2), powers), 2**powers)
+
+
+def test_quotients_are_exact_at_the_ends_of_the_range():
+    rng = np.random.default_rng(0)
+    mantissas, exponents = (
+        rng.integers(1, 4096, (2, 1 << 15)),
+        rng.integers(-149, 117, (2, 1 << 15)),
+    )
+    quotient, y = np.ldexp(mantissas.astype(float), exponents)
+    with np.errstate(over="ignore"):
+        held = np.float32(quotient * y) == quotient * y
+    x, y, quotient = np.float32([(quotient * y)[held], y[held], quotient[held]])
+    np.testing.assert_array_equal(simulated("divide", x, y), quotient)
+    largest = np.finfo(np.float32).max
+    divisors = np.float32([1, 0.5, 2.0**-140])
+    assert (expanded("divide", largest * divisors, divisors) == largest).all()
+
+
+@pytest.mark.parametrize("divisor", [41, -7, 0.625, 3 * 2.0**-30, 5 * 2.0**70])
+def test_quotients_by_a_constant_are_exact(divisor):
+    quotient = np.ldexp(np.arange(-4096.0, 4096), np.arange(8192) % 190 - 149)
+    quotient = np.append(quotient, [-0.0, np.inf, -np.inf])
+    quotient = quotient[np.float32(quotient * divisor) == quotient * divisor]
+    got = expanded("divide", np.float32(quotient * divisor), np.float32(divisor))
+    assert got.tobytes() == np.float32(quotient).tobytes()
 
 
 @pytest.mark.parametrize(

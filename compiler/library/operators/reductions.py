@@ -38,10 +38,10 @@ def reduction(op: Op) -> Operator | None:
     if kind is None:
         return None
     ops, scale = [op], 1.0
-    if kind == "sum" and (user := sole_user(op, "dsp.multiply")):
-        factor = splat_of(other_operand(user, op))
-        if factor is not None:
-            ops, scale = [op, user], factor
+    if kind == "sum" and (user := sole_user(op, "dsp.multiply") or sole_user(op, "dsp.divide")):
+        step = _step_of(user)
+        if step is not None and step.name == "multiply":
+            ops, scale = [op, user], step.constant
 
     def emit(site: Site) -> Formula:
         x, given = site.operand(op.operands[0]), read.parameters(op)
