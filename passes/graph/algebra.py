@@ -24,7 +24,7 @@ from rowcast.passes.graph.match import (
     unbroadcast,
     varying_axes,
 )
-from rowcast.passes.graph.rounding import is_normal, meets_a_step
+from rowcast.passes.graph.rounding import is_normal, meets_a_step, only_feeds_products
 from rowcast.passes.rewrite import Replacement, pattern
 
 _NEUTRAL_ON_THE_RIGHT = {
@@ -58,7 +58,8 @@ def _clears_negative_zero(op: Op, x: Value, zero: float) -> bool:
     """-0 + 0 is 0. A sum of products promises no sign of zero, as it has no set order."""
     if read.dtype_of(x).kind != "f" or read.producer(x, *PRODUCTS) is not None:
         return False
-    return op.name == ("dsp.add" if math.copysign(1, zero) > 0 else "dsp.subtract")
+    adds_plus_zero = op.name == ("dsp.add" if math.copysign(1, zero) > 0 else "dsp.subtract")
+    return adds_plus_zero and not only_feeds_products(op.result)
 
 
 @pattern("dsp.multiply", "dsp.and")

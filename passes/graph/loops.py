@@ -9,9 +9,11 @@ from mlir import ir
 
 from rowcast.dialects import build, read
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.build.constants import FOLD_ELEMENTS
 from rowcast.dialects.build.control import MAX_TRIPS
+from rowcast.dialects.dsp import ELEMENTWISE, OPS
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import I32
+from rowcast.dialects.types import I32, Array
 from rowcast.passes.cleanup import is_pure
 from rowcast.passes.graph import simplify
 from rowcast.passes.graph.match import splat_of, split_constant
@@ -21,6 +23,8 @@ from rowcast.passes.rewrite import MAX_SWEEPS, Replacement, pattern, rewrite_and
 from rowcast.passes.settings import Settings
 
 _MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "NE": "NE", "EQ": "EQ"}
+_DEEPEST_INDEX = 6
+"""Ops between a counter and a comparison. That covers a reversed index, and bounds the search."""
 
 
 @dataclass(frozen=True)
@@ -202,6 +206,38 @@ def counters_from_index(op: Op) -> Replacement | None:
     return merged(build.constant(np.int32(trips)), results)
 
 
+def _in_each_trip(value: Value, loop: Op, depth: int = _DEEPEST_INDEX) -> Array | None:
+    """The values of one number that depends on nothing but the counter of a for loop."""
+    op = read.producer(value, "dsp.constant", "dsp.from_scalar", "dsp.reshape", *ELEMENTWISE)
+    if op is None or depth == 0 or read.type_of(value).size != 1:
+        return None
+    if op.name == "dsp.constant":
+        return np.reshape(read.attribute(op, "value"), 1)
+    if op.name == "dsp.from_scalar":
+        is_counter = op.operands[0] == read.body_of(loop).arguments[0]
+        return np.arange(read.trip_count(loop), dtype=I32) if is_counter else None
+    arrays = []
+    for operand in op.operands:
+        if (array := _in_each_trip(operand, loop, depth - 1)) is None:
+            return None
+        arrays.append(array)
+    if op.name == "dsp.reshape":
+        return arrays[0]
+    with np.errstate(all="ignore"):
+        return np.asarray(OPS[op.name].evaluate(*arrays, **read.parameters(op)))
+
+
+@pattern("dsp.compare")
+def settled_comparison(op: Op) -> Replacement | None:
+    """A test of the counter that comes out the same in every trip, as a range check does."""
+    if op.parent.name != "scf.for" or not 0 < read.trip_count(op.parent) <= FOLD_ELEMENTS:
+        return None
+    outcomes = _in_each_trip(op.result, op.parent)
+    if outcomes is None or outcomes.any() != outcomes.all():
+        return None
+    return build.full(read.shape_of(op.result), bool(outcomes[0]))
+
+
 @pattern("scf.for")
 def unroll_single_trip(op: Op) -> Replacement | None:
     """A loop of one trip is its body, and a loop of none gives what it is given."""
@@ -224,7 +260,7 @@ def hoist_invariants(module: ir.Module) -> bool:
     return moved
 
 
-PATTERNS = (unroll_single_trip, drop_carried, count_while, counters_from_index)
+PATTERNS = (unroll_single_trip, drop_carried, count_while, counters_from_index, settled_comparison)
 
 
 def _simplify_loops(module: ir.Module, _settings: Settings) -> None:

@@ -66,6 +66,19 @@ def _only_rectifies(test: Op) -> bool:
     )
 
 
+def only_feeds_products(value: Value) -> bool:
+    """Whether a value goes only into sums of products, which hide the sign of a zero."""
+    pending = [value]
+    for current in pending:
+        for op in read.users(current):
+            group = OPS[op.name].group if op.name in OPS else None
+            if group in (Group.MOVEMENT, Group.INDEXING) and len(pending) < _STEP_SEARCH:
+                pending.append(op.result)
+            elif group is not Group.PRODUCT:
+                return False
+    return True
+
+
 def is_ordinary_bias(bias: Array, product: Op) -> bool:
     """Whether a bias is within what the product gives on ordinary inputs.
 

@@ -7,8 +7,10 @@ from rowcast.dialects import build as b
 from rowcast.dialects import read
 from rowcast.dialects.evaluate import evaluate
 from rowcast.intrinsics.errors import TrapError
+from rowcast.passes.graph import graph_passes
+from rowcast.passes.manager import PassRunner
 from tests.graph.random_graphs import random_graph
-from tests.graph.support import normal, op_counts, optimise
+from tests.graph.support import SETTINGS, normal, op_counts, optimise
 
 
 def optimised(function, *shapes):
@@ -156,6 +158,22 @@ def test_a_loop_that_depends_on_data_stays_a_while():
         return b.while_loop(condition, body, [0, x])[1]
 
     assert op_counts(optimised(halve, (3,)))["scf.while"] == 1
+
+
+def test_a_check_of_the_counter_stays_only_if_some_trip_fails_it():
+    def summed(trips):
+        def body(counter, carried):
+            b.check((4 - counter >= 0) & (4 - counter < 5), "past the end")
+            return [b.tanh(carried[0])]
+
+        return lambda x: b.for_loop(trips, body, [x])[0]
+
+    assert op_counts(optimised(summed(5), (2,)))["check"] == 0
+    with b.Graph() as graph:
+        graph.output("y", summed(6)(graph.input("x", (2,))))
+    PassRunner(SETTINGS).run(graph.module, graph_passes(SETTINGS))
+    with pytest.raises(TrapError, match="past the end"):
+        evaluate(graph.module, {"x": normal(2)})
 
 
 def test_a_check_keeps_alive_what_a_loop_carries_for_it():
