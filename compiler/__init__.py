@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from rowcast.interrupts import interruptible
 from rowcast.intrinsics.errors import (
     FormatError,
     InputError,
@@ -51,7 +52,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'rowcast' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"rowcast.{_HOMES[name]}"), name)
+    with interruptible():
+        return getattr(importlib.import_module(f"rowcast.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

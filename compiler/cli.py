@@ -1,22 +1,26 @@
 """The `rowcast` command. Each subcommand is a file in `commands/`, imported only when it runs."""
 
 import argparse
+import errno
 import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import NoReturn
 
 import rowcast
 from rowcast.interrupts import interruptible
-from rowcast.intrinsics.errors import RowcastError
+from rowcast.intrinsics.errors import LimitError, RowcastError
 from rowcast.intrinsics.file_guard import guarding
+from rowcast.resource_limits import blame_limits, supervised, tight_limits
 from rowcast.terminal import print_error
 
 BAD_INPUT = 2
 INTERRUPTED = 130
 BROKEN_PIPE = 141
+_EXHAUSTED = (errno.ENOMEM, errno.EMFILE, errno.EAGAIN)
 
 COMMANDS = {
     "compile": "compile a model to an object",
@@ -44,12 +48,25 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """With no arguments, it is the program, and has the process to itself."""
+    if argv is not None:
+        return _run(argv)
+    command = partial(_run, sys.argv[1:])
+    try:
+        return supervised(command) if tight_limits() else command()
+    except LimitError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(_under_limits(str(error)))
+
+
+def _run(argv: Sequence[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A layer's name may hold letters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with interruptible(), guarding():
-            status = _dispatch(sys.argv[1:] if argv is None else argv)
+            status = _dispatch(argv)
             sys.stdout.flush()
     except RowcastError as error:
         return _fail(str(error))
@@ -58,9 +75,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        # A library that cannot be loaded gives no number.
+        return _fail(_under_limits(cause) if error.errno in (None, *_EXHAUSTED) else cause)
     except MemoryError as error:
-        return _fail(f"this computer ran out of memory. {error}".rstrip())
+        return _fail(_under_limits(f"this computer ran out of memory. {error}".rstrip()))
+    except SystemExit as stop:  # argparse has printed the help or the version.
+        return int(stop.code or 0)
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return INTERRUPTED
@@ -90,6 +111,10 @@ def _dispatch(argv: Sequence[str]) -> int:
     name = parser.parse_args(argv[:1] or ["--help"]).command
     args = command_parser(name).parse_args(argv[1:])
     return int(args.run(args))
+
+
+def _under_limits(cause: str) -> str:
+    return blame_limits(cause) if tight_limits() else cause
 
 
 def _fail(message: str) -> int:

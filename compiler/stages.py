@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from os import PathLike
 from pathlib import Path
 
+from rowcast.intrinsics.errors import LimitError
 from rowcast.intrinsics.file_guard import protect
 from rowcast.intrinsics.machine import load_machine
 from rowcast.options import Options
@@ -63,6 +64,8 @@ def watching(options: Options) -> Iterator[Stages]:
     stages = Stages(options)
     try:
         yield stages
+    except RecursionError as error:
+        raise LimitError("the model is nested too deeply for the compiler's stack") from error
     finally:
         stages.status.clear()
     ran = dict(stages.timings)

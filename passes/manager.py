@@ -18,6 +18,9 @@ from rowcast.passes.settings import Settings
 
 Observer = Callable[[str, ir.Module], None]
 
+# Each branch splits its block. With rollback, MLIR would log a move of every op after each branch.
+SCF_TO_CF = "convert-scf-to-cf{allow-pattern-rollback=false}"
+
 
 @dataclass(frozen=True)
 class Pass:

@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
 from llvmlite import binding
@@ -13,7 +14,7 @@ from rowcast.intrinsics.object_file import FORMAT_VERSION, read_object
 from rowcast.intrinsics.objects import HostObject
 from rowcast.options import Options
 from rowcast.passes.cpu.core import Core
-from rowcast.passes.cpu.entry import WEIGHTS_SECTION
+from rowcast.passes.cpu.entry import WEIGHTS, WEIGHTS_SECTION
 from rowcast.passes.cpu.lowering import cpu_passes
 from rowcast.passes.cpu.translate import to_llvm_ir
 from rowcast.signatures import signature_of
@@ -27,6 +28,8 @@ _NOTE = (
 )
 # LLVM's loader puts its table of library addresses among writable data, but reserves none for it.
 _WRITABLE = "@unused = internal global i8 0"
+_ZERO_WEIGHTS = re.compile(rf"^(@{WEIGHTS} =) .* (\[\d+ x i8\]) zeroinitializer", re.MULTILINE)
+_X86_RUNTIME = Path(__file__).with_name("x86_runtime.ll")
 
 
 def compile_for_cpu(module: ir.Module, options: Options, stages: Stages) -> HostObject:
@@ -55,10 +58,12 @@ def compile_for_cpu(module: ir.Module, options: Options, stages: Stages) -> Host
 
     machine = processor.target_machine()
     text = _for_processor(lowered.text, processor, machine)
-    stages.record_text("translate", ".ll", text)
+    # A listing lacks the weights, so it must not link as though they were zeros.
+    listing = _ZERO_WEIGHTS.sub(r"\1 external hidden constant \2", text)
+    stages.record_text("translate", ".ll", listing)
 
     def assembly() -> str:
-        with _optimised(text, machine) as code:
+        with _optimised(listing, machine) as code:
             return str(machine.emit_assembly(code))
 
     if stages.is_watched:
@@ -85,6 +90,8 @@ def _for_processor(text: str, processor: Processor, machine: Any) -> str:
         head = definition[1]
         return f"{head} {kernel if head.startswith('define internal') else common} {{"
 
+    if processor.architecture == "x86_64" and not processor.having(["f16c"]):
+        text += _X86_RUNTIME.read_text()
     body = re.sub(r"^(define .*) \{$", described, text, flags=re.MULTILINE)
     return (
         f'target datalayout = "{machine.target_data}"\ntarget triple = "{processor.triple}"\n{body}'

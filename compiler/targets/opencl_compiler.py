@@ -56,7 +56,7 @@ class _Writer:
             start += segment.size
         inputs, outputs, state = spans
         size = start + workspace_bytes(self.plan)
-        return Schedule(self._block(self.plan.steps), inputs, outputs, state, size)
+        return Schedule(self._block(self.plan.steps), inputs, outputs, state, size, "int64")
 
     def _block(self, block: Sequence[steps.Step]) -> list[Command]:
         return [self._command(step) for step in block]

@@ -90,6 +90,8 @@ class Schedule:
     outputs: Span
     state: Span
     memory_bytes: int
+    offset_type: str = "int32"
+    """The type in which a kernel takes each operand's offset."""
 
     def to_bytes(self) -> bytes:
         return json.dumps(self, default=_tagged).encode()

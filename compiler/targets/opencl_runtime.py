@@ -116,7 +116,7 @@ class _Device:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
             self._program = cl.Program(context, source).build(["-w"])
-        self._state = schedule.state
+        self._state, self._offset_type = schedule.state, np.dtype(schedule.offset_type).type
         self._moving: dict[int, list[Address]] = {}
         self._kernels: dict[tuple[int, ...], Any] = {}
         self._scalars: dict[int, int] = {}
@@ -186,7 +186,7 @@ class _Device:
             )
         for number, address in enumerate(launch.operands):
             kernel.set_arg(2 * number, self._buffer(address))
-            kernel.set_arg(2 * number + 1, np.int32(address.element(self._scalars)))
+            kernel.set_arg(2 * number + 1, self._offset_type(address.element(self._scalars)))
         return kernel
 
     def _buffer(self, address: Address) -> Any:

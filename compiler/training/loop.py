@@ -14,6 +14,7 @@ import numpy as np
 from tqdm import tqdm
 
 from rowcast.dialects.types import Array
+from rowcast.interrupts import interruptible
 from rowcast.intrinsics.file_guard import claim, guarding
 from rowcast.options import Options, StrPath
 from rowcast.passes.autodiff import DIFFERENTIATE
@@ -43,6 +44,7 @@ class Training:
     """The cycles of the last step, on a DSP."""
 
 
+@interruptible()
 @guarding()
 def train(
     model: StrPath,

@@ -10,13 +10,13 @@ from rowcast.dialects import read
 from rowcast.dialects.read import Op
 from rowcast.passes.cpu.entry import CONTENT, SIZES, STATE, TRAPS, WEIGHTS
 from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.manager import upstream_pass
+from rowcast.passes.manager import SCF_TO_CF, upstream_pass
 from rowcast.passes.settings import Settings
 
 _UPSTREAM = upstream_pass(
     "upstream",
     "",
-    "convert-scf-to-cf, convert-to-llvm, reconcile-unrealized-casts",
+    f"{SCF_TO_CF}, convert-to-llvm, reconcile-unrealized-casts",
 )
 
 

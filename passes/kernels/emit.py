@@ -98,6 +98,9 @@ class Cursor:
 
     def moved(self, pointer: Value, offset: "int | Value") -> Value:
         """A pointer plus a number of bytes."""
+        if isinstance(offset, int) and wrap(offset) != offset:
+            i64 = self.types.named("i64")
+            offset = self.value("arith.constant", (), i64, value=ir.IntegerAttr.get(i64, offset))
         if isinstance(offset, int):
             if offset == 0:
                 return pointer

@@ -17,6 +17,9 @@ from rowcast.passes.kernels.storage import Storage
 # A large buffer may lie in DRAM, where a transfer moves short runs one a cycle. Parts that would
 # be interleaved there are better joined apart, and transposed into their room together.
 _SHORTEST_RUN, _MOST_INTERLEAVED = 8, 1 << 15
+# Concatenations share one buffer to this depth, which bounds the recursion; then one is copied.
+# DenseNet's longest block has 64.
+_DEEPEST_NESTING = 64
 
 
 def padding_of(op: Op) -> Padding:
@@ -59,6 +62,7 @@ class Rooms:
         self._joined: dict[Op, tuple[Formula, list[Formula]]] = {}
         self._roots: dict[Op, Op] = {}
         self._room_of_part: dict[tuple[Op, Value], Formula] = {}
+        self._depth = 0
 
     def find(self, value: Value, formula: Formula) -> Formula | None:
         """A place for `value`, whose layout is that of `formula` where it may be."""
@@ -81,7 +85,9 @@ class Rooms:
             dim, shape = read.attribute(op, "dimension"), read.shape_of(op.result)
             order = like.memory_order()
             model = self._storage.allocate(shape, like.dtype, order)
-            whole = self.find(op.result, model) or model
+            self._depth += 1
+            whole = (self._depth <= _DEEPEST_NESTING and self.find(op.result, model)) or model
+            self._depth -= 1
             parts = parts_of(op)
             sizes = [read.shape_of(part)[dim] for part in parts]
             interleaved = whole.memory_order()[-1] == dim and max(sizes) < _SHORTEST_RUN

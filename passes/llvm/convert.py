@@ -6,13 +6,14 @@ from rowcast.dialects import dspv
 from rowcast.dialects.read import Op
 from rowcast.intrinsics.opcode import Effect, Opcode
 from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.manager import Pass, upstream_pass
+from rowcast.passes.manager import SCF_TO_CF, Pass, upstream_pass
 from rowcast.passes.settings import Settings
 
 _UPSTREAM = upstream_pass(
     "upstream",
     "",
-    "convert-scf-to-cf, convert-arith-to-llvm{index-bitwidth=32}, "
+    f"{SCF_TO_CF}, "
+    "convert-arith-to-llvm{index-bitwidth=32}, "
     "convert-func-to-llvm{index-bitwidth=32}, convert-cf-to-llvm{index-bitwidth=32}, "
     "reconcile-unrealized-casts",
 )

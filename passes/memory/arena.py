@@ -1,6 +1,6 @@
 """Lifetimes of buffers, and addresses that keep those apart which live at the same time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rowcast.intrinsics.integers import round_up
@@ -21,6 +21,9 @@ from rowcast.passes.settings import Settings
 _STACK_VECTORS = 24
 # How often a loop with no fixed count is taken to run.
 _ASSUMED_TRIPS = 8
+
+_Span = tuple[int, int]
+"""A buffer's first address, and the one after its last."""
 
 
 def occupied_bytes(buffer: Buffer, machine: Machine) -> int:
@@ -102,12 +105,17 @@ def _trips(step: Step) -> int:
 
 
 class Arena:
-    """Which addresses are taken at each moment."""
+    """Which addresses are taken at each moment.
+
+    The moments are the leaves of a segment tree. A buffer is noted in the few nodes that together
+    cover its life, so that many long lives take little memory.
+    """
 
     def __init__(self, timeline: Timeline, machine: Machine, space: Space) -> None:
         self.lives, self.machine, self.space = timeline.lives, machine, space
-        self._taken: list[dict[Buffer, tuple[int, int]]] = [{} for _ in timeline.steps]
-        self._born: list[set[Buffer]] = [set() for _ in timeline.steps]
+        self._moments = len(timeline.steps)
+        self._covering: list[dict[Buffer, _Span]] = [{} for _ in range(2 * self._moments)]
+        self._born: list[dict[Buffer, _Span]] = [{} for _ in timeline.steps]
         for buffer in self.lives:
             if buffer.space is space and buffer.address is not None:
                 self.put(buffer, buffer.address)
@@ -118,24 +126,18 @@ class Arena:
     def put(self, buffer: Buffer, address: int) -> None:
         buffer.space, buffer.address = self.space, address
         span = address, address + self.size_of(buffer)
-        self._born[self.lives[buffer].first].add(buffer)
-        for moment in self.lives[buffer].moments:
-            self._taken[moment][buffer] = span
+        for node in self._nodes_of(self.lives[buffer]):
+            node[buffer] = span
 
     def remove(self, buffer: Buffer) -> None:
         buffer.address = None
-        self._born[self.lives[buffer].first].discard(buffer)
-        for moment in self.lives[buffer].moments:
-            self._taken[moment].pop(buffer, None)
+        for node in self._nodes_of(self.lives[buffer]):
+            node.pop(buffer, None)
 
     def gaps(self, moments: Sequence[int], limit: int, but: Buffer | None = None) -> list[range]:
         """The addresses below `limit` that are free over a run of moments, but for one buffer."""
-        spans = {
-            self._taken[moment][buffer]
-            for moment in moments
-            for buffer in (self._taken if moment == moments[0] else self._born)[moment]
-            if buffer is not but
-        }
+        nodes = [*self._nodes_at(moments[0]), *(self._born[moment] for moment in moments[1:])]
+        spans = {span for node in nodes for buffer, span in node.items() if buffer is not but}
         gaps, start = [], 0
         for low, high in [*sorted(spans), (limit, limit)]:
             if min(low, limit) > start:
@@ -161,8 +163,27 @@ class Arena:
         return True
 
     def top(self, moment: int) -> int:
-        return max((high for _, high in self._taken[moment].values()), default=0)
+        return _highest(self._nodes_at(moment))
 
     @property
     def high_water(self) -> int:
-        return max(map(self.top, range(len(self._taken))), default=0)
+        return _highest(self._born)
+
+    def _nodes_of(self, life: Life) -> Iterator[dict[Buffer, _Span]]:
+        yield self._born[life.first]
+        start, stop = self._moments + life.first, self._moments + life.last + 1
+        while start < stop:
+            if start % 2:
+                yield self._covering[start]
+            if stop % 2:
+                yield self._covering[stop - 1]
+            start, stop = (start + 1) // 2, stop // 2
+
+    def _nodes_at(self, moment: int) -> list[dict[Buffer, _Span]]:
+        """From the moment's leaf up to the root."""
+        leaf = self._moments + moment
+        return [self._covering[leaf >> level] for level in range(leaf.bit_length())]
+
+
+def _highest(nodes: list[dict[Buffer, _Span]]) -> int:
+    return max((high for node in nodes for _, high in node.values()), default=0)

@@ -30,7 +30,7 @@ def kernel_head(name: str, nest: Nest) -> str:
     """Each operand is a buffer, and the element at which the operand starts in it."""
     last = len(nest.operands) - 1
     parameters = (
-        f"global {'const ' * (at < last)}{_STORED[access.dtype.name]} *p{at}, int at{at}"
+        f"global {'const ' * (at < last)}{_STORED[access.dtype.name]} *p{at}, long at{at}"
         for at, access in enumerate(nest.operands)
     )
     return f"kernel void {name}(\n        " + ",\n        ".join(parameters) + ")"
@@ -130,7 +130,7 @@ class Lanes:
             return f"({stored})(p{operand}[{index}])"
         if stride == 1:
             return f"vload{self.width}(0, p{operand} + {index})"
-        first = self.source.let("int", index)
+        first = self.source.let("long", index)
         places = (f"p{operand}[{first} + {lane * stride}]" for lane in range(self.width))
         return f"({stored})({', '.join(places)})"
 

@@ -4,6 +4,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 import rowcast
 from rowcast.dialects import build as b
@@ -18,7 +19,7 @@ from tests.hosts.support import (
     small_network,
 )
 from tests.support.cli import run_rowcast
-from tests.support.onnx_models import oracle
+from tests.support.onnx_models import node, oracle, save_model
 
 ARM = "aarch64-linux-gnu"
 
@@ -115,3 +116,46 @@ def test_a_loop_right_after_the_check_of_the_vector_length(tmp_path):
     main = link(tmp_path, program, f"{ARM}-gcc", ["-static"])
     outcome = execute(["qemu-aarch64", "-cpu", "max,sve-default-vector-length=64", main], [1, 2, 3])
     assert np.frombuffer(outcome.stdout, np.float32).tolist() == [1, 64, 729]
+
+
+def awkward_floats():
+    """Every fp16 value, the ties between them and their neighbours, and ties between integers."""
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)
+    finite = np.sort(halves[np.isfinite(halves)])
+    others = [65519.99, 65520, 1e-45, 1e-39, 1e38, 0.49999997, 2**23 - 0.5, 2**23 + 1, 2**31]
+    ties = np.float32([*(finite[1:] + finite[:-1]) / 2, *others, *np.negative(others)])
+    return np.concatenate([halves, ties, *(np.nextafter(ties, end) for end in (-np.inf, np.inf))])
+
+
+@pytest.mark.parametrize(
+    ("triple", "compiler", "emulator"),
+    [("x86_64-linux-musl", "musl-gcc", []), (ARM, f"{ARM}-gcc", ["qemu-aarch64"])],
+)
+def test_rounding_and_fp16_on_a_baseline_processor(tmp_path, triple, compiler, emulator):
+    need_tools(*emulator)
+    x = awkward_floats()
+    nodes = [
+        node("Cast", "x", "narrow", to=TensorProto.FLOAT16),
+        node("Cast", "narrow", "wide", to=TensorProto.FLOAT),
+        *(node(op, "x", op) for op in ("Round", "Floor", "Ceil")),
+        node("Concat", "wide Round Floor Ceil", "y", axis=0),
+    ]
+    program = rowcast.compile(save_model(tmp_path, nodes, {"x": x}), target="cpu", triple=triple)
+    needed = NativeFile(program.to_bytes()).undefined_symbols()
+    assert set(needed) <= {"memcpy", "memset", "floorf", "ceilf"}
+    outcome = execute([*emulator, link(tmp_path, program, compiler, ["-static"])], x)
+    with np.errstate(all="ignore"):
+        want = np.concatenate([x.astype(np.float16), np.rint(x), np.floor(x), np.ceil(x)])
+    got, numbers = np.frombuffer(outcome.stdout, np.float32), ~np.isnan(want)
+    np.testing.assert_array_equal(got, want)
+    np.testing.assert_array_equal(np.signbit(got[numbers]), np.signbit(want[numbers]))
+
+
+def test_a_listing_does_not_link_without_its_weights(tmp_path):
+    need_tools("gcc")
+    flags = ["--target", "cpu", "--emit", "asm", "-o", tmp_path / "model.s"]
+    assert run_rowcast("compile", small_network(tmp_path)[0], *flags).status == 0
+    command = ["gcc", "-shared", "model.s"]
+    linked = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
+    assert linked.returncode
+    assert "weights" in linked.stderr

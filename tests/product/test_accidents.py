@@ -1,6 +1,9 @@
-"""A full disk, Ctrl-C, and two commands at once lose nothing."""
+"""A full disk, too little memory, Ctrl-C, and two commands at once lose nothing."""
 
 import errno
+import os
+import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -84,6 +87,68 @@ def press_in_a_finaliser():
 def test_ctrl_c_wherever_it_lands(monkeypatch, press):
     monkeypatch.setattr("rowcast.commands.targets.run", lambda _: press())
     assert run_rowcast("targets") == (130, "", "interrupted\n")
+
+
+# Presses Ctrl-C in the Python code that one of MLIR's extension modules runs as it starts.
+_PRESS_WHILE_LOADING = """
+import signal, sys, rowcast
+signal.signal(signal.SIGINT, signal.default_int_handler)
+calls = 0
+
+def watch(frame, event, _):
+    global calls
+    if event == "call" and frame.f_back.f_code.co_name == "_call_with_frames_removed":
+        loader = frame.f_back.f_back.f_locals.get("self")
+        calls += getattr(loader, "name", "") == "mlir._mlir_libs._mlir"
+        if calls == int(sys.argv[1]):
+            sys.setprofile(None)
+            signal.raise_signal(signal.SIGINT)
+            print("put off")
+
+sys.setprofile(watch)
+try:
+    rowcast.compile("model.onnx")
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+
+
+@pytest.mark.parametrize("call", [1, 20])
+def test_ctrl_c_while_an_extension_module_starts(call):
+    command = [sys.executable, "-c", _PRESS_WHILE_LOADING, str(call)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "put off\ninterrupted\n", "")
+
+
+def limited(limit, command):
+    script = f"ulimit {limit}; exec {shlex.quote(sys.executable)} -m rowcast {command}"
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen(["bash", "-c", script], text=True, **pipes)
+
+
+@pytest.mark.parametrize("limit", ["-v 60000", "-v 200000", "-v 400000", "-d 50000"])
+def test_too_little_memory(limit):
+    before, process = contents(), limited(limit, "compile model.onnx -o out")
+    _, stderr = process.communicate(timeout=120)
+    assert process.returncode == 2
+    assert re.fullmatch(f"error: .*ulimit {limit}.*memory.*\n", stderr)
+    assert contents() == before
+
+
+def test_an_ample_limit_changes_nothing():
+    for command in ("targets", "--version", "targets absent"):
+        process = limited("-v 8000000", command)
+        streams = process.communicate(timeout=120)
+        assert (process.returncode, *streams) == run_rowcast(*command.split())
+
+
+def test_ctrl_c_reaches_a_command_under_a_limit():
+    os.mkfifo("pipe")
+    process = limited("-v 8000000", "as pipe -o out")
+    with Path("pipe").open("w"):  # This returns once the command reads.
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=120) == ("", "interrupted\n")
+    assert process.returncode == 130
 
 
 def test_processes_write_one_file_at_once():

@@ -29,6 +29,7 @@ from rowcast.intrinsics.machine import DRAM_BYTES, PROGRAM_BUNDLES
 from rowcast.intrinsics.object_file import MAX_OBJECT_BYTES
 from rowcast.options import Options
 from rowcast.passes.manager import PassRunner
+from rowcast.passes.memory.workspace import MAX_BUFFER_BYTES
 from rowcast.stages import settings_of
 from rowcast.tensor_files import MAX_TENSOR_FILE_BYTES
 from tests.support.cli import run_rowcast
@@ -141,4 +142,5 @@ def test_the_stated_limits_are_the_real_ones():
         PROGRAM_BUNDLES,
         DRAM_BYTES,
         MAX_CYCLES,
+        MAX_BUFFER_BYTES,
     ]
