@@ -52,7 +52,7 @@ RULES: dict[str, Derivative] = {
     "rsqrt_estimate": lambda g, y, x: [g * -0.5 * y * y * y],
     "reciprocal_estimate": lambda g, y, x: [-(g * y * y)],
     "exponential": lambda g, y, x: [g * y],
-    "exponential_minus_one": lambda g, y, x: [g * (y + 1)],
+    "exponential_minus_one": lambda g, y, x: [g * b.exp(x)],
     "log": lambda g, y, x: [g / x],
     "log_plus_one": lambda g, y, x: [g / (x + 1)],
     "tanh": lambda g, y, x: [g * (1 - y * y)],

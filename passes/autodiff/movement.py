@@ -32,7 +32,8 @@ def _pad(
 ) -> Gradients:
     inner = b.pad(g, [-width for width in low], [-width for width in high])
     taken = b.strided_slice(inner, [0] * x.ndim, inner.shape, [gap + 1 for gap in interior])
-    return taken, g.sum() - taken.sum()
+    is_fill = b.pad(b.full(x.shape, False), low, high, True, interior)
+    return taken, b.where(is_fill, g, 0).sum()
 
 
 def _concatenate(g: Tensor, y: Tensor, first: Tensor, second: Tensor, dimension: int) -> Gradients:

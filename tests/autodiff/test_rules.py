@@ -153,3 +153,12 @@ def test_a_while_loop_is_refused():
 
     with pytest.raises(UnsupportedError, match=r"scf\.while"):
         gradients_of(doubled, [np.ones(2, np.float32)])
+
+
+def test_small_gradients_are_not_lost_beside_large_ones():
+    x, scales = np.float32([-20]), np.float32([1, 1e12])
+    weights = normal(2, seed=9) * scales
+    (_, for_fill), _ = gradients_of(lambda x, fill: b.pad(x, [1], [0], fill) * scales, [x, x[0]])
+    np.testing.assert_allclose(for_fill, weights[0], 1e-6)
+    (slope,), _ = gradients_of(b.expm1, [x])
+    np.testing.assert_allclose(slope, normal(1, seed=9) * np.exp(x), 1e-6)

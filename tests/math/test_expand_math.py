@@ -13,7 +13,7 @@ from rowcast.passes.math.expand import ON_FLOATS
 from rowcast.pipeline import compile_module
 
 ULP_BOUNDS = {
-    **{"divide": 1, "remainder": 0, "sqrt": 2, "rsqrt": 1.1},
+    **{"divide": 0.51, "remainder": 0, "sqrt": 2, "rsqrt": 1.1},
     **{"exponential": 2.5, "exponential_minus_one": 2, "logistic": 3.5, "tanh": 6, "erf": 7},
     **{"log": 1.5, "log_plus_one": 2, "power": 2.5, "sine": 2.5, "cosine": 2.5, "atan2": 2.5},
 }
