@@ -43,10 +43,11 @@ _SINK = Register("r", _FIRST_SPARE + 2 * MAX_BUNDLE_INSTRUCTIONS)
 _FILE_SIZE = _SINK.number + 1
 _FILES = "vmr"
 _DIVIDER = len(_FILES) * _FILE_SIZE
-READY_ENTRIES = _DIVIDER + 1
+_OVERFLOW = _DIVIDER + 1
+READY_ENTRIES = _OVERFLOW + 1
 
-# The memory instructions of a bundle take effect in this order.
-_PHASES = {Effect.WAIT: 0, Effect.LOAD: 2, Effect.STORE: 3, Effect.DMA: 4}
+# The instructions of a bundle take effect in this order.
+_PHASES = {Effect.FLAG: 0, Effect.WAIT: 0, Effect.LOAD: 2, Effect.STORE: 3, Effect.DMA: 4}
 _VECTOR_PHASE, _CONTROL_PHASE, _SCALAR_PHASE = 1, 5, 6
 
 
@@ -164,6 +165,8 @@ def _reads(bundle: Bundle) -> list[int]:
     registers = {register for entry in bundle.instructions for register in entry.reads()} - {ZERO}
     divides = any(entry.opcode.slot is Slot.DIVIDE for entry in bundle.instructions)
     indices = sorted(map(_ready_index, registers))
+    if any(entry.opcode.effect is Effect.FLAG for entry in bundle.instructions):
+        indices.append(_OVERFLOW)
     return [*indices, _DIVIDER] if divides else indices
 
 
@@ -180,6 +183,8 @@ def _writes(bundle: Bundle, machine: Machine) -> list[int]:
                 steps += [_ready_index(register), machine.latencies.integer << CAUSE_BITS]
         if opcode.slot is Slot.DIVIDE:
             steps += [_DIVIDER, machine.latency(opcode) << CAUSE_BITS | Stall.DIVIDER]
+        if opcode.sets_overflow:
+            steps += [_OVERFLOW, machine.latency(opcode) << CAUSE_BITS]
     return steps
 
 

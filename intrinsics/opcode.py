@@ -77,6 +77,8 @@ class Effect(StrEnum):
     DMA = "dma"
     WAIT = "wait"
     TRAP = "trap"
+    FLAG = "flag"
+    """Reads the overflow flag, and clears it."""
 
 
 _LLVM_ATTRIBUTES = {
@@ -121,6 +123,11 @@ class Opcode:
         return self.slot in (Slot.UNALIGNED_LOAD, Slot.UNALIGNED_STORE)
 
     @property
+    def sets_overflow(self) -> bool:
+        """Whether it sets the sticky overflow flag when finite inputs give an infinity."""
+        return self.name.endswith(".o")
+
+    @property
     def masked(self) -> bool:
         return Kind.ADDRESS in self.inputs and Kind.MASK in self.inputs
 
@@ -131,6 +138,8 @@ class Opcode:
     @property
     def llvm_attributes(self) -> str:
         """The intrinsic's function attributes. A transfer or a wait may touch any memory."""
+        if self.sets_overflow:
+            return "nounwind willreturn memory(inaccessiblemem: readwrite)"
         return _LLVM_ATTRIBUTES.get(self.effect, "nounwind")
 
     def llvm_results(self, lanes: int) -> list[str]:

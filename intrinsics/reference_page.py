@@ -42,6 +42,10 @@ Suffixes name the elements: `.40` fp32, `.20` fp16, `.10` bytes, `.32` int32, `.
 two types, the first is the result's. A comparison gives 0 or 1 in a scalar register, and in a mask
 sets the bits of all its lane's bytes. A result that is narrower than its register is padded with
 zeros. A floating result that is NaN is `0x7fc00000`, or `0x7e00` in fp16.
+
+An instruction that ends in `.o` sets the sticky overflow flag if, in any lane, finite inputs give
+an infinity. `overflow` waits for all such instructions of earlier bundles, reads the flag and
+clears it. The flag is clear when a run starts.
 """
 
 

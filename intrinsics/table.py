@@ -28,6 +28,7 @@ FUNCTIONS = {
     "byte_index()": "0, 1, 2, ... for each byte of a vector.",
     "memory": "What the address holds. Masked-off bytes read as 0.",
     "round(x)": "To the nearest integer, ties to even.",
+    "take_overflow()": "The overflow flag, as 0 or 1, which is then cleared.",
     "call(x)": "Jumps to x, and leaves the number of the next bundle in `lr`.",
     "start_loop(level, start, count)": "Sets a hardware loop's first bundle and its count.",
     "queue(to, from, bytes, rows, to_step, from_step, planes, to_step, from_step)": (
@@ -145,6 +146,10 @@ _SCALAR = [
     *_group("r <- x", Slot.SCALAR, Latency.ESTIMATE,
         ("frecip",      "f32", "estimate(1 / a)"),
         ("frsqrt",      "f32", "estimate(1 / sqrt(a))"), intrinsic=True),
+    *_group("r <- x", Slot.SCALAR, Latency.FLOAT,
+        ("fcvt.20.40.o", "f32", "f16(a)"), intrinsic=True),
+    *_group("r <-", Slot.SCALAR, Latency.INTEGER,
+        ("overflow",    "u32", "take_overflow()"), effect=Effect.FLAG, intrinsic=True),
 ]
 
 # A branch's meaning is the condition on which it goes to its last operand.
@@ -227,6 +232,8 @@ _MULTIPLY = [
         ("vsub.40",     "f32", "a - b"),
         ("vadd.20",     "f16", "a + b"),
         ("vsub.20",     "f16", "a - b")),
+    *_group("v <- v v v", Slot.MULTIPLY, Latency.FLOAT,
+        ("vfmac.20.o",  "f16", "fma(b, c, a)"), macs=2),
 ]
 
 # A comparison sets the mask bit of every byte of its lane.
@@ -314,6 +321,8 @@ _ALU = [
     *_group("v <- v", Slot.ALU, Latency.ESTIMATE,
         ("vrecip.40",   "f32", "estimate(1 / a)"),
         ("vrsqrt.40",   "f32", "estimate(1 / sqrt(a))")),
+    *_group("v <- v", Slot.ALU, Latency.FLOAT,
+        ("vnarrow.20.o", "f32", "f16(a)")),
 ]
 # fmt: on
 

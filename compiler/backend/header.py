@@ -62,8 +62,9 @@ def _prototype(opcode: Opcode) -> str:
     if opcode.effect is Effect.DMA:
         parameters[:2] = ["void *", "const void *"]
     name, attribute = opcode.name.replace(".", "_"), _ATTRIBUTES.get(opcode.effect, "leaf")
+    attribute = "leaf" if opcode.sets_overflow else attribute
     suffix = f'DSP_INTRINSIC("{opcode.name}", {attribute})'
-    return f"{result} dsp_{name}({', '.join(parameters)}) {suffix};"
+    return f"{result} dsp_{name}({', '.join(parameters) or 'void'}) {suffix};"
 
 
 def _type(opcode: Opcode, kind: Kind) -> str:

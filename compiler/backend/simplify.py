@@ -226,7 +226,8 @@ def _remove_dead_code(function: Function) -> None:
     essential = set()
     for block in function.blocks:
         for op in block.instructions():
-            if op.opcode.effect not in _REMOVABLE or (op.access and op.access.volatile):
+            has_effect = op.opcode.effect not in _REMOVABLE or op.opcode.sets_overflow
+            if has_effect or (op.access and op.access.volatile):
                 waiting += op.inputs
                 essential.add(op)
             else:

@@ -140,5 +140,11 @@ def start_loop(core: Core, level: int, start: int, count: int) -> None:
     core.loops[level].count = count
 
 
+def take_overflow(core: Core) -> int:
+    flag = core.overflow
+    core.overflow = 0
+    return flag
+
+
 def trap(core: Core, code: int) -> None:
     stop(core, Status.TRAP_INSTRUCTION, code, 0)

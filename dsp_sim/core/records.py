@@ -195,6 +195,7 @@ class Core(Record):
     dram_stall: int
     ready: Array[int]
     loops: Array[Loop]
+    overflow: int
     # The DMA engine. A ticket modulo `RING` indexes its transfer and its regions.
     tickets: int
     dma_end: int

@@ -26,7 +26,7 @@ _ACTIONS = {
     action.__name__: action
     for action in (
         *(pipeline.jump, pipeline.call, pipeline.return_to, pipeline.start_loop, pipeline.trap),
-        *(dma.queue, dma.wait),
+        *(pipeline.take_overflow, dma.queue, dma.wait),
     )
 }
 
@@ -86,6 +86,9 @@ class _Handler:
         elif opcode.effect is Effect.BRANCH and results[0].element == TRUTH:
             with self.builder.if_then(results[0].ir):
                 self.act("jump", [Value(inputs["c"].ir, U32)])
+        if opcode.sets_overflow:
+            with self.builder.if_then(self.lanes.overflowed(results[0], [*inputs.values()]).ir):
+                self.builder.store(WORD(1), field_of(self.builder, self.core, Core, "overflow"))
         for kind, target, result in zip(kinds, targets, results, strict=False):
             self.write(target, kind, result)
         self.builder.ret(self.builder.add(self.step, WORD(next(self.places))))

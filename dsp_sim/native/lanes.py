@@ -7,6 +7,7 @@ from llvmlite import ir
 
 INDEX = ir.IntType(32)
 _DEFAULT_NANS = {16: 0x7E00, 32: 0x7FC0_0000}
+_EXPONENTS = {16: 0x7C00, 32: 0x7F80_0000}
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,22 @@ class Lanes:
         bits = self.view(x, Element("u", x.element.bits))
         default = self.constant(_DEFAULT_NANS[x.element.bits], bits)
         return self.select(self.compare("!=", x, x), default, bits)
+
+    def overflowed(self, result: Value, operands: Sequence[Value]) -> Value:
+        """Whether, in any lane, the operands are finite and the result is not."""
+        found = self._test_exponent("==", result)
+        for operand in operands:
+            found = self.binary("and_", found, self._test_exponent("!=", operand))
+        if found.count is None:
+            return found
+        lanes = self.builder.bitcast(found.ir, ir.IntType(found.count))
+        return Value(self.builder.icmp_unsigned("!=", lanes, lanes.type(0)), TRUTH)
+
+    def _test_exponent(self, symbol: str, x: Value) -> Value:
+        """Compare x's exponent with that of the infinities and NaN."""
+        bits = self.view(x, Element("u", x.element.bits))
+        ones = self.constant(_EXPONENTS[x.element.bits], bits)
+        return self.compare(symbol, self.binary("and_", bits, ones), ones)
 
     def _divide(self, name: str, x: Value, y: Value) -> Value:
         # In 64 bits the most negative number over -1 does not fault on the host.

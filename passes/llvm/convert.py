@@ -68,7 +68,7 @@ def _declare(top: Cursor, opcode: Opcode, use: Op) -> tuple[ir.Attribute, list[i
         "function_type": signature,
         "no_unwind": top.flag(),
     }
-    if opcode.effect in _ARGUMENT_MEMORY:
+    if opcode.effect in _ARGUMENT_MEMORY and not opcode.sets_overflow:
         effects = (
             f"#llvm.memory_effects<other = none, argMem = {_ARGUMENT_MEMORY[opcode.effect]}, "
             "inaccessibleMem = none, errnoMem = none, targetMem0 = none, targetMem1 = none>"

@@ -26,7 +26,7 @@ NEAR, FAR, STEP, TICKET, SAVED_LINK = R[6:11]
 DESCRIPTION = R[11:20]
 COMPUTING, MEMORY, BRANCHES = (
     [opcode for opcode in OPCODES.values() if opcode.effect in effects]
-    for effects in ([Effect.NONE], [Effect.LOAD, Effect.STORE], [Effect.BRANCH])
+    for effects in ([Effect.NONE, Effect.FLAG], [Effect.LOAD, Effect.STORE], [Effect.BRANCH])
 )
 
 

@@ -71,6 +71,7 @@ class Reference:
         self.loops = [[0, 0], [0, 0]]
         self.transfers, self.unfinished = [], []
         self.pc = self.now = 0
+        self.overflow, self.overflow_ready = False, 0
 
     def run(self):
         self.registers[LINK] = word(EXIT)
@@ -94,6 +95,8 @@ class Reference:
         self.finish_transfers()
         self.writes, self.stores, self.queued = [], [], []
         self.stop, self.target = 0, None
+        self.overflow_before = self.overflow
+        self.overflow &= all(each.opcode.name != "overflow" for each in bundle.instructions)
         for instruction in bundle.instructions:
             self.carry_out(instruction)
         for addresses, content in self.stores:
@@ -111,6 +114,8 @@ class Reference:
                 self.registers[register] = np.concatenate([value, np.zeros(padding, np.uint8)])
                 self.ready[register] = max(self.ready.get(register, 0), done)
         names = [instruction.opcode.name for instruction in bundle.instructions]
+        if any(name.endswith(".o") for name in names):
+            self.overflow_ready = self.now + machine.latencies.float
         paid = [name for name in names if not name.startswith("loop")]
         self.now += len(paid) if machine.serial and names else 1
         self.advance(bundle)
@@ -134,6 +139,8 @@ class Reference:
             moments += [self.ready.get(register, 0) for register in instruction.reads()]
             if latency_class(name) == "divide":
                 moments.append(self.divider_free)
+            if name == "overflow":
+                moments.append(self.overflow_ready)
             if name == "dma.wait" and (ticket := unsigned(self.value(instruction.operands[0]))):
                 if ticket > len(self.transfers):
                     raise Trapped
@@ -157,6 +164,12 @@ class Reference:
         elif re.fullmatch(r"dma\..d", name):
             self.queued.append(inputs + [word(1), word(0), word(0)] * (3 - int(name[4])))
             results = [word(len(self.transfers) + len(self.queued))]
+        elif name == "overflow":
+            results, self.overflow_before = [word(self.overflow_before)], False
+        elif name.endswith(".o"):
+            results = compute(name, inputs, self.machine.vector_bytes)
+            finite = np.isfinite([each.view("<f2" if "mac" in name else "<f4") for each in inputs])
+            self.overflow |= bool((np.isinf(results[0].view("<f2")) & finite.all(0)).any())
         elif targets:
             results = compute(name, inputs, self.machine.vector_bytes)
         elif name != "dma.wait":

@@ -19,7 +19,7 @@ def define(names, dtype, function):
 
 def compute(name, inputs, vector_bytes):
     """The bytes of each result, before any padding to the width of its register."""
-    dtype, function = VALUES[name]
+    dtype, function = VALUES[name.removesuffix(".o")]
     inputs = [value.view(dtype) for value in inputs]
     with np.errstate(all="ignore"):
         if name == "mfirst":

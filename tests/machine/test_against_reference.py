@@ -41,7 +41,7 @@ def random_content(numbers, register, vector_bytes):
 def test_each_instruction_gives_what_numpy_gives(bits):
     machine, numbers = changed(vector_bits=bits), np.random.default_rng(bits)
     pool = awkward_bytes(numbers, 1 << 16).view(np.uint32)
-    for opcode in COMPUTING:
+    for opcode in (each for each in COMPUTING if each.inputs):
         operands = [FILES[kind][place] for place, kind in enumerate(opcode.operands)]
         results, inputs = operands[: len(opcode.results)], operands[len(opcode.results) :]
         code = [Bundle([instruction(opcode.name, *operands)]), Bundle([instruction("ret")])]

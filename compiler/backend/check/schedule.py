@@ -60,6 +60,10 @@ def _gap(first: Placed, second: Placed) -> int | None:
         return 1
     if late in _CONTROL:
         return 0
+    if late is Effect.FLAG and (early is Effect.FLAG or first.op.opcode.sets_overflow):
+        return 1
+    if early is Effect.FLAG and second.op.opcode.sets_overflow:
+        return 0
     if first.op.access and second.op.access:
         if Effect.STORE not in (early, late) or first.copies != second.copies:
             return None

@@ -75,6 +75,8 @@ class Timeline:
         self._last_transfer = -1
         self._last_wait = 0
         self._divider_free = 0
+        self._flag_ready = 0
+        self._flag_read = -1
 
     @property
     def last(self) -> int:
@@ -93,6 +95,10 @@ class Timeline:
             if register is not None and ready[register] > start:
                 start = ready[register]
         effect = op.opcode.effect
+        if op.opcode.sets_overflow:
+            return max(start, self._flag_read)
+        if effect is Effect.FLAG:
+            return max(start, self._flag_ready, self._flag_read + 1)
         if effect is Effect.NONE:
             return max(start, self._divider_free) if op.opcode.slot is Slot.DIVIDE else start
         if op.access:
@@ -151,6 +157,8 @@ class Timeline:
             self._record_effect(op, cycle)
         elif opcode.slot is Slot.DIVIDE:
             self._divider_free = arrival
+        elif opcode.sets_overflow:
+            self._flag_ready = max(self._flag_ready, arrival)
 
     def _record_effect(self, op: Op, cycle: int) -> None:
         effect = op.opcode.effect
@@ -165,6 +173,8 @@ class Timeline:
             self._last_transfer = cycle
         elif effect is Effect.WAIT:
             self._last_transfer = self._last_wait = cycle
+        elif effect is Effect.FLAG:
+            self._flag_read = cycle
         elif effect in (Effect.CALL, Effect.TRAP):
             self.floor = cycle + 1
             self.ready = [0] * len(self.ready)

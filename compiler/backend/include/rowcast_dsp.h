@@ -29,6 +29,8 @@ typedef struct { dsp_vector even, odd; } dsp_pair;
 int dsp_mulhr(int, int) DSP_INTRINSIC("mulhr", const);
 float dsp_frecip(float) DSP_INTRINSIC("frecip", const);
 float dsp_frsqrt(float) DSP_INTRINSIC("frsqrt", const);
+float dsp_fcvt_20_40_o(float) DSP_INTRINSIC("fcvt.20.40.o", leaf);
+int dsp_overflow(void) DSP_INTRINSIC("overflow", leaf);
 
 /* Control */
 void dsp_trap(int) DSP_INTRINSIC("trap", noreturn);
@@ -68,6 +70,7 @@ dsp_vector dsp_vadd_40(dsp_vector, dsp_vector) DSP_INTRINSIC("vadd.40", const);
 dsp_vector dsp_vsub_40(dsp_vector, dsp_vector) DSP_INTRINSIC("vsub.40", const);
 dsp_vector dsp_vadd_20(dsp_vector, dsp_vector) DSP_INTRINSIC("vadd.20", const);
 dsp_vector dsp_vsub_20(dsp_vector, dsp_vector) DSP_INTRINSIC("vsub.20", const);
+dsp_vector dsp_vfmac_20_o(dsp_vector, dsp_vector, dsp_vector) DSP_INTRINSIC("vfmac.20.o", leaf);
 
 /* Vector ALU */
 dsp_vector dsp_vmov(dsp_vector) DSP_INTRINSIC("vmov", const);
@@ -137,5 +140,6 @@ dsp_vector dsp_vminall_40(dsp_vector) DSP_INTRINSIC("vminall.40", const);
 dsp_vector dsp_vminall_32(dsp_vector) DSP_INTRINSIC("vminall.32", const);
 dsp_vector dsp_vrecip_40(dsp_vector) DSP_INTRINSIC("vrecip.40", const);
 dsp_vector dsp_vrsqrt_40(dsp_vector) DSP_INTRINSIC("vrsqrt.40", const);
+dsp_vector dsp_vnarrow_20_o(dsp_vector) DSP_INTRINSIC("vnarrow.20.o", leaf);
 
 #endif
