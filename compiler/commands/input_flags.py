@@ -40,6 +40,16 @@ def natural(text: str) -> int:
 
 def read_inputs(args: argparse.Namespace, ports: Sequence[Port]) -> Tensors:
     """The tensors that the flags give. With no flag at all, they are random."""
+    tensors = given_inputs(args, ports)
+    return random_inputs(ports, args.seed) | tensors if makes_up_inputs(args) else tensors
+
+
+def makes_up_inputs(args: argparse.Namespace) -> bool:
+    return bool(args.random or not (args.inputs_file or args.input_files))
+
+
+def given_inputs(args: argparse.Namespace, ports: Sequence[Port]) -> Tensors:
+    """The tensors that files give."""
     tensors: Tensors = {}
     if args.inputs_file:
         tensors = read_tensors(args.inputs_file)
@@ -50,8 +60,6 @@ def read_inputs(args: argparse.Namespace, ports: Sequence[Port]) -> Tensors:
     for text in args.input_files:
         name, path = _split_input(text, ports)
         tensors[name] = read_tensor(Path(path))
-    if args.random or not (args.inputs_file or args.input_files):
-        return random_inputs(ports, args.seed) | tensors
     return tensors
 
 

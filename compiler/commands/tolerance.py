@@ -9,7 +9,8 @@ def add_tolerance_argument(parser: argparse.ArgumentParser, defaults: str) -> No
         "--tolerance",
         type=_read_tolerance,
         metavar="T",
-        help="the largest difference allowed, as a share of the tensor's largest magnitude; "
+        help="the largest difference allowed, as a share of the tensor's largest magnitude "
+        "other than a mask; "
         f"by default {defaults}",
     )
 

@@ -1,6 +1,6 @@
 """Run the compiled model and its own framework on the same inputs, and compare their outputs.
 
-The exit status is 1 if an output misses the tolerance.
+The exit status is 1 if an output misses the tolerance, or if the inputs show nothing of it.
 """
 
 import argparse
@@ -9,13 +9,20 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rowcast.commands.input_flags import add_input_arguments, read_frames
+from rowcast.commands.input_flags import (
+    add_input_arguments,
+    given_inputs,
+    makes_up_inputs,
+    random_inputs,
+    split_frames,
+)
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.tolerance import add_tolerance_argument
 from rowcast.options import Options
 from rowcast.reports.table import format_table
 from rowcast.terminal import printable
-from rowcast.verification.checks import Verifier
+from rowcast.verification.checks import Trial, Verifier
+from rowcast.verification.evidence import draws
 from rowcast.verification.metrics import Difference
 
 TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2, "int8": 1e-1}
@@ -46,6 +53,15 @@ class Section:
     def first_wrong(self) -> str | None:
         return next((row.name for row in self.rows if not row.is_within(self.tolerance)), None)
 
+    @property
+    def first_blank(self) -> str | None:
+        return next((row.name for row in self.rows if row.shows_nothing), None)
+
+    def _mark(self, row: Difference) -> str:
+        if not row.is_within(self.tolerance):
+            return "WRONG"
+        return "SHOWS NOTHING" if row.shows_nothing else ""
+
     def to_text(self) -> str:
         header = (self.subject, "largest error", "relative", "SNR dB", "cosine", "")
         cells = [
@@ -55,7 +71,7 @@ class Section:
                 f"{row.relative:.2e}",
                 f"{row.snr:.1f}" if math.isfinite(row.snr) else "",
                 f"{row.cosine:.6f}",
-                "" if row.is_within(self.tolerance) else "WRONG",
+                self._mark(row),
             )
             for row in self.rows
         ]
@@ -65,10 +81,12 @@ class Section:
             verdict = (
                 f"the first {self.subject} not within {against}: {printable(self.first_wrong)}"
             )
+        elif self.first_blank is not None:
+            verdict = f"the first {self.subject} that shows nothing: {printable(self.first_blank)}"
         return f"{format_table(header, cells)}\n{verdict}"
 
     def to_dict(self) -> dict[str, Any]:
-        rows = [_finite(asdict(row)) | {"ok": row.is_within(self.tolerance)} for row in self.rows]
+        rows = [_finite(asdict(row)) | {"ok": not self._mark(row)} for row in self.rows]
         return {"reference": self.reference, "first_wrong": self.first_wrong, "rows": rows}
 
 
@@ -76,15 +94,15 @@ def run(args: argparse.Namespace) -> int:
     options = read_options(args)
     tolerance = _default_tolerance(options) if args.tolerance is None else args.tolerance
     verifier = Verifier(args.model, options)
-    frames = read_frames(args, verifier.inputs)
+    trial = _trial(args, verifier, tolerance)
     sections = {}
     if args.passes:
-        rows = verifier.passes(frames, tolerance)
+        rows = verifier.passes(trial, tolerance)
         sections["passes"] = Section("pass", "the graph as imported", rows, tolerance)
     if args.layers:
-        sections["layers"] = Section("layer", *verifier.layers(frames), tolerance)
-    sections["outputs"] = Section("output", *verifier.outputs(frames), tolerance)
-    is_right = sections["outputs"].first_wrong is None
+        sections["layers"] = Section("layer", *verifier.layers(trial.frames), tolerance)
+    sections["outputs"] = Section("output", trial.reference, verifier.outputs(trial), tolerance)
+    is_right = sections["outputs"].first_wrong is None and not trial.blank
     if args.json:
         tables = {key: section.to_dict() for key, section in sections.items()}
         print(json.dumps({"ok": is_right, "tolerance": tolerance, **tables}, indent=2))
@@ -93,6 +111,15 @@ def run(args: argparse.Namespace) -> int:
         if not is_right:
             print(_advice(sections), end="")
     return 0 if is_right else 1
+
+
+def _trial(args: argparse.Namespace, verifier: Verifier, tolerance: float) -> Trial:
+    ports = verifier.inputs
+    given = given_inputs(args, ports)
+    missing = [port for port in ports if port.name not in given and makes_up_inputs(args)]
+    made_up = draws(lambda number: random_inputs(missing, args.seed + number)) if missing else [{}]
+    rounds = (split_frames(each | given, ports) or [each | given] for each in made_up)
+    return verifier.trial(rounds, [port.name for port in missing], tolerance)
 
 
 def _finite(figures: dict[str, Any]) -> dict[str, Any]:
@@ -108,6 +135,11 @@ def _default_tolerance(options: Options) -> float:
 
 
 def _advice(sections: dict[str, Section]) -> str:
+    if sections["outputs"].first_wrong is None:
+        return (
+            "it has no finite value, or made-up inputs do not change it, so a wrong program would "
+            "agree too; give typical inputs with --inputs\n"
+        )
     if "layers" not in sections:
         return "pass --layers to find the layer\n"
     if sections["layers"].first_wrong is None:

@@ -1,7 +1,7 @@
 """The three comparisons of `rowcast verify`: outputs, layers and passes."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +22,9 @@ from rowcast.precision import plan_of, tensor_passes
 from rowcast.signatures import signature_of
 from rowcast.stages import settings_of
 from rowcast.terminal import progress
+from rowcast.verification.evidence import is_saturated, outputs_that_depend_on, unmoved
 from rowcast.verification.layers import constant_outputs, tap_layers
-from rowcast.verification.metrics import Difference, Frames, compare, worst
+from rowcast.verification.metrics import Difference, Frames, compare, stacked, worst
 
 Runner = Callable[[dict[str, Array]], Mapping[str, Array]]
 
@@ -31,8 +32,19 @@ _TENSORFLOW = (Format.SAVED_MODEL, Format.KERAS, Format.H5, Format.GRAPH_DEF)
 _EVALUATOR = "the imported graph, evaluated by NumPy"
 
 
+@dataclass(frozen=True)
+class Trial:
+    """The inputs of a run of calls, and what the model's own framework makes of them."""
+
+    frames: Frames
+    reference: str
+    expected: Frames
+    blank: frozenset[str]
+    """The outputs that show nothing."""
+
+
 class Verifier:
-    """One model under one set of options. Each check takes the inputs of a run of calls."""
+    """One model under one set of options."""
 
     def __init__(self, model: Path, options: Options) -> None:
         self.format, self.path = detect_format(model)
@@ -45,20 +57,37 @@ class Verifier:
         """The search depends on the outputs, and checking layers adds some; so it runs once."""
         module = copy_of(self.module)
         PassRunner(settings_of(options)).run(module, CLEAN_UP)
-        choices, _ = settle(module, plan_of(module, options), options.note)
+        plan = plan_of(module, options)
+        choices, _ = settle(module, plan, options.note)
         patterns = as_patterns(module, choices)
-        calibration = options.calibration if patterns else None
+        calibration, method = (options.calibration, plan.method) if patterns else (None, None)
         fixed = replace(options, precision="fp32", layer_precision=patterns, max_error=None)
-        return replace(fixed, calibration=calibration)
+        return replace(fixed, calibration=calibration, calibration_method=method)
 
-    def outputs(self, frames: Frames) -> tuple[str, list[Difference]]:
-        """The compiled program's outputs against the framework's, and that framework's name."""
-        got = self._compiled(copy_of(self.module), self.options, frames)
+    def trial(self, rounds: Iterable[Frames], made_up: Collection[str], tolerance: float) -> Trial:
+        """Take rounds of frames until the outputs respond to the inputs that are made up."""
         name, reference = self._reference()
-        return name, compare(got, self._run(reference, frames))
+        watched = outputs_that_depend_on(self.module, made_up)
+        frames: Frames = []
+        expected: Frames = []
+        for more in rounds:
+            frames, expected = [*frames, *more], [*expected, *self._run(reference, more)]
+            blank = unmoved(expected, watched, tolerance)
+            if not blank and not any(is_saturated(stacked(expected, each)) for each in watched):
+                break
+        outputs = {port.name for port in read_ports(self.module).outputs if port.type.size}
+        computed = outputs - constant_outputs(self.module)
+        blank += [each for each in computed if not np.isfinite(stacked(expected, each)).any()]
+        return Trial(frames, name, expected, frozenset(blank))
+
+    def outputs(self, trial: Trial) -> list[Difference]:
+        """The compiled program's outputs against the framework's."""
+        got = self._compiled(copy_of(self.module), self.options, trial.frames)
+        differences = compare(got, trial.expected)
+        return [replace(each, shows_nothing=each.name in trial.blank) for each in differences]
 
     def layers(self, frames: Frames) -> tuple[str, list[Difference]]:
-        """Each layer's results from a compiled program, in order."""
+        """Each layer's results from a compiled program, in order, and the reference's name."""
         if self.format is Format.ONNX and not self._branches():
             name = "onnxruntime"
             layers, module, want = self._onnx_layers(frames)
@@ -69,14 +98,16 @@ class Verifier:
         differences = compare(self._compiled(module, self._quiet, frames), want, list(layers))
         return name, [replace(each, name=layers[each.name]) for each in differences]
 
-    def passes(self, frames: Frames, tolerance: float) -> list[Difference]:
+    def passes(self, trial: Trial, tolerance: float) -> list[Difference]:
         """After each graph pass, the worst output against that of the graph as imported."""
-        module, found = copy_of(self.module), []
+        module, frames, found = copy_of(self.module), trial.frames, []
         want = self._run(Evaluator(module).run, frames)
 
         def observe(name: str, changed: ir.Module) -> None:
             differences = compare(self._run(Evaluator(changed).run, frames), want)
-            found.append(replace(worst(differences, tolerance), name=name))
+            found.append(
+                replace(worst(differences, tolerance), name=name, shows_nothing=bool(trial.blank))
+            )
 
         settings = settings_of(self._quiet)
         runner = PassRunner(settings, observer=observe)

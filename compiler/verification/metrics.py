@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rowcast.dialects.types import Array
-from rowcast.passes.precision.search import relative_error
+from rowcast.dialects.types import Array, DType
+from rowcast.passes.precision.error import masks_in, relative_errors
 
 Frames = Sequence[Mapping[str, Array]]
 
@@ -19,37 +19,50 @@ class Difference:
     name: str
     largest: float
     relative: float
-    """`largest`, as a share of the reference's largest magnitude."""
+    """`largest`, as a share of the reference's largest magnitude other than a mask."""
     snr: float
     """In decibels."""
     cosine: float
     is_exact: bool = False
     """Indices and booleans are right or wrong: no tolerance applies."""
+    shows_nothing: bool = False
+    """The reference is such that a wrong program could agree with it."""
 
     def is_within(self, tolerance: float) -> bool:
         return self.relative <= (0 if self.is_exact else tolerance)
 
 
+def is_exact(dtype: DType) -> bool:
+    return dtype.kind == "b" or (dtype.kind in "iu" and dtype.itemsize > 1)
+
+
+def stacked(frames: Frames, name: str) -> Array:
+    return np.stack([frame[name] for frame in frames])
+
+
 def measure(name: str, got: Array, want: Array) -> Difference:
     """A NaN or an infinity is right where the reference has the same, and else infinitely wrong."""
-    if got.shape != want.shape or math.isinf(relative := relative_error(got, want)):
+    relative = math.inf
+    if got.shape == want.shape:
+        relative = float(relative_errors(got, want).max(initial=0))
+    if math.isinf(relative):
         return Difference(name, math.inf, math.inf, -math.inf, 0.0)
-    is_exact = want.dtype.kind == "b" or (want.dtype.kind in "iu" and want.itemsize > 1)
-    finite = np.isfinite(want)
-    ours, theirs = got[finite].astype(np.float64), want[finite].astype(np.float64)
+    data = np.isfinite(want) & ~masks_in(want)
+    flags = is_exact(want.dtype), want.size > 0 and not data.any()
+    ours, theirs = got[data].astype(np.float64), want[data].astype(np.float64)
     noise, signal = np.linalg.norm(ours - theirs), np.linalg.norm(theirs)
     if not noise:
-        return Difference(name, 0.0, 0.0, math.inf, 1.0, is_exact)
+        return Difference(name, 0.0, relative, math.inf, 1.0, *flags)
     snr = 20 * math.log10(signal / noise) if signal else -math.inf
     cosine = ours @ theirs / (np.linalg.norm(ours) * signal or math.inf)
     largest = float(np.abs(ours - theirs).max())
-    return Difference(name, largest, relative, snr, float(cosine), is_exact)
+    return Difference(name, largest, relative, snr, float(cosine), *flags)
 
 
 def compare(got: Frames, want: Frames, names: Sequence[str] | None = None) -> list[Difference]:
     """A difference for each output, or for each of `names`."""
     return [
-        measure(name, *(np.stack([frame[name] for frame in side]) for side in (got, want)))
+        measure(name, stacked(got, name), stacked(want, name))
         for name in (got[0] if names is None else names)
     ]
 
