@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from rowcast.intrinsics.errors import RowcastError
 
 PRECISIONS = ("fp32", "fp16", "int8")
-CALIBRATION_METHODS = ("minmax", "percentile", "mse")
+CALIBRATION_METHODS = ("minmax", "percentile", "mse", "headroom")
 HOST_TARGETS = {
     "cpu": "native code for this processor, or for another with --triple",
     "opencl": "OpenCL kernels for a GPU or any other OpenCL device",

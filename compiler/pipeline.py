@@ -8,10 +8,12 @@ from pathlib import Path
 
 from mlir import ir
 
+from rowcast.dialects import read
 from rowcast.frontends import Format, ImportRequest, detect_format, import_model
 from rowcast.options import OptionError, Options
 from rowcast.passes.dumps import module_text, whole_text
 from rowcast.passes.manager import Pass
+from rowcast.passes.precision.fp16 import EXPAND_NARROWING
 from rowcast.precision import tensor_passes
 from rowcast.program import DspProgram, Program
 from rowcast.stages import Stages, watching
@@ -72,6 +74,8 @@ def _generate(module: ir.Module, options: Options, stages: Stages) -> Program:
         return DspProgram(compile_for_dsp(module, options, stages))
     from rowcast.targets import compile_for_host
 
+    if any(op.name == "dsp.narrow" for op in read.walk(module)):
+        stages.run(module, [EXPAND_NARROWING])
     return compile_for_host(module, options, stages)
 
 

@@ -10,7 +10,7 @@ from rowcast.options import OptionError, Options
 from rowcast.passes.graph import graph_passes
 from rowcast.passes.manager import Pass
 from rowcast.passes.precision import Plan, precision_pass
-from rowcast.passes.precision.calibrate import DEFAULT_METHOD
+from rowcast.passes.precision.calibrate import DEFAULT_METHOD, UNCLIPPED_METHOD
 from rowcast.passes.precision.table import parse_table
 from rowcast.passes.settings import Settings
 from rowcast.samples import holds_samples, read_samples
@@ -37,6 +37,14 @@ def plan_of(module: ir.Module, options: Options) -> Plan:
             options.note(f"--calibration-method has no effect, as {source} is a table")
     elif source is not None:
         samples = read_samples(source, signature_of(module).inputs)
-    method = options.calibration_method or DEFAULT_METHOD
-    layers = options.layer_precision
-    return Plan(options.precision, layers, table, samples, method, options.max_error, progress)
+    default = DEFAULT_METHOD if options.max_error is None else UNCLIPPED_METHOD
+    return Plan(
+        options.precision,
+        options.layer_precision,
+        table,
+        samples,
+        options.calibration_method or default,
+        options.max_error,
+        progress,
+        weights_only=not options.is_dsp,
+    )

@@ -93,6 +93,13 @@ OPS = (
     ),
     KernelOp("wait", "Waits for a transfer, and so for all before it.", {"ticket": SCALAR}),
     KernelOp("trap", "Stops the program with a message.", {}, attributes={"message": Kind.STRING}),
+    KernelOp(
+        "check_overflow",
+        "Stops the program if a kernel since the last check overflowed fp16. With an empty "
+        "message, it only clears the flag.",
+        {},
+        attributes={"message": Kind.STRING},
+    ),
 )
 
 

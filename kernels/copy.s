@@ -9,7 +9,7 @@
 
 .include "lanewise.inc"
 
-.irp op, vmov, vwiden.20, vnarrow.20, vcvt.40.32
+.irp op, vmov, vwiden.20, vnarrow.20.o, vcvt.40.32
     .macro by_\op
         .rept 4, j; { \op v(Z + j), v(X + j); refill j }; .endr
     .endm
@@ -29,7 +29,7 @@ instance clamp_f32,  move, nothing, by_vmov,       VECTOR, 1
 instance fill,       move, pattern, nothing,       NONE
 instance spread_32,  move, nothing, by_vmov,       SCALAR
 instance f16_to_f32, move, nothing, by_vwiden.20,  VECTOR, 0, 1
-instance f32_to_f16, move, nothing, by_vnarrow.20, VECTOR, 0, -1
+instance f32_to_f16, move, nothing, by_vnarrow.20.o, VECTOR, 0, -1
 instance i32_to_f32, move, nothing, by_vcvt.40.32, VECTOR
 
 # The parameters are the run, and twice a count, a step in out and a step in a.

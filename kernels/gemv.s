@@ -128,7 +128,7 @@ field OUT_ROW
     .if NARROW
         each_panel vmin.40, v(SUM + j), v(SUM + j), high
         .rept PANELS, j
-            vnarrow.20 v(SUM + j), v(SUM + j)
+            vnarrow.20.o v(SUM + j), v(SUM + j)
         .endr
     .else
         vmin.40 v(SUM), v(SUM), high

@@ -199,7 +199,7 @@ field JUMPS, 0              # for each segment: a, b
         .elif \both_bounds && t >= LOWER && t - LOWER < \rows
             vmin.40 v(SUM + t - LOWER), v(SUM + t - LOWER), high
         .elif NARROW && t >= ROUND && t - ROUND < \rows
-            vnarrow.20 v(SUM + t - ROUND), v(SUM + t - ROUND)
+            vnarrow.20.o v(SUM + t - ROUND), v(SUM + t - ROUND)
         .endif
         .if t == STORE + \rows - 1
             vstoreum.32 v(SUM + t - STORE), [pout], out_lanes

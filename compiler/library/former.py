@@ -7,12 +7,15 @@ from mlir import ir
 
 from rowcast.dialects import read
 from rowcast.dialects.dsp import ELEMENTWISE, OPS
+from rowcast.dialects.dsp.elementwise import overflow_message
 from rowcast.dialects.read import Op
+from rowcast.dialects.types import F16
 from rowcast.library.operators import elementwise, indexing, products, reductions
 from rowcast.library.operators.site import Operator, Site
 from rowcast.library.storage import LibraryStorage, NoRoutineError
 from rowcast.passes.kernels.form import Former
 from rowcast.passes.kernels.formula import Formula
+from rowcast.passes.kernels.plan import CheckOverflow
 from rowcast.passes.kernels.rooms import Rooms, padding_of
 from rowcast.passes.settings import Settings
 
@@ -50,9 +53,15 @@ class LibraryFormer(Former):
             return None
         self.storage.layer = operator.layer or self.storage.layer
         try:
-            return operator.emit(self._site)
+            result = operator.emit(self._site)
         except NoRoutineError:
             return self._compiled(operator)
+        # Routines set the overflow flag whenever they round to fp16, be it the model's own type.
+        if result is not None and result.dtype == F16:
+            is_checked = op.name == "dsp.narrow"
+            message = overflow_message(read.attribute(op, "reader")) if is_checked else ""
+            self.storage.steps.append(CheckOverflow(message, self.storage.layer))
+        return result
 
     def _compiled(self, operator: Operator) -> Formula | None:
         for op in operator.ops[:-1]:

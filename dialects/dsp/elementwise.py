@@ -7,7 +7,8 @@ import numpy as np
 
 from rowcast.dialects.dsp import arithmetic
 from rowcast.dialects.dsp.definition import Group, Kind, OpDef, require
-from rowcast.dialects.types import BOOL, I32, Array, DType, ShapeError, TensorType
+from rowcast.dialects.types import BOOL, F16, F32, I32, Array, DType, ShapeError, TensorType
+from rowcast.intrinsics.errors import TrapError
 
 # The NumPy kinds of element that an op takes.
 FLOATS, INTEGERS, NUMBERS, BITS = "f", "iu", "fiu", "iub"
@@ -53,6 +54,25 @@ def _select_type(mask: TensorType, a: TensorType, b: TensorType) -> TensorType:
 def _bitcast_type(x: TensorType, *, dtype: DType) -> TensorType:
     require(x.dtype.itemsize == dtype.itemsize == 4, "both types must have 32 bits")
     return TensorType(x.shape, dtype)
+
+
+def overflow_message(reader: str) -> str:
+    return (
+        f"an operand of layer {reader!r} overflows fp16; keep that layer in fp32 with "
+        "--layer-precision, or give such inputs to --calibration"
+    )
+
+
+def _narrow_type(x: TensorType, *, reader: str) -> TensorType:
+    require(x.dtype == F32, "it is defined on f32 only")
+    return TensorType(x.shape, F16)
+
+
+def _narrow(x: Array, *, reader: str) -> Array:
+    half = x.astype(F16)
+    if (np.isinf(half) & np.isfinite(x)).any():
+        raise TrapError(overflow_message(reader))
+    return half
 
 
 def _multiply_high_type(a: TensorType, b: TensorType) -> TensorType:
@@ -120,6 +140,16 @@ _PRIMITIVE = (
         lambda x, *, dtype: TensorType(x.shape, dtype),
         arithmetic.convert,
         stated=("dtype",),
+    ),
+    OpDef(
+        "narrow",
+        Group.PRIMITIVE,
+        "x rounded from f32 to f16. If a finite element becomes infinite, the program stops with "
+        "a message that names the layer `reader`.",
+        ("x",),
+        _narrow_type,
+        _narrow,
+        {"reader": Kind.STRING},
     ),
     OpDef(
         "bitcast_convert",

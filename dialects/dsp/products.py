@@ -27,9 +27,9 @@ def _require_dtypes(lhs: TensorType, rhs: TensorType, dtype: DType) -> None:
     operands = {lhs.dtype, rhs.dtype}
     require(
         (operands == {dtype} and dtype.kind != "b")
-        or (operands == {F16} and dtype == F32)
+        or (operands <= {F16, F32} and dtype == F32)
         or (operands <= {I8, U8} and dtype == I32),
-        "the types must be equal numbers, f16 x f16 -> f32, or bytes x bytes -> i32",
+        "the types must be equal numbers, f16 or f32 -> f32, or bytes x bytes -> i32",
     )
 
 

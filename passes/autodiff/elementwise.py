@@ -46,6 +46,7 @@ RULES: dict[str, Derivative] = {
     "minimum": lambda g, y, p, q: _choose(p <= q, g),
     "select": lambda g, y, mask, p, q: (None, *_choose(mask, g)),
     "convert": lambda g, y, x, dtype: [g.astype(x.dtype)],
+    "narrow": lambda g, y, x, reader: [g.astype(x.dtype)],
     "power": _power,
     "sqrt": lambda g, y, x: [g * 0.5 / y],
     "rsqrt": lambda g, y, x: [g * -0.5 * y * y * y],

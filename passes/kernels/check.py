@@ -25,6 +25,7 @@ def check_nest(nest: Nest) -> None:
     needed = 1 if nest.reduced_loops else 0
     _require(len(kinds) == needed, "reduced loops go with one dspk.accumulate")
     _require(all(kind in _ACCUMULATIONS for kind in kinds), f"{kinds} is no kind of accumulation")
+    _require(all(node.op != "narrow" for node in nest.body[:-1]), "dsp.narrow must end its kernel")
     if nest.mapping:
         _check_mapping(nest.mapping, nest)
 

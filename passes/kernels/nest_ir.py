@@ -15,7 +15,7 @@ from rowcast.passes.kernels.nest import Access, Lookup, Mapping, Nest
 _FLAGS = ("packed", "far")
 # The ops that are not `dsp`'s own, and the attribute that holds each op's detail.
 _OWN_OPS = ("accumulate", "dot")
-_DETAILS = {"accumulate": "kind", "dot": "elements", "compare": "direction"}
+_DETAILS = {"accumulate": "kind", "dot": "elements", "compare": "direction", "narrow": "reader"}
 
 
 def is_nest(function: Op) -> bool:

@@ -78,7 +78,8 @@ class Operations:
                 if fusion.leaves_lanes_empty(self.formulas[value]):
                     self.formulas[value] = self.storage.store(self.formulas[value])
                 operands[at] = self.formulas[value]
-        detail = read.attribute(op, "direction") if op.name == "dsp.compare" else None
+        details = (read.attribute(op, name) for name in OPS[op.name].attributes)
+        detail = next(details, None)
         return self.storage.apply(op.name.removeprefix("dsp."), operands, dtype, detail)
 
     def _move(self, op: Op, operands: list[Formula], shape: tuple[int, ...]) -> Formula:

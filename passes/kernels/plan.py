@@ -156,6 +156,17 @@ class Trap:
 
 
 @dataclass(eq=False)
+class CheckOverflow:
+    """Trap if a `narrow`, or a sum in fp16, has overflowed since the last such step.
+
+    Without a message it only forgets the overflow.
+    """
+
+    message: str
+    layer: str
+
+
+@dataclass(eq=False)
 class For:
     counter: Scalar
     trips: int
@@ -181,7 +192,7 @@ class If:
     layer: str
 
 
-Step = Run | Transfer | Wait | Fetch | Put | Trap | For | While | If
+Step = Run | Transfer | Wait | Fetch | Put | Trap | CheckOverflow | For | While | If
 
 
 def blocks_of(step: Step) -> list[list[Step]]:

@@ -151,6 +151,8 @@ class _Writer(StepWriter):
                 cursor.op("dspk.put", [self.values[step.scalar], *pointers])
             case steps.Trap():
                 cursor.op("dspk.trap", attributes={"message": step.message})
+            case steps.CheckOverflow():
+                cursor.op("dspk.check_overflow", attributes={"message": step.message})
 
     def pointer(self, cursor: Cursor, view: View) -> Value:
         kind = cursor.types.pointer
@@ -225,6 +227,8 @@ class _Reader:
                 return steps.Put(self.scalars[operands[0]], views[0], layer)
             case "dspk.trap":
                 return steps.Trap(read.attribute(op, "message"), layer)
+            case "dspk.check_overflow":
+                return steps.CheckOverflow(read.attribute(op, "message"), layer)
             case "scf.for":
                 body = read.body_of(op)
                 counter = self.scalars.setdefault(body.arguments[0], Scalar())

@@ -48,7 +48,7 @@ def dot(storage: Storage, left: DotSide, right: DotSide, dtype: DType) -> Formul
     lhs, rhs = left.arranged(), right.arranged()
     rows = lhs.shape[batch : len(lhs.shape) - depth]
     columns = rhs.shape[batch : len(rhs.shape) - depth]
-    in_words = depth > 0 and lhs.dtype.itemsize < dtype.itemsize
+    in_words = depth > 0 and max(lhs.dtype.itemsize, rhs.dtype.itemsize) < dtype.itemsize
     if in_words:
         lhs, rhs = _in_words(storage, lhs), _in_words(storage, rhs)
         depth += 1
@@ -74,7 +74,8 @@ def convolution(
     """`image` is padded already: [N, spatial..., C] with [spatial..., C/groups, F]."""
     spatial = len(window.sizes)
     channels, filters = weights.shape[-2], weights.shape[-1] // groups
-    per_word = 4 // image.dtype.itemsize if image.dtype.itemsize < dtype.itemsize else 1
+    widest = max(image.dtype.itemsize, weights.dtype.itemsize)
+    per_word = 4 // widest if widest < dtype.itemsize else 1
     if groups == 1 and channels % per_word:
         image, weights, window = _widen_channels(storage, image, weights, window)
         channels = weights.shape[-2]

@@ -5,11 +5,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import prod
 
+from rowcast.dialects.dsp.elementwise import overflow_message
 from rowcast.dialects.types import DType
 from rowcast.passes.kernels.body import Body, Node
 from rowcast.passes.kernels.formula import Formula, Leaf, aligned, applied, viewing
 from rowcast.passes.kernels.nest import Access, Nest, row_major
-from rowcast.passes.kernels.plan import Buffer, Role, Run, Step, View, constant_buffer
+from rowcast.passes.kernels.plan import (
+    Buffer,
+    CheckOverflow,
+    Role,
+    Run,
+    Step,
+    View,
+    constant_buffer,
+)
 
 
 @dataclass(frozen=True)
@@ -82,7 +91,8 @@ class Storage:
         self, op: str, operands: Sequence[Formula], dtype: DType, detail: str | None = None
     ) -> Formula:
         """An elementwise op. Operands that cannot share a kernel are stored, from the last."""
-        operands = list(operands)
+        # Only a store narrows with a check, so a `narrow` ends its kernel.
+        operands = [self.store(each) if each.body[-1].op == "narrow" else each for each in operands]
         reductions = [at for at, operand in enumerate(operands) if operand.reduced]
         remedies = [(self.store, at) for at in reversed(reductions[1:])]
         remedies += [(self.dense, at) for at in reversed(range(len(operands)))]
@@ -102,7 +112,12 @@ class Storage:
         assert pair is not None, "a dense view aligns with anything"
         formula, destination = pair
         target = replace(destination.leaves[0], reduced=(0,) * len(formula.reduced))
-        if not (formula.is_view and formula.leaves[0] == target):
+        if (last := formula.body[-1]).op == "narrow":
+            # Without the reader's name, equal kernels of different layers share their code.
+            nameless = (*formula.body[:-1], replace(last, detail=""))
+            run = self._kernel(replace(formula, body=nameless), target)
+            self.steps += [run, CheckOverflow(overflow_message(str(last.detail)), run.layer)]
+        elif not (formula.is_view and formula.leaves[0] == target):
             self.steps.append(self._kernel(formula, target))
 
     def _kernel(self, formula: Formula, target: Leaf) -> Run:

@@ -14,6 +14,7 @@ from rowcast.passes.kernels.emit import Cursor
 from rowcast.passes.kernels.plan import Buffer, Plan, Role, Space, Transfer
 from rowcast.passes.kernels.plan_ir import clear, read_plan
 from rowcast.passes.kernels.step_writer import AddressedStepWriter
+from rowcast.passes.llvm.overflow import FirstOverflow, Report, insert_reports
 from rowcast.passes.manager import Pass
 from rowcast.passes.memory.arena import Timeline, occupied_bytes
 from rowcast.passes.settings import Settings
@@ -31,13 +32,14 @@ def lower_main(module: ir.Module, settings: Settings) -> None:
     clear(module, plan)
     top = Cursor.at_end_of(module)
     places = _define_symbols(top, plan, settings.machine)
-    writer = _Writer(settings.machine, places)
     body, _ = top.enter(top.function("main", 0))
+    overflow = FirstOverflow(body, settings.machine) if insert_reports(plan) else None
+    writer = _Writer(settings.machine, places, overflow)
     writer.block(body, plan.steps, "func.return")
 
     layers = list(dict.fromkeys(["", *(step.layer for step in steps.walk(plan.steps))]))
     module.operation.attributes[LAYERS] = top.strings(layers)
-    module.operation.attributes[TRAPS] = top.strings(writer.traps)
+    module.operation.attributes[TRAPS] = top.strings(list(writer.traps))
     module.operation.attributes[ARENA_MAP] = top.attribute(_arena_map(plan, places, layers))
 
 
@@ -110,10 +112,12 @@ def _arena_map(plan: Plan, places: dict[Buffer, _Place], layers: list[str]) -> n
 
 
 class _Writer(AddressedStepWriter):
-    def __init__(self, machine: Machine, places: dict[Buffer, _Place]) -> None:
+    def __init__(
+        self, machine: Machine, places: dict[Buffer, _Place], overflow: FirstOverflow | None
+    ) -> None:
         super().__init__()
-        self.machine, self.places = machine, places
-        self.traps = [""]
+        self.machine, self.places, self.overflow = machine, places, overflow
+        self.traps = {"": 0}
 
     def place(self, cursor: Cursor, buffer: Buffer) -> tuple[Value, int]:
         place = self.places[buffer]
@@ -130,8 +134,22 @@ class _Writer(AddressedStepWriter):
                 self.values[step] = queued.result
             case steps.Wait():
                 intrinsic(cursor, self.machine, "dma.wait", self.values[step.transfer])
+            case steps.CheckOverflow() if self.overflow and step.message:
+                self.overflow.record(
+                    cursor, self._code(steps.Trap(step.message, step.layer).report)
+                )
+            case steps.CheckOverflow() if self.overflow:
+                intrinsic(cursor, self.machine, "overflow")
+            case Report() if self.overflow:
+                failed = steps.Scalar()
+                self.values[failed] = self.overflow.code(cursor)
+                self.block(cursor, [steps.If(failed, [steps.Trap("", "")], [], "")], None)
             case steps.Trap():
-                intrinsic(cursor, self.machine, "trap", len(self.traps))
-                self.traps.append(step.message)
+                code = cursor.integer(self._code(step.message))
+                code = self.overflow.code_or(cursor, code) if self.overflow else code
+                intrinsic(cursor, self.machine, "trap", code)
             case _:
                 super().action(cursor, step, pointers)
+
+    def _code(self, message: str) -> int:
+        return self.traps.setdefault(message, len(self.traps))

@@ -10,6 +10,7 @@ from itertools import accumulate
 
 from rowcast.passes.kernels.plan import (
     Buffer,
+    CheckOverflow,
     Fetch,
     Role,
     Run,
@@ -46,7 +47,9 @@ class Overlap:
         self.queued = dict(self.loads)
         """The position in front of which each load is queued."""
         self.dropped: set[Transfer] = set()
-        self._kernels = [at for at, step in enumerate(block) if not isinstance(step, Transfer)]
+        self._kernels = [
+            at for at, step in enumerate(block) if not isinstance(step, Transfer | CheckOverflow)
+        ]
 
     def double_buffer(self, limit: int, across_layers: bool) -> None:
         """Let each transfer run beside one kernel."""

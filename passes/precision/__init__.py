@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from mlir import ir
 
@@ -16,9 +17,12 @@ from rowcast.passes.precision.calibrate import (
 )
 from rowcast.passes.precision.choose import apply_choices, choose
 from rowcast.passes.precision.products import match_layers, products_of
-from rowcast.passes.precision.search import Trials, search
+from rowcast.passes.precision.search import Trials, held_out, search
 from rowcast.passes.precision.table import Table
 from rowcast.passes.settings import Settings
+
+FEWEST_SAMPLES_FOR_INT8 = 8
+"""Fewer say too little of the ranges that other inputs will reach."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Plan:
     method: str = DEFAULT_METHOD
     max_error: float | None = None
     progress: Progress = no_progress
+    weights_only: bool = False
+    """fp16 leaves run-time operands in fp32, for a target on which rounding them saves no time."""
 
 
 def settle(
@@ -46,8 +52,14 @@ def settle(
         return choose(module, plan.precision, plan.layers, table, note), table
     fixed = dict.fromkeys(named, "fp32") | choose(module, "fp32", plan.layers, table, note)
     ladder = ("fp16",) if plan.precision == "fp16" else ("fp16", "int8")
-    trials = Trials(module, plan.samples, table)
-    mix, error = search(trials, fixed, ladder, plan.max_error, plan.progress)
+    trials = Trials(module, plan.samples, table, plan.weights_only)
+    folds = [trials]
+    if len(plan.samples) >= FEWEST_SAMPLES_FOR_INT8:
+        folds = held_out(trials, partial(calibrate, module, method=plan.method))
+    elif "int8" in ladder:
+        ladder = ("fp16",)
+        note(f"--max-error tries int8 only with {FEWEST_SAMPLES_FOR_INT8} samples or more")
+    mix, error = search(trials, folds, fixed, ladder, plan.max_error, plan.progress)
     choices = {name: precision for name, precision in mix.items() if precision != "fp32"}
     flags = [
         f"--layer-precision {shlex.quote(f'{pattern}={precision}')}"
@@ -56,7 +68,7 @@ def settle(
     note(
         f"--max-error {plan.max_error:g}: this mix has an error of {error:.3g} on the samples. "
         "To get it without the search, keep --calibration and pass\n  "
-        + " \\\n  ".join(["--precision fp32", *flags])
+        + " \\\n  ".join([f"--precision fp32 --calibration-method {plan.method}", *flags])
     )
     return choices, table
 
@@ -74,6 +86,6 @@ def as_patterns(module: ir.Module, choices: Mapping[str, str]) -> dict[str, str]
 
 def precision_pass(plan: Plan) -> Pass:
     def run(module: ir.Module, settings: Settings) -> None:
-        apply_choices(module, *settle(module, plan, settings.note))
+        apply_choices(module, *settle(module, plan, settings.note), plan.weights_only)
 
     return Pass("precision", "Give products fp16 or int8 operands, as the options ask.", run)

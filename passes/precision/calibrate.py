@@ -10,16 +10,21 @@ from mlir import ir
 
 from rowcast.dialects.evaluate import Evaluator, Hook
 from rowcast.dialects.read import Value
-from rowcast.dialects.types import Array
+from rowcast.dialects.types import F32, Array
 from rowcast.intrinsics.errors import InputError, TrapError
 from rowcast.passes.precision.channels import seams, widened
+from rowcast.passes.precision.extremes import expected_peak
 from rowcast.passes.precision.products import products_of
 from rowcast.passes.precision.table import Range, Table
 
 DEFAULT_METHOD = "mse"
+UNCLIPPED_METHOD = "headroom"
 PERCENTILE = 99.99
 BINS = 2048
 LEVELS = 255
+# One channel's peak rests on fewer values than the tensor's. Both were found by trials on small
+# networks with normal, uniform and heavy-tailed inputs.
+_LEAST_HEADROOM, _CHANNEL_HEADROOM = 2, 2
 
 Progress: TypeAlias = Callable[[Sequence[Any], str, str], Iterable[Any]]
 """Wraps the items of long work, given what is being done and what an item is called."""
@@ -60,12 +65,15 @@ class _Observer:
         self.low: Array | None = None
         self.high: Array | None = None
         self.counts = np.zeros(BINS)
+        self.peaks: dict[int, float] = {}
+        """The largest magnitude in each sample, by its number."""
 
-    def see_extremes(self, array: Array) -> None:
+    def see_extremes(self, array: Array, sample: int) -> None:
         others = tuple(axis for axis in range(array.ndim) if axis != self.axis)
         low, high = array.min(others, initial=0), array.max(others, initial=0)
         if not np.isfinite([low, high]).all():
             raise InputError(f"the calibration data gives layer {self.name!r} a NaN or an infinity")
+        self.peaks[sample] = max(self.peaks.get(sample, 0), -low.min(), high.max())
         self.rows += array.size // np.size(low)
         self.low = low if self.low is None else np.minimum(self.low, low)
         self.high = high if self.high is None else np.maximum(self.high, high)
@@ -75,22 +83,36 @@ class _Observer:
         assert self.low is not None and self.high is not None
         return float(self.low.min()), float(self.high.max())
 
-    def see_histogram(self, array: Array) -> None:
+    def see_histogram(self, array: Array, _sample: int) -> None:
         # Zero is always exact, and after a rectifier it would outweigh every other value.
         self.counts += np.histogram(array[array != 0].astype(np.float64), BINS, self.span)[0]
 
     def range(self, method: str, samples: int) -> Range:
         low, high = self.span
-        if method != "minmax" and self.counts.any():
+        room = channel_room = 1.0
+        if method == UNCLIPPED_METHOD:
+            room = self._headroom()
+            channel_room = room * _CHANNEL_HEADROOM
+        if self.counts.any():
             clipped = _percentiles if method == "percentile" else _least_error
             low, high = clipped(self.counts, np.linspace(low, high, BINS + 1))
-        low, high = float(np.float32(low)), float(np.float32(high))
+        low, high = float(np.float32(low * room)), float(np.float32(high * room))
         if self.low is None or self.high is None or self.low.size == 1:
             return Range(low, high)
         # The rows of one sample resemble one another, so they count for less than samples do.
         evidence = math.sqrt(self.rows * samples)
-        lows, highs = (widened(bounds, self.seams, evidence) for bounds in (self.low, self.high))
+        lows, highs = (
+            widened(each * channel_room, self.seams, evidence) for each in (self.low, self.high)
+        )
         return Range(low, high, lows if lows.any() else None, highs)
+
+    def _headroom(self) -> float:
+        """By how much unseen samples may pass the peak of these. It stays within fp32."""
+        peaks = list(self.peaks.values())
+        seen = float(max(peaks)) or 1
+        is_limit = peaks.count(seen) > 1 + len(peaks) // 4
+        room = 1 if is_limit else max(expected_peak(peaks) / seen, _LEAST_HEADROOM)
+        return min(room, float(np.finfo(F32).max) / seen / (2 * _CHANNEL_HEADROOM))
 
 
 def _percentiles(counts: Array, edges: Array) -> tuple[float, float]:
@@ -129,16 +151,18 @@ def calibrate(
                     axis, _Observer(product.layer, value, axis)
                 )
 
-    def sweep(see: Callable[[_Observer, Array], None], doing: str) -> None:
+    def sweep(see: Callable[[_Observer, Array, int], None], doing: str) -> None:
+        finished = 0
+
         def hook(value: Value, array: Array) -> None:
             for observer in watching.get(value, {}).values():
-                see(observer, array)
+                see(observer, array, finished)
 
         for _ in run_samples(module, progress(samples, doing, "sample"), hook):
-            pass
+            finished += 1
 
     sweep(_Observer.see_extremes, "finding ranges")
-    if method != "minmax":
+    if method in ("percentile", "mse"):
         sweep(_Observer.see_histogram, "clipping ranges")
     ranges = {
         key: seen.range(method, len(samples))

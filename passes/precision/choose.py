@@ -111,23 +111,27 @@ def _check_names(table: Table, products: Sequence[Product]) -> None:
         )
 
 
-def narrow_products(module: ir.Module, choices: Mapping[str, str], table: Table | None) -> None:
+def narrow_products(
+    module: ir.Module, choices: Mapping[str, str], table: Table | None, weights_only: bool
+) -> None:
     """Rewrite the chosen products, and leave their tails as they come."""
     products = products_of(module)
     chosen = {
         precision: [product for product in products if choices.get(product.name) == precision]
         for precision in ("fp16", "int8")
     }
-    to_fp16(chosen["fp16"], delicate_values(module))
+    to_fp16(chosen["fp16"], delicate_values(module), weights_only)
     if table is not None:
         to_int8(chosen["int8"], table)
     cse(module)
     dce(module)
 
 
-def apply_choices(module: ir.Module, choices: Mapping[str, str], table: Table | None) -> None:
+def apply_choices(
+    module: ir.Module, choices: Mapping[str, str], table: Table | None, weights_only: bool
+) -> None:
     """Rewrite the chosen products, and bring each conversion into the kernel before it."""
-    narrow_products(module, choices, table)
+    narrow_products(module, choices, table, weights_only)
     tails = (*requantise.PATTERNS, *weights.PATTERNS) if "int8" in choices.values() else ()
     if choices:
         rewrite_and_clean(module, (*simplify.PATTERNS, *layout.SINKING, *tails))

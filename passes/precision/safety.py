@@ -5,6 +5,8 @@ are safe by construction. What is left is a product whose small results matter, 
 operands do not fit fp16.
 """
 
+import math
+
 import numpy as np
 from mlir import ir
 
@@ -18,6 +20,8 @@ from rowcast.passes.graph.match import PRODUCTS, splat_of, split_constant
 
 FP16_MAX = float(np.finfo(F16).max)
 _LARGEST_SAFE_SCALE = 1024.0
+# Values of this size keep about eight bits in fp16.
+_SMALLEST_SAFE_SCALE = 1e-5
 _WORST_WEIGHT_ERROR = 2e-3
 _SEARCH = 64
 
@@ -102,6 +106,8 @@ def weight_hazard(weights: Array) -> str | None:
 
 def range_hazard(value: Value) -> str | None:
     """Why a run-time operand may well be past the range of fp16."""
+    if 0 < _magnitude(value, {}) < _SMALLEST_SAFE_SCALE:
+        return "its operand is scaled down, and may vanish in fp16"
     pending = [value]
     for current in pending:
         if (array := read.constant_of(current)) is not None:
@@ -115,6 +121,21 @@ def range_hazard(value: Value) -> str | None:
             return hazard
         pending += _followed(op)
     return None
+
+
+def _magnitude(value: Value, known: dict[Value, float]) -> float:
+    """A guess from the constants on the way to a value. What they say nothing of counts as 1."""
+    if value in known:
+        return known[value]
+    op, known[value] = read.producer(value), 1.0
+    if (array := read.constant_of(value)) is not None:
+        known[value] = _largest(array)
+    elif op is not None and op.name in OPS and len(known) <= _SEARCH:
+        if op.name in (*PRODUCTS, "dsp.multiply"):
+            known[value] = math.prod(_magnitude(operand, known) for operand in op.operands)
+        elif sources := _followed(op):
+            known[value] = max(_magnitude(source, known) for source in sources)
+    return known[value]
 
 
 def _grows(op: Op) -> str | None:

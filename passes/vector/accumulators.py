@@ -44,6 +44,9 @@ class Accumulators:
     def step(self, region: Region, total: Total, inputs: Sequence[Value], place: Place) -> Total:
         """Take in one term, or one product of two factors."""
         counts = self._term_counts(place)
+        if self.reduction.elements == HALF:
+            unit = self._vectors
+            inputs = [unit.zeroed(region, inputs[0], unit.active(place.counts)), inputs[1]]
         if counts == self._term_counts(self._first_place()):
             return self._advance(region, total, inputs)
         total = self.filled(region, total)

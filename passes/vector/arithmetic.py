@@ -91,7 +91,7 @@ class Arithmetic(Generic[T]):
         """Compute a node. `last` says that a store comes next, which rounds and saturates."""
         if node.op == "compare":
             return self._compare(str(node.detail), types[0], *args)
-        if node.op == "convert":
+        if node.op in ("convert", "narrow"):
             return self._convert(args[0], types[0], node.dtype, last)
         if node.dtype.kind == "b":
             return self._on_masks(node.op, args)
@@ -109,7 +109,7 @@ class Arithmetic(Generic[T]):
 
     def dot_add(self, elements: str, total: T, left: T, right: T) -> T:
         """Add the products of the narrow elements of two words, into one register."""
-        return self.issue(_DOTS.get(elements, "vfmac.20"), total, left, right)
+        return self.issue(_DOTS.get(elements, "vfmac.20.o"), total, left, right)
 
     def combine(self, op: str, dtype: DType, *args: T) -> T:
         """An arithmetic op on whole lanes, whatever the width of `dtype`."""

@@ -9,14 +9,14 @@ from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.check import check_lanes
 from rowcast.passes.kernels.nest import Mapping, Nest
 from rowcast.passes.kernels.packing import Packing, pack_constants, packable
-from rowcast.passes.kernels.plan import Run
+from rowcast.passes.kernels.plan import CheckOverflow, Run, Step
 from rowcast.passes.kernels.plan_ir import editing
 from rowcast.passes.manager import Pass
 from rowcast.passes.settings import Settings
 from rowcast.passes.vector.cost import CostModel
 from rowcast.passes.vector.search import best_mapping, plain_mapping, scalar_mapping
 from rowcast.passes.vector.walks import Kind, walk_of
-from rowcast.passes.vector.words import in_words
+from rowcast.passes.vector.words import HALF, in_words
 
 
 def choose_lanes(module: ir.Module, settings: Settings) -> None:
@@ -35,6 +35,13 @@ def choose_lanes(module: ir.Module, settings: Settings) -> None:
             worded = in_words(nest, run.views, settings.fp16_accumulate)
             mapping = choose(with_alignment(worded, run, machine), packable(nest, run))
             run.kernel = replace(worded, mapping=mapping)
+        plan.replace_nests(_with_sums_checked)
+
+
+def _with_sums_checked(run: Run, nest: Nest) -> list[Step]:
+    if not any(node.detail == HALF for node in nest.body):
+        return [run]
+    return [run, CheckOverflow("a sum overflows fp16; leave out --fp16-accumulate", run.layer)]
 
 
 def pack_weights(module: ir.Module, settings: Settings) -> None:

@@ -19,6 +19,7 @@ _PLAIN = {
     "vfloor.40": "llvm.intr.floor", "vceil.40": "llvm.intr.ceil",
     "vround.40": "llvm.intr.roundeven",
     "vrecip.40": "dspv.frecip", "vrsqrt.40": "dspv.frsqrt", "vmulh.32": "dspv.mulhr",
+    "fcvt.20.40.o": "dspv.fcvt_20_40_o",
     "vadd.32": "arith.addi", "vsub.32": "arith.subi", "vmul.32": "arith.muli",
     "vmin.32": "arith.minsi", "vmax.32": "arith.maxsi",
     "vmin.u32": "arith.minui", "vmax.u32": "arith.maxui",
@@ -53,7 +54,8 @@ class ScalarUnit(Unit):
         cursor, dtype = region.cursor, self.nest.output.dtype
         pointer, offset = self.locate(region, len(self.nest.operands) - 1, place)
         if dtype.itemsize < 4:
-            value = self.issue(region, f"vnarrow.{narrow_suffix(dtype)}", value)
+            name = "fcvt.20.40.o" if self.is_checked else f"vnarrow.{narrow_suffix(dtype)}"
+            value = self.issue(region, name, value)
             value = _cast(cursor, "trunci", value, f"i{8 * dtype.itemsize}")
         cursor.op("llvm.store", [value, cursor.moved(pointer.value, offset)])
 

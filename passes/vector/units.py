@@ -48,6 +48,11 @@ class Unit(ABC):
     @abstractmethod
     def store(self, region: Region, value: Value, place: Place) -> None: ...
 
+    @property
+    def is_checked(self) -> bool:
+        """Whether the stores round to fp16, and must report an overflow."""
+        return self.nest.body[-1].op == "narrow"
+
     def after_folding(self) -> "Unit":
         """The unit for the epilogue, whose lanes differ if accumulators are folded together."""
         return self

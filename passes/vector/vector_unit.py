@@ -100,6 +100,13 @@ class VectorUnit(Unit):
 
         return region.obtain(("mask", flags.tobytes()), _ANYWHERE, make)
 
+    def zeroed(self, region: Region, value: Value, active: Array) -> Value:
+        """The other lanes hold whatever lay in memory, which must not set the overflow flag."""
+        if active.all():
+            return value
+        zero = self.issue(region, "vsplat.32", 0)
+        return self.issue(region, "vsel", self.mask(region, active), value, zero)
+
     def load(self, region: Region, operand: int, place: Place) -> Value:
         access = self.nest.operands[operand]
         size = access.dtype.itemsize
@@ -138,7 +145,9 @@ class VectorUnit(Unit):
             window = (
                 value if (indices == self.lane).all() else self.permute(region, [value], indices)
             )
-            if size < 4:
+            if self.is_checked:
+                window = self.issue(region, "vnarrow.20.o", self.zeroed(region, window, written))
+            elif size < 4:
                 window = self.issue(
                     region, f"vnarrow.{narrow_suffix(self.nest.output.dtype)}", window
                 )

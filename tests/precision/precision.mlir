@@ -4,7 +4,7 @@
 // CHECK-LABEL: @main
 // CHECK: "dsp.dot_general"{{.*}} (tensor<2x2xf16>, tensor<2x2xf16>) -> tensor<2x2xf32>
 // CHECK-NEXT: "dsp.tanh"{{.*}} -> tensor<2x2xf32>
-// CHECK-NEXT: "dsp.convert"{{.*}} -> tensor<2x2xf16>
+// CHECK-NEXT: "dsp.narrow"{{.*}} -> tensor<2x2xf16>
 // CHECK-NEXT: "dsp.dot_general"{{.*}} (tensor<2x2xf16>, tensor<2x2xf16>) -> tensor<2x2xf32>
 !m = tensor<2x2xf32>
 func.func @main(%x: !m) -> !m {

@@ -50,6 +50,14 @@ def test_operands_that_may_overflow_stay_fp32(operand):
     assert fp16(lambda x: dense("a", operand(x), W), X * 300).error() < 1e-6
 
 
+@pytest.mark.parametrize(
+    "operand", [lambda x: x * 1e-8, lambda x: b.relu(dense("faint", x, W / 1e4)) * 1e-4]
+)
+def test_operands_that_may_vanish_stay_fp32(operand):
+    result = fp16(lambda x: dense("a", operand(x), W))
+    assert result.precisions["a"] == "fp32" and result.error() < 2e-3
+
+
 def test_measured_ranges_overrule_guesses():
     def power(x):
         return dense("a", x * x, W)
@@ -67,7 +75,7 @@ def test_a_residual_stream_is_stored_once():
 
     result = fp16(block)
     rectifier = next(op for op in read.walk(result.module) if op.name == "dsp.maximum")
-    assert [user.name for user in read.users(rectifier.result)] == ["dsp.convert"]
+    assert [user.name for user in read.users(rectifier.result)] == ["dsp.narrow"]
     assert 0 < result.error() < 2e-3
 
 

@@ -117,19 +117,3 @@ def test_later_patterns_win():
 def test_an_unknown_layer_is_an_error():
     with pytest.raises(ModelError, match=r"'haed'; did you mean 'head'"):
         int8(three_layers, layer_precision={"haed": "fp32"})
-
-
-@pytest.mark.parametrize(
-    ("bound", "expected"), [(1e-7, {"fp32"}), (3e-3, {"fp16"}), (0.5, {"int8"})]
-)
-def test_max_error_goes_as_low_as_it_may(bound, expected):
-    result = Narrowed(three_layers, X, max_error=bound, calibration=[{"x": X}])
-    assert set(result.precisions.values()) == expected and result.error() <= bound
-
-
-def test_max_error_spares_the_layer_that_matters():
-    def network(x):
-        return dense("loud", x, W) + dense("quiet", b.tanh(x), W.T / 100)
-
-    result = Narrowed(network, X, max_error=2e-3, calibration=[{"x": X}])
-    assert result.precisions == {"loud": "fp16", "quiet": "int8"}

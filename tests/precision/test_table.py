@@ -50,7 +50,7 @@ def serves(module, text):
     try:
         with warnings.catch_warnings(action="error"):
             plan = Plan("int8", table=parse_table(text, "table"))
-            narrow_products(trial, *settle(trial, plan, print))
+            narrow_products(trial, *settle(trial, plan, print), weights_only=False)
     except RowcastError:
         return False
     assert not np.isnan(evaluate(trial, INPUTS)["y"]).any(), text

@@ -50,7 +50,7 @@ def elementwise(op: Op, own: Container[str] = ()) -> Operator | None:
     symbol, values = _symbol_for(op), list(op.operands)
     if symbol in own and len(values) <= 2:
         return _operator([op], Lanewise(symbol, _UNIT, is_general=True), values)
-    if op.name == "dsp.convert":
+    if op.name in ("dsp.convert", "dsp.narrow"):
         name = _CONVERSIONS.get((read.dtype_of(values[0]), read.dtype_of(op.result)))
         return _operator([op], moving(name), values) if name else None
     if symbol in _FUNCTIONS:

@@ -66,7 +66,8 @@ def _tail_of(op: Op, features: Sequence[int]) -> _Tail:
             ops, bias = [op, user], found
     clamping, clamp = clamp_after(ops[-1])
     ops += clamping
-    if (user := sole_user(ops[-1], "dsp.convert")) and read.dtype_of(user.result) == F16:
+    user = sole_user(ops[-1], "dsp.convert") or sole_user(ops[-1], "dsp.narrow")
+    if user and read.dtype_of(user.result) == F16:
         ops.append(user)
     return _Tail(ops, bias, clamp)
 
