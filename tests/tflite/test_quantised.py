@@ -144,6 +144,7 @@ EXACT = {
     "max pool": pool("MAX_POOL_2D"),
     "average pool": pool("AVERAGE_POOL_2D"),
     "mean": reducer("MEAN", 0.03),
+    "sum": reducer("SUM", 0.3),
     "pad": padding,
 }
 THROUGH_FLOATS = {
@@ -172,17 +173,6 @@ def test_operator(tmp_path, litert, load, case, dtype):
         (got,), (want,) = load(path)(inputs).values(), litert(path)(inputs).values()
         assert len(np.unique(want)) > 2
         assert_same(got, want, tolerance=case in THROUGH_FLOATS)
-
-
-@both_ways
-def test_sum(tmp_path, load):
-    """Against NumPy: the reference kernel inside TensorFlow ignores the scales."""
-    operator = reducer("SUM", 0.3)(Draw(np.int8, 1))
-    x, y = operator.inputs[0], operator.outputs[0]
-    exact = (x.data - np.float64(x.zero_point)).sum((1, 2)) * x.scale / y.scale + y.zero_point
-    inputs = write_model(tmp_path / "m.tflite", operator)
-    got = load(tmp_path / "m.tflite")(inputs)["t2"]
-    np.testing.assert_allclose(got, exact.clip(-128, 127), rtol=0, atol=0.55)
 
 
 @both_ways

@@ -1,6 +1,8 @@
 """The list of supported TFLite operators, and its page in the docs."""
 
+from rowcast.frontends.tflite.comparisons import DIRECTIONS
 from rowcast.frontends.tflite.node import EXACT, MOVES, REAL
+from rowcast.frontends.tflite.scales import UNSCALED
 from rowcast.reports.table import markdown_table
 
 _INTRODUCTION = """# TFLite operators
@@ -15,9 +17,12 @@ def supported_operators() -> list[str]:
     return sorted(MOVES | REAL)
 
 
+def _way(name: str) -> str:
+    if name in EXACT or name in DIRECTIONS:
+        return "integer"
+    return "stored" if name in MOVES or name in UNSCALED else "through fp32"
+
+
 def render() -> str:
-    rows = [
-        [f"`{name}`", "integer" if name in EXACT else "moved" if name in MOVES else "through fp32"]
-        for name in supported_operators()
-    ]
+    rows = [[f"`{name}`", _way(name)] for name in supported_operators()]
     return f"{_INTRODUCTION}\n{markdown_table(['operator', 'quantised bytes'], rows)}\n"

@@ -34,13 +34,10 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "FLOOR_DIV": functions.floor_divide,
     "FLOOR_MOD": functions.floor_remainder,
     "HARD_SWISH": functions.hard_swish,
-    "LOG": b.log,
     "LOGICAL_AND": b.bitwise_and,
     "LOGICAL_NOT": b.bitwise_not,
     "LOGICAL_OR": b.bitwise_or,
     "LOGISTIC": b.logistic,
-    "MAXIMUM": b.maximum,
-    "MINIMUM": b.minimum,
     "MUL": b.multiply,
     "NEG": b.negate,
     "POW": b.power,
@@ -50,7 +47,7 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "RELU6": lambda x: b.clip(x, 0, 6),
     "RELU_0_TO_1": lambda x: b.clip(x, 0, 1),
     "RELU_N1_TO_1": lambda x: b.clip(x, -1, 1),
-    "RIGHT_SHIFT": b.shift_right,
+    "RIGHT_SHIFT": lambda x, y: b.shift_right(x, b.clip(y, 0, 8 * x.dtype.itemsize - 1)),
     "ROUND": b.rint,
     "RSQRT": b.rsqrt,
     "SELECT_V2": b.where,
@@ -63,31 +60,40 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "TANH": b.tanh,
 }
 _GROWING = {"ABS", "ADD", "ADD_N", "MUL", "NEG", "POW", "SQUARE", "SQUARED_DIFFERENCE", "SUB"}
-_COMPARISONS = {
-    "EQUAL": "EQ",
-    "NOT_EQUAL": "NE",
-    "LESS": "LT",
-    "LESS_EQUAL": "LE",
-    "GREATER": "GT",
-    "GREATER_EQUAL": "GE",
-}
+_ACTIVATED = {"ADD", "DIV", "MUL", "SUB"}
 
 
 @real(*_FUNCTIONS)
 def _function(node: Node, *operands: Tensor) -> Tensor:
     if any(isinstance(x, Complex) for x in operands):
         raise UnsupportedError(f"{node.name} on complex numbers is not supported")
+    _check_domain(node, *operands)
     if node.name in ("DIV", "FLOOR_DIV"):
         dividend, divisor = operands
         wide_integers.check_division(dividend, divisor, node.dtype, node.name)
     function = _FUNCTIONS[node.name]
     result = node.checked(function, *operands) if node.name in _GROWING else function(*operands)
-    return node.activate(result)
+    return node.activate(result) if node.name in _ACTIVATED else result
 
 
-@real(*_COMPARISONS)
-def _compare(node: Node, x: Tensor, y: Tensor) -> Tensor:
-    return b.compare(x, y, _COMPARISONS[node.name])
+def _check_domain(node: Node, x: Tensor, y: Tensor | None = None, *_: Tensor) -> None:
+    """Stops the program where LiteRT's kernel raises an error."""
+    is_float = node.dtype.kind == "f"
+    match node.name, y:
+        case "FLOOR_DIV", Tensor() as divisor:
+            b.check(divisor != 0, f"{node.name}: division by zero")
+        case "DIV" | "FLOOR_MOD", Tensor() as divisor if not is_float:
+            b.check(divisor != 0, f"{node.name}: division by zero")
+        case "POW", Tensor() as exponent if not is_float:
+            b.check(exponent >= 0, "POW: an integer has a negative exponent")
+        case "SQRT" | "RSQRT", _ if not is_float:
+            b.check(x >= 0, f"{node.name}: a quantised operand is negative")
+
+
+@real("LOG")
+def _log(node: Node, x: Tensor) -> Tensor:
+    """A quantised result cannot be NaN, and takes its lowest value instead."""
+    return b.log(x if node.dtype.kind == "f" else b.relu(x))
 
 
 @real("SELECT")
@@ -110,6 +116,8 @@ def _gelu(node: Node, x: Tensor) -> Tensor:
 def _cast(node: Node, x: Tensor | Complex) -> Tensor | Complex:
     if node.dtype.kind != "c":
         x = x.real if isinstance(x, Complex) else x
+        if x.dtype.kind == "f" and node.dtype.kind in "iu":
+            x = b.where(b.isnan(x), np.inf, x)  # LiteRT saturates NaN to the highest value.
         wide_integers.check_conversion(x, node.dtype, node.name)
         return x.astype(node.dtype)
     return x if isinstance(x, Complex) else Complex(x.astype(np.float32), b.zeros(x.shape))
@@ -128,5 +136,9 @@ def _fake_quantise(node: Node, x: Tensor) -> Tensor:
 @real("REAL", "IMAG", "COMPLEX_ABS")
 def _part(node: Node, z: Complex) -> Tensor:
     if node.name == "COMPLEX_ABS":
-        return b.sqrt(b.fma(z.real, z.real, z.imag * z.imag))
+        # Squaring a ratio, rather than the parts, neither overflows nor underflows.
+        sizes = abs(z.real), abs(z.imag)
+        large, small = b.maximum(*sizes), b.minimum(*sizes)
+        ratio = b.where(small == large, 1, small / large)
+        return large * b.sqrt(ratio * ratio + 1)
     return z.real if node.name == "REAL" else z.imag

@@ -79,14 +79,14 @@ def centred(x: Tensor, quantisation: Quantisation) -> Tensor:
 
 def activation_range(node: Node, clamp: tuple[float | None, float | None]) -> tuple[int, int]:
     """The stored values that a clamp on real values allows."""
-    limits, result = np.iinfo(node.dtype), node.result
+    limits, result = node.outputs[0].limits, node.result
     low, high = (
         limit
         if bound is None
         else result.zero_point + int(round_away(np.float32(bound) / np.float32(result.scale)))
-        for bound, limit in zip(clamp, (limits.min, limits.max), strict=True)
+        for bound, limit in zip(clamp, limits, strict=True)
     )
-    return max(low, limits.min), min(high, limits.max)
+    return max(low, limits[0]), min(high, limits[1])
 
 
 def store(node: Node, x: Tensor) -> Tensor:
@@ -131,14 +131,15 @@ def dequantise(x: Tensor, quantisation: Quantisation) -> Tensor:
     return whole.astype(F32) * scales
 
 
-def quantise(x: Tensor, like: TensorInfo) -> Tensor:
-    """Ties go away from zero."""
-    quantisation, dtype, (lowest, highest) = required(like.quantisation), like.dtype, like.limits
-    points = _along(quantisation.zero_points, quantisation.axis, x.ndim)
-    steps = x.astype(F32) / _along(quantisation.scales, quantisation.axis, x.ndim)
+def nearest(x: Tensor) -> Tensor:
+    """The nearest i32, with ties away from zero."""
     # The float just below 1/2 rounds every sum correctly; 1/2 itself would not.
     half = float(np.nextafter(np.float32(0.5), np.float32(0)))
-    whole = (steps + b.where(steps < 0, -half, half)).astype(I32)
-    if dtype.itemsize >= 4:
-        return whole.astype(dtype)
+    return (x + b.where(x < 0, -half, half)).astype(I32)
+
+
+def quantise(x: Tensor, like: TensorInfo) -> Tensor:
+    quantisation, dtype, (lowest, highest) = required(like.quantisation), like.dtype, like.limits
+    points = _along(quantisation.zero_points, quantisation.axis, x.ndim)
+    whole = nearest(x.astype(F32) / _along(quantisation.scales, quantisation.axis, x.ndim))
     return (b.clip(whole, lowest - points, highest - points) + points).astype(dtype)

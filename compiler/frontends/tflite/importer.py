@@ -13,6 +13,7 @@ from rowcast.frontends.ports import add_input, add_outputs
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, Input, check_names, resolve_inputs
 from rowcast.frontends.tflite import (
+    comparisons,
     control,
     elementwise,
     indexing,
@@ -31,7 +32,7 @@ from rowcast.frontends.tflite.variables import Variables
 from rowcast.intrinsics.errors import ModelError, UnsupportedError
 
 RULE_MODULES = (
-    *(control, elementwise, indexing, integer_elementwise, movement),
+    *(comparisons, control, elementwise, indexing, integer_elementwise, movement),
     *(products, recurrent, reductions, softmax),
 )
 """Importing these fills the tables of rules."""

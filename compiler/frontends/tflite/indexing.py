@@ -11,12 +11,12 @@ from rowcast.intrinsics.errors import UnsupportedError
 
 
 def _checked(node: Node, indices: Tensor, extents: int | Sequence[int]) -> Tensor:
-    indices = indices.astype(I32)
+    indices = indices.astype(I32) if indices.dtype.itemsize < 4 else indices
     is_inside = (indices >= 0) & (indices < extents)
     if is_inside.array is not None and not is_inside.array.all():
         b.refuse(f"{node.name} has a constant index that is out of range")
     b.check(is_inside, f"{node.name}: an index is out of range")
-    return indices
+    return indices.astype(I32)
 
 
 def _elements(vector: Tensor) -> list[Tensor]:
@@ -55,20 +55,35 @@ def update_list(parts: Sequence[Tensor | OpenSlice], axis: int) -> Tensor:
 @moves("STRIDED_SLICE")
 def _strided_slice(node: Node, x: Tensor, starts: Tensor, stops: Tensor, steps: Tensor) -> Tensor:
     bounds = [node.known(bound, "bounds") for bound in (starts, stops, steps)]
+    masks = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
+    bits, is_offset = {mask: node.option(f"{mask}_mask") for mask in masks}, node.option("offset")
     index: list[object] = []
+    axis = 0
     for position, (start, stop, step) in enumerate(zip(*bounds, strict=True)):
-        masks = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
-        is_set = {mask: node.option(f"{mask}_mask") >> position & 1 for mask in masks}
-        if is_set["ellipsis"] or is_set["new_axis"]:
-            index.append(... if is_set["ellipsis"] else None)
-        elif is_set["shrink_axis"]:
-            index.append(0 if is_set["begin"] else start)
+        is_set = {mask: bits[mask] >> position & 1 for mask in masks}
+        if is_set["ellipsis"]:
+            later = range(position + 1, len(bounds[0]))
+            axis = x.ndim - sum(not bits["new_axis"] >> entry & 1 for entry in later)
+            index.append(...)
+        elif is_set["new_axis"]:
+            index.append(None)
         else:
-            stop += start if node.option("offset") else 0
-            index.append(
-                slice(None if is_set["begin"] else start, None if is_set["end"] else stop, step)
-            )
+            run = slice(None if is_set["begin"] else start, None if is_set["end"] else stop, step)
+            if is_set["shrink_axis"]:
+                index.append(run.start or 0)
+            else:
+                index.append(_with_extent(run, stop, x.shape[axis]) if is_offset else run)
+            axis += 1
     return x[tuple(index)]
+
+
+def _with_extent(run: slice, extent: int, size: int) -> slice:
+    """With the option `offset`, the end is counted from the clamped start, and is never masked."""
+    start, _, step = run.indices(size)
+    taken = range(start, start + extent, step)
+    if extent * step < 0 or (taken and not (0 <= taken[0] < size and 0 <= taken[-1] < size)):
+        b.refuse(f"a slice of {extent} from {start} is out of range for an axis of {size}")
+    return slice(start, taken.stop if taken.stop >= 0 else None, step) if taken else slice(0)
 
 
 @moves("DYNAMIC_UPDATE_SLICE")

@@ -11,9 +11,10 @@ from rowcast.dialects.types import narrowed
 from rowcast.frontends.composites.fourier import Complex
 from rowcast.frontends.limits import MAX_NODES
 from rowcast.frontends.refusals import MALFORMED
-from rowcast.frontends.tflite.fixed_point import dequantise, quantise
+from rowcast.frontends.tflite.fixed_point import quantise
 from rowcast.frontends.tflite.model import ABSENT, Model, Operator, Subgraph, TensorInfo
 from rowcast.frontends.tflite.node import EXACT, MOVES, OPEN_SLICE, REAL, Node, OpenSlice, Rule
+from rowcast.frontends.tflite.scales import real_operand, uses_scales
 from rowcast.frontends.tflite.schedule import called_operators
 from rowcast.frontends.tflite.variables import Variables
 from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
@@ -104,16 +105,24 @@ def _is_bytes(info: TensorInfo | None) -> bool:
     return info is not None and info.kind in _BYTES and info.quantisation is not None
 
 
+def _is_exact(node: Node) -> bool:
+    if node.name == "QUANTIZE" and any(
+        x and x.kind == "int32" for x in (*node.inputs, *node.outputs)
+    ):
+        return True  # fp32 cannot hold these.
+    return node.name in EXACT and _is_bytes(node.outputs[0]) and any(map(_is_bytes, node.inputs))
+
+
 def _apply(node: Node, operands: list[Any]) -> list[Any]:
     if node.name != "CONCATENATION" and OpenSlice in map(type, operands):
         raise UnsupportedError(OPEN_SLICE)
     results = None
-    if node.name in EXACT and _is_bytes(node.outputs[0]) and any(map(_is_bytes, node.inputs)):
+    if _is_exact(node):
         results = EXACT[node.name](node, *operands)
     if results is None and node.name in MOVES:
         results = _move(MOVES[node.name], node, operands)
-    if results is None and node.name == "CAST":
-        results = REAL[node.name](node, *operands)  # LiteRT casts the stored values.
+    if results is None and not uses_scales(node):
+        results = REAL[node.name](node, *operands)
     if results is None:
         results = _in_reals(REAL[node.name], node, operands)
     results = results if isinstance(results, list) else [results]
@@ -139,10 +148,7 @@ def _move(rule: Rule, node: Node, operands: list[Any]) -> Any:
 
 
 def _in_reals(rule: Rule, node: Node, operands: list[Any]) -> list[Any]:
-    reals = [
-        dequantise(x, info.quantisation) if info and info.quantisation else x
-        for x, info in zip(operands, node.inputs, strict=True)
-    ]
+    reals = [real_operand(node, *numbered) for numbered in enumerate(operands)]
     results = rule(node, *reals)
     results = results if isinstance(results, list) else [results]
     return [

@@ -6,11 +6,11 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import I32, Array
+from rowcast.dialects.types import F32, I32, Array
 from rowcast.frontends.composites import resize
 from rowcast.frontends.composites.padding import pad_with_mode
 from rowcast.frontends.limits import check_shape, check_table
-from rowcast.frontends.tflite.fixed_point import dequantise, quantise
+from rowcast.frontends.tflite.fixed_point import dequantise, nearest, quantise
 from rowcast.frontends.tflite.indexing import update_list
 from rowcast.frontends.tflite.node import Node, OpenSlice, moves, real
 from rowcast.intrinsics.errors import UnsupportedError
@@ -24,10 +24,11 @@ def _zero(node: Node) -> int:
 @moves("RESHAPE")
 def _reshape(node: Node, x: Tensor, shape: Tensor | None = None) -> Tensor:
     stated = node.option("new_shape")
-    if shape is not None and shape.ndim == 1:
-        return b.reshape(x, node.known(shape, "shape"))
     # Old files write a scalar's shape as [0].
     is_stated = isinstance(stated, np.ndarray) and stated.tolist() != [0]
+    is_int32 = any(info and info.kind == "int32" for info in node.inputs[1:])
+    if shape is not None and shape.ndim == 1 and (is_int32 or not is_stated):
+        return b.reshape(x, node.known(shape, "shape"))
     return b.reshape(x, stated.tolist() if is_stated else node.outputs[0].shape)
 
 
@@ -105,15 +106,19 @@ def _split_sizes(node: Node, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Ten
 @moves("PAD", "PADV2")
 def _pad(node: Node, x: Tensor, widths: Tensor, fill: Tensor | None = None) -> Tensor:
     low, high = zip(*node.known(widths, "widths"), strict=True)
+    if min(*low, *high) < 0:
+        b.refuse("the padding is negative")
     return b.pad(x, low, high, _zero(node) if fill is None else fill)
 
 
 @moves("MIRROR_PAD")
 def _mirror_pad(node: Node, x: Tensor, widths: Tensor) -> Tensor:
     low, high = zip(*node.known(widths, "widths"), strict=True)
-    if any(max(edges) > size for *edges, size in zip(low, high, x.shape, strict=True)):
+    repeats_edge = bool(node.option("mode"))
+    widest = [max(size - (not repeats_edge), 0) for size in x.shape]
+    if (np.maximum(low, high) > widest).any():
         b.refuse("the mirrored edge is wider than the tensor")
-    return pad_with_mode(x, low, high, "symmetric" if node.option("mode") else "reflect")
+    return pad_with_mode(x, low, high, "symmetric" if repeats_edge else "reflect")
 
 
 @moves("SPACE_TO_DEPTH")
@@ -183,9 +188,13 @@ def _resize_nearest(node: Node, x: Tensor, size: Tensor) -> Tensor:
 @real("RESIZE_BILINEAR")
 def _resize_bilinear(node: Node, x: Tensor, size: Tensor) -> Tensor:
     centre = 0.5 if node.option("half_pixel_centers") else 0
+    if centre and node.option("align_corners"):
+        b.refuse("align_corners and half_pixel_centers exclude each other")
+    is_float = x.dtype.kind == "f"
+    x = x if is_float else x.astype(F32)
     for axis, new in _new_sizes(node, x, size):
         x = resize.interpolate(x, axis, _coordinates(node, x.shape[axis], new) - centre)
-    return x
+    return x if is_float else nearest(x).astype(node.dtype)
 
 
 @real("SHAPE", "RANK")
@@ -213,5 +222,14 @@ def _zeros_like(node: Node, x: Tensor) -> Tensor:
 @moves("RANGE")
 def _range(node: Node, start: Tensor, stop: Tensor, step: Tensor) -> Tensor:
     first, last, stride = (node.number(bound, "bounds") for bound in (start, stop, step))
-    count = max(int(np.ceil((last - first) / stride)), 0)
-    return b.add(b.iota([count], 0, I32).astype(start.dtype) * stride, first)
+    if stride == 0 or (last - first) * stride < 0:
+        b.refuse(f"steps of {stride} do not lead from {first} to {last}")
+    if start.dtype.kind != "f":
+        count = -((first - last) // stride)
+        return b.add(b.iota([count], 0, I32).astype(start.dtype) * stride, first)
+    # LiteRT counts in fp32, and adds each step to the rounded value before it.
+    count = int(np.ceil((np.float32(last) - np.float32(first)) / np.float32(stride)))
+    check_table(count, "the range")
+    terms = np.full(count, stride, start.dtype)
+    terms[:1] = first
+    return b.constant(np.add.accumulate(terms))

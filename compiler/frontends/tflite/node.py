@@ -2,17 +2,21 @@
 
 An operator on quantised tensors takes the first of these that it has: an `exact` rule, which
 repeats LiteRT's integer arithmetic; a `moves` rule, which rearranges the stored integers; or a
-`real` rule, which runs in fp32 between a dequantisation and a quantisation.
+`real` rule, which runs in fp32 between a dequantisation and a quantisation. Where LiteRT's kernel
+ignores the scales, the `real` rule gets the stored integers instead.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ai_edge_litert import schema_py_generated as schema
+
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import DType
 from rowcast.frontends.composites import wide_integers
+from rowcast.frontends.tflite.fields import names_of
 from rowcast.frontends.tflite.model import Operator, Quantisation, TensorInfo
 from rowcast.intrinsics.errors import UnsupportedError
 
@@ -29,14 +33,15 @@ REAL: dict[str, Rule] = {}
 
 OPEN_SLICE = "the size of a slice depends on an input; fix the input with --const"
 
-NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
-CLAMPS: dict[int, tuple[float | None, float | None]] = {
-    NONE: (None, None),
-    RELU: (0, None),
-    RELU_N1_TO_1: (-1, 1),
-    RELU6: (0, 6),
+CLAMPS: dict[str, tuple[float | None, float | None]] = {
+    "NONE": (None, None),
+    "RELU": (0, None),
+    "RELU_N1_TO_1": (-1, 1),
+    "RELU6": (0, 6),
 }
 """The fused activations that only limit the range."""
+RECURRENT = ("LSTM", "RNN", "SVDF")
+"""The endings of the names of the fused recurrent operators."""
 
 
 def _registrar(table: dict[str, Rule]) -> Callable[..., Callable[[_Rule], _Rule]]:
@@ -100,15 +105,19 @@ class Node:
 
     def activate(self, x: Tensor) -> Tensor:
         """Applies the fused activation to real values."""
-        kind = self.option("fused_activation_function")
-        if kind == TANH:
+        # LiteRT's other kernels drop a fused TANH, so `clamp` refuses it there.
+        if self.activation == "TANH" and self.name.endswith((*RECURRENT, "FULLY_CONNECTED")):
             return b.tanh(x)
         return b.clip(x, *self.clamp)
 
     @property
+    def activation(self) -> str:
+        number = self.option("fused_activation_function")
+        return names_of(schema.ActivationFunctionType).get(number, f"number {number}")
+
+    @property
     def clamp(self) -> tuple[float | None, float | None]:
-        kind = self.option("fused_activation_function")
-        if kind not in CLAMPS:
+        if (kind := self.activation) not in CLAMPS:
             raise UnsupportedError(f"{self.name} with fused activation {kind} is not supported")
         return CLAMPS[kind]
 

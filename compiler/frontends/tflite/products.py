@@ -167,6 +167,9 @@ def _adjoint(node: Node, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
 
 @real("BATCH_MATMUL")
 def _batch_matmul(node: Node, x: Tensor, y: Tensor) -> Tensor:
+    """Bytes whose product is an int32 are multiplied as they are stored."""
+    if node.dtype == I32:
+        return b.matmul(*_adjoint(node, x, y), I32)
     return _finish(node, b.matmul(*_adjoint(node, x, y)), None)
 
 

@@ -8,7 +8,15 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, I32
-from rowcast.frontends.composites import cumulative, fourier, ranking, wide_integers, windows
+from rowcast.frontends.composites import (
+    cumulative,
+    fourier,
+    indexing,
+    ranking,
+    wide_integers,
+    windows,
+)
+from rowcast.frontends.tflite.comparisons import skipping_nan
 from rowcast.frontends.tflite.fixed_point import ONE, Factor, requantise, store
 from rowcast.frontends.tflite.node import Node, exact, real
 from rowcast.frontends.tflite.products import window_of
@@ -31,7 +39,7 @@ def _pool_window(node: Node, x: Tensor) -> windows.Window:
 
 @real("MAX_POOL_2D")
 def _max_pool(node: Node, x: Tensor) -> Tensor:
-    return node.activate(windows.pool(x, "maximum", _pool_window(node, x)))
+    return node.activate(windows.pool(skipping_nan(x, "maximum"), "maximum", _pool_window(node, x)))
 
 
 @exact("MAX_POOL_2D")
@@ -77,6 +85,7 @@ def _axes(node: Node, x: Tensor, axes: Tensor) -> list[int]:
 
 @real(*_KINDS)
 def _reduce(node: Node, x: Tensor, axes: Tensor) -> Tensor:
+    x = skipping_nan(x, _KINDS[node.name])
     chosen, keeps = _axes(node, x, axes), node.option("keep_dims")
     reduced = partial(b.reduce, kind=_KINDS[node.name], axis=chosen, keepdims=keeps)
     return node.checked(reduced, x) if node.name in ("SUM", "REDUCE_PROD") else reduced(x)
@@ -87,7 +96,8 @@ def _mean(node: Node, x: Tensor, axes: Tensor) -> Tensor:
     chosen = _axes(node, x, axes)
     if wide_integers.is_wide(node.dtype) and x.array is None:
         wide_integers.check_result(x.sum(chosen), x.astype(F32).sum(chosen), node.name)
-    return b.mean(x, chosen, node.option("keep_dims"))
+    terms = x if x.dtype.kind == "f" else x.astype(np.int64)
+    return b.mean(terms, chosen, node.option("keep_dims")).astype(node.dtype)
 
 
 @exact("MEAN", "SUM")
@@ -118,14 +128,20 @@ def _local_response(node: Node, x: Tensor) -> Tensor:
 
 @real("ARG_MAX", "ARG_MIN")
 def _argmax(node: Node, x: Tensor, axis: Tensor) -> Tensor:
-    (chosen,) = _axes(node, x, axis)
-    return ranking.argmax(x, chosen, smallest=node.name == "ARG_MIN")
+    """A NaN never wins, and a row of nothing else gives 0."""
+    (chosen,), smallest = _axes(node, x, axis), node.name == "ARG_MIN"
+    if x.dtype.kind != "f" or x.shape[chosen] == 0:
+        return ranking.argmax(x, chosen, smallest=smallest).astype(node.dtype)
+    kind, size = "minimum" if smallest else "maximum", x.shape[chosen]
+    is_best = x == b.reduce(skipping_nan(x, kind), kind, chosen, keepdims=True)
+    first = b.where(is_best, indexing.positions_along(size, chosen, x.ndim), size).min(chosen)
+    return b.where(first == size, 0, first).astype(node.dtype)
 
 
 @real("TOPK_V2")
 def _top_k(node: Node, x: Tensor, count: Tensor) -> list[Tensor]:
-    values, indices = ranking.top_k(x, node.number(count, "count"))
-    return [values, indices.astype(node.outputs[1].kind)]
+    _, indices = ranking.top_k(skipping_nan(x, "maximum"), node.number(count, "count"))
+    return [indexing.take_along_axis(x, indices, -1), indices.astype(node.outputs[1].kind)]
 
 
 @real("CUMSUM")

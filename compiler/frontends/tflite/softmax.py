@@ -22,7 +22,7 @@ _FRACTION = 31 - _DIFFERENCE_BITS
 @real("SOFTMAX")
 def _softmax(node: Node, x: Tensor) -> Tensor:
     beta = node.option("beta")
-    return functions.softmax(x if beta == 1 else x * beta)
+    return functions.softmax(x if beta == 1 else (x - x.max(-1, keepdims=True)) * beta)
 
 
 @real("LOG_SOFTMAX")

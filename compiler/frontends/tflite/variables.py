@@ -9,10 +9,8 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import Array
 from rowcast.frontends.tflite.model import ABSENT, Model, Operator, Subgraph, TensorInfo, text
+from rowcast.frontends.tflite.node import RECURRENT
 from rowcast.intrinsics.errors import UnsupportedError
-
-_RECURRENT = ("LSTM", "RNN", "SVDF")
-"""The endings of the names of the operators that update their variable operands."""
 
 
 @dataclass
@@ -82,7 +80,7 @@ def uses_by_operator(
         passed = [names.get(index) for index in operator.inputs]
         states = {info.variable: info for info in infos if info.variable}
         uses.read.update(states)
-        if operator.name.endswith(_RECURRENT):
+        if operator.name.endswith(RECURRENT):
             uses.assigned.update(states)
         match operator.name, passed, infos:
             case "VAR_HANDLE", _, _:
