@@ -83,7 +83,7 @@ CASES = [
     giving("RESIZE_BILINEAR", [given([[[[10], [53]]]], np.uint8), ints(1, 4)], np.uint8,
            shape=(1, 1, 4, 1), table="ResizeBilinear"),
     giving("FULLY_CONNECTED", [given([[5, 9]], np.int16, 0.1), weight(np.int8([[3, 4]]), 0.1),
-           ints([100])], np.int16, 0.01, shape=(1, 1), table="FullyConnected"),
+           ints([1000])], np.int16, 1.0, shape=(1, 1), table="FullyConnected"),
     *(giving(name, [given([1, 3, 50, 7], dtype, 0.001), given([2, 4, 50, 3], dtype, 0.002)], bool)
       for name in ("LESS", "NOT_EQUAL") for dtype in (np.int8, np.int16)),
     # Weights beside float activations
