@@ -1,7 +1,7 @@
 """Damaged and oversized models end in a RowcastError, and external data stays in its folder."""
 
-import contextlib
 import os
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ from rowcast.intrinsics.errors import LimitError, ModelError, RowcastError
 from tests.fuzz.damage import damaged
 from tests.fuzz.generate import generate
 from tests.onnx.support import floats, ints, load, one_node
-from tests.support.onnx_models import make_model, node, normal
+from tests.support.onnx_models import assert_close, make_model, node, normal, oracle
 
 X = {"x": normal(2, 3)}
 
@@ -24,13 +24,43 @@ def dense():
 
 
 def try_damaged(folder, seeds, each):
-    path = folder / "model.onnx"
+    """Damage is refused, or leaves a model that means what it means to onnxruntime."""
+    path, outcomes = folder / "model.onnx", Counter()
     for seed in seeds:
-        model, rng = generate(seed, largest=300).model(), np.random.default_rng(seed)
+        sample, rng = generate(seed, largest=300), np.random.default_rng(seed)
+        verify(load(folder, sample.model()))
         for _ in range(each):
-            path.write_bytes(damaged(model, rng))
-            with contextlib.suppress(RowcastError):
-                verify(import_model(path))
+            path.write_bytes(damaged(sample.model(), rng))
+            try:
+                module = import_model(path)
+            except RowcastError as error:
+                assert str(path) in str(error)
+                outcomes["refused"] += 1
+                continue
+            verify(module)
+            outcomes[against_onnxruntime(module, path, sample.inputs)] += 1
+    assert outcomes["refused"] > outcomes.total() / 2
+    assert outcomes["agrees"] > outcomes.total() / 20
+    # The standard gives no meaning to a few, such as those with `keepdims=-1`.
+    assert outcomes["differs"] <= outcomes["agrees"] / 10
+
+
+def against_onnxruntime(module, path, inputs):
+    if b"Loop" in path.read_bytes():  # A damaged one may run for hours.
+        return "not run"
+    try:
+        got = evaluate(module, inputs)
+    except RowcastError:
+        return "not run"
+    try:
+        want = oracle(path, inputs)
+    except Exception:  # onnxruntime's errors have no common base.
+        return "not run"
+    try:
+        assert_close({name: got[name].astype(want[name].dtype) for name in want}, want, 1e-2)
+    except AssertionError:
+        return "differs"
+    return "agrees"
 
 
 def test_damaged_models(tmp_path):
