@@ -69,6 +69,8 @@ CASES = {
     "bits": (lambda tf, x, y: [*each(tf.bitwise, "bitwise_xor left_shift right_shift", x, abs(y)),
                                tf.raw_ops.PopulationCount(x=x), tf.bitcast(x,
                 tf.uint32)], WHOLE, DIVISORS),
+    "long shifts": (lambda tf, x: [each(tf.bitwise, "left_shift right_shift", y, y[::-1])
+                                   for y in (x, tf.cast(x, "uint8"), tf.cast(x, "uint32"))], WHOLE),
     "casts": (lambda tf, x: [tf.cast(x * 9, kind) for kind in ("int8", "int64", "bool", "float16")]
               + [tf.cast(tf.cast(x, "bfloat16"), "float32")], X),
     "doubles": (lambda tf, x: tf.tanh(x) * 2, np.float64(X)),

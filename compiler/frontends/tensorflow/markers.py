@@ -19,7 +19,7 @@ from rowcast.frontends.tensorflow.functions import (
 )
 from rowcast.frontends.tensorflow.hlo.operators import CHECKS, REPLACEMENT, REPLACEMENTS, Operator
 from rowcast.frontends.tensorflow.hlo.translator import CHECK
-from rowcast.frontends.tensorflow.slices import separate_ranges
+from rowcast.frontends.tensorflow.rewrites import clamp_shift, separate_ranges
 from rowcast.frontends.tensorflow.source import GUARD
 
 
@@ -51,6 +51,8 @@ def _mark(function: Any) -> None:
             _add_check(function, node)
         if node.op == "StridedSlice":
             separate_ranges(function, node, nodes)
+        if node.op in ("LeftShift", "RightShift"):
+            clamp_shift(function, node)
         if node.op in REPLACEMENTS:
             replaced |= _add_replacement(function, node)
     for node in function.node_def if replaced else ():

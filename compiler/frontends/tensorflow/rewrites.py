@@ -1,4 +1,4 @@
-"""Rewrites the strided slices that XLA gets wrong."""
+"""Rewrites nodes that XLA gets wrong into nodes that it gets right."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,14 +21,10 @@ def separate_ranges(function: Any, node: Any, nodes: Mapping[str, Any]) -> None:
     def add(op: str, inputs: list[Edge], dtype: tf.DType, **types: tf.DType) -> Edge:
         return add_node(function, node, op, inputs, dtype, T=dtype, **types)
 
-    def constant(values: list[int], dtype: tf.DType) -> Edge:
-        edge = add_node(function, node, "Const", [], dtype, dtype=dtype)
-        function.node_def[-1].attr["value"].tensor.CopyFrom(tf.make_tensor_proto(values, dtype))
-        return edge
-
-    bits = constant([bool(indexed >> n & 1) for n in range(_MASK_BITS)], tf.bool)
+    bits = _constant(function, node, [bool(indexed >> n & 1) for n in range(_MASK_BITS)], tf.bool)
+    first = _constant(function, node, [0], tf.int32)
     length = add_node(function, node, "Shape", [begin], tf.int32, T=begin.dtype, out_type=tf.int32)
-    is_index = add("Slice", [bits, constant([0], tf.int32), length], tf.bool, Index=tf.int32)
+    is_index = add("Slice", [bits, first, length], tf.bool, Index=tf.int32)
     ones = add("OnesLike", [strides], strides.dtype)
     bounds = [add("Select", [is_index, ones, edge], edge.dtype) for edge in (begin, end, strides)]
 
@@ -42,3 +38,18 @@ def separate_ranges(function: Any, node: Any, nodes: Mapping[str, Any]) -> None:
         node.attr[name].i = ~indexed
     node.attr["new_axis_mask"].i = 0
     node.input[0], node.input[3] = ranges.name, ones.name
+
+
+def clamp_shift(function: Any, node: Any) -> None:
+    """TensorFlow clamps a shift's count to the type's bits, where XLA shifts everything out."""
+    _, count = inputs_of(node)
+    for op, bound in (("Maximum", 0), ("Minimum", 8 * count.dtype.size - 1)):
+        limit = _constant(function, node, bound, count.dtype)
+        count = add_node(function, node, op, [count, limit], count.dtype, T=count.dtype)
+    node.input[1] = count.name
+
+
+def _constant(function: Any, owner: Any, values: int | list[int], dtype: tf.DType) -> Edge:
+    edge = add_node(function, owner, "Const", [], dtype, dtype=dtype)
+    function.node_def[-1].attr["value"].tensor.CopyFrom(tf.make_tensor_proto(values, dtype))
+    return edge
