@@ -16,7 +16,7 @@ from rowcast.intrinsics.signature import Port, Signature
 from rowcast.options import Options
 from rowcast.passes.llvm.translate import Lowered, to_llvm_ir
 from rowcast.passes.lowering import dsp_passes
-from rowcast.passes.precision.search import copy_of
+from rowcast.passes.precision.trials import copy_of
 from rowcast.reports.metadata import Buffer, Metadata, records
 from rowcast.signatures import signature_of
 from rowcast.stages import Stages

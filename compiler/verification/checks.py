@@ -15,7 +15,7 @@ from rowcast.options import Options
 from rowcast.passes.graph import CLEAN_UP
 from rowcast.passes.manager import PassRunner
 from rowcast.passes.precision import as_patterns, settle
-from rowcast.passes.precision.search import copy_of
+from rowcast.passes.precision.trials import copy_of
 from rowcast.pipeline import compile_module, import_graph, request_of
 from rowcast.port_values import stored_inputs
 from rowcast.precision import plan_of, tensor_passes

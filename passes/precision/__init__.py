@@ -17,12 +17,10 @@ from rowcast.passes.precision.calibrate import (
 )
 from rowcast.passes.precision.choose import apply_choices, choose
 from rowcast.passes.precision.products import match_layers, products_of
-from rowcast.passes.precision.search import Trials, held_out, search
+from rowcast.passes.precision.search import search
 from rowcast.passes.precision.table import Table
+from rowcast.passes.precision.trials import FEWEST_TO_HOLD_OUT, Trials, Unseen
 from rowcast.passes.settings import Settings
-
-FEWEST_SAMPLES_FOR_INT8 = 8
-"""Fewer say too little of the ranges that other inputs will reach."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +51,11 @@ def settle(
     fixed = dict.fromkeys(named, "fp32") | choose(module, "fp32", plan.layers, table, note)
     ladder = ("fp16",) if plan.precision == "fp16" else ("fp16", "int8")
     trials = Trials(module, plan.samples, table, plan.weights_only)
-    folds = [trials]
-    if len(plan.samples) >= FEWEST_SAMPLES_FOR_INT8:
-        folds = held_out(trials, partial(calibrate, module, method=plan.method))
-    elif "int8" in ladder:
+    unseen = Unseen(trials, partial(calibrate, module, method=plan.method))
+    if "int8" in ladder and len(plan.samples) < FEWEST_TO_HOLD_OUT:
         ladder = ("fp16",)
-        note(f"--max-error tries int8 only with {FEWEST_SAMPLES_FOR_INT8} samples or more")
-    mix, error = search(trials, folds, fixed, ladder, plan.max_error, plan.progress)
+        note(f"--max-error tries int8 only with {FEWEST_TO_HOLD_OUT} samples or more")
+    mix, error = search(trials, unseen, fixed, ladder, plan.max_error, plan.progress)
     choices = {name: precision for name, precision in mix.items() if precision != "fp32"}
     flags = [
         f"--layer-precision {shlex.quote(f'{pattern}={precision}')}"

@@ -8,7 +8,7 @@ from rowcast.dialects import build, read
 from rowcast.dialects.evaluate import evaluate
 from rowcast.options import Options
 from rowcast.passes.manager import PassRunner
-from rowcast.passes.precision.search import copy_of
+from rowcast.passes.precision.trials import copy_of
 from rowcast.precision import tensor_passes
 from tests.graph.support import SETTINGS
 

@@ -13,8 +13,8 @@ from rowcast.intrinsics.errors import RowcastError
 from rowcast.passes.precision import Plan, settle
 from rowcast.passes.precision.calibrate import Sample, calibrate
 from rowcast.passes.precision.choose import narrow_products
-from rowcast.passes.precision.search import copy_of
 from rowcast.passes.precision.table import format_table, parse_table
+from rowcast.passes.precision.trials import copy_of
 from tests.graph.support import normal
 from tests.precision.support import dense
 
