@@ -44,7 +44,7 @@ def weight_axes(product: Op, side: int) -> dict[int, int]:
     return dict(enumerate(batching)) | dict(enumerate(free, first))
 
 
-def _scaled(value: Value, scale: Array) -> Tensor | None:
+def scaled_product(value: Value, scale: Array) -> Tensor | None:
     """A product times a constant, as the product with other weights."""
     product = sole_producer(value, *PRODUCTS)
     if product is None:
@@ -113,9 +113,9 @@ def scale_into_weights(op: Op) -> Replacement | None:
     if read.producer(source, *PRODUCTS) is None or meets_a_step(op.result):
         return None
     if biased is None:
-        return _scaled(source, scaling.array)
+        return scaled_product(source, scaling.array)
     bias = biased.constant * scaling.constant
-    product = _scaled(source, scaling.array) if _is_finite(bias) else None
+    product = scaled_product(source, scaling.array) if _is_finite(bias) else None
     return None if product is None else product + bias
 
 
@@ -197,7 +197,7 @@ def sign_into_weights(op: Op) -> Replacement | None:
     """-(x @ w) = x @ -w, but for the sign of a zero."""
     if read.producer(op.operands[0], *PRODUCTS) is None or meets_a_step(op.result):
         return None
-    return _scaled(op.operands[0], np.asarray(-1, F32))
+    return scaled_product(op.operands[0], np.asarray(-1, F32))
 
 
 PATTERNS = (

@@ -25,6 +25,7 @@ LEVELS = 255
 # One channel's peak rests on fewer values than the tensor's. Both were found by trials on small
 # networks with normal, uniform and heavy-tailed inputs.
 _LEAST_HEADROOM, _CHANNEL_HEADROOM = 2, 2
+_LARGEST_GROWTH = math.log(1e6)
 
 Progress: TypeAlias = Callable[[Sequence[Any], str, str], Iterable[Any]]
 """Wraps the items of long work, given what is being done and what an item is called."""
@@ -111,7 +112,11 @@ class _Observer:
         peaks = list(self.peaks.values())
         seen = float(max(peaks)) or 1
         is_limit = peaks.count(seen) > 1 + len(peaks) // 4
-        room = 1 if is_limit else max(expected_peak(peaks) / seen, _LEAST_HEADROOM)
+        room = 1.0
+        if not is_limit and any(peaks):
+            # Clipping does unbounded harm, so the tail is taken to be heavy: a power law.
+            growth = expected_peak([math.log(peak / seen) for peak in peaks if peak])
+            room = max(math.exp(min(growth, _LARGEST_GROWTH)), _LEAST_HEADROOM)
         return min(room, float(np.finfo(F32).max) / seen / (2 * _CHANNEL_HEADROOM))
 
 

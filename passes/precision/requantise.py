@@ -9,6 +9,8 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import F32, I32, U8, Array
 from rowcast.passes.graph.match import joins_without_growing, sole_producer, split_constant
+from rowcast.passes.graph.rounding import is_normal
+from rowcast.passes.graph.weights import scaled_product
 from rowcast.passes.rewrite import Replacement, pattern
 
 
@@ -23,10 +25,13 @@ class Affine:
 
     def rebuild(self) -> Tensor | None:
         scales, shifts = bool((self.factor != 1).any()), bool(self.offset.any())
-        if scales + shifts >= self.ops:
-            return None
-        result = Tensor.of(self.source)
-        result = result * self.factor.astype(F32) if scales else result
+        # Rounding to bytes follows, so an fp32 product may as well take the factor in its weights.
+        result = scaled_product(self.source, self.factor.astype(F32)) if scales else None
+        if result is None:
+            if scales + shifts >= self.ops:
+                return None
+            result = Tensor.of(self.source)
+            result = result * self.factor.astype(F32) if scales else result
         return result + self.offset.astype(F32) if shifts else result
 
 
@@ -36,6 +41,13 @@ def _absorb(line: Affine, op: Op, saturates: bool) -> Affine | None:
     if terms is None or not joins_without_growing(terms.array, line.factor):
         return None
     source, constant = terms.variable, terms.array.astype(np.float64)
+    if op.name == "dsp.divide":
+        is_scaling = source == op.operands[0] and is_normal(terms.array)
+        return (
+            Affine(source, line.factor / constant, line.offset, line.ops + 1)
+            if is_scaling
+            else None
+        )
     at_constant = constant * line.factor + line.offset
     if not np.isfinite(at_constant).all():
         return None
@@ -58,7 +70,9 @@ def _line_to(value: Value, op: Op | None, saturates: bool) -> Affine:
 
 
 def _step_before(value: Value) -> Op | None:
-    return sole_producer(value, "dsp.add", "dsp.multiply", "dsp.maximum", "dsp.minimum")
+    return sole_producer(
+        value, "dsp.add", "dsp.multiply", "dsp.divide", "dsp.maximum", "dsp.minimum"
+    )
 
 
 @pattern("dsp.convert")

@@ -114,6 +114,15 @@ def test_later_patterns_win():
     ]
 
 
+def test_a_depthwise_convolution_takes_in_the_scale_of_the_next_quantisation():
+    def separable(x):
+        x = b.relu(b.convolution(x, normal(3, 1, 16), groups=16) + normal(16))
+        return dense("pointwise", x, W)
+
+    result = int8(separable, X[None])
+    assert op_counts(result.module)["multiply"] == 1 and result.error() < 0.05
+
+
 def test_an_unknown_layer_is_an_error():
     with pytest.raises(ModelError, match=r"'haed'; did you mean 'head'"):
         int8(three_layers, layer_precision={"haed": "fp32"})

@@ -71,6 +71,13 @@ def test_it_holds_on_unseen_samples(network, count, loudness):
     assert 0 < np.abs(got - want).max() <= 1.5 * 0.05 * np.abs(want).max()
 
 
+def test_confident_samples_do_not_make_it_timid():
+    def confident(x):
+        return softmax(dense("head", x[:1], W * 30))
+
+    assert bounded(confident, 0.1, normal(32, 8, 16)).precisions == {"head": "fp16"}
+
+
 def test_few_samples_allow_no_int8():
     result = bounded(three_layers, 0.5, SAMPLES[:7])
     assert set(result.precisions.values()) == {"fp16"} and "8 samples" in result.notes[0]
@@ -90,6 +97,6 @@ def test_named_layers_must_hold_on_unseen_samples_too():
 def test_peaks_are_extrapolated_by_their_tail():
     assert expected_peak([6, 6, 6, 6, 6, 6, 1, 0]) == 6
     assert expected_peak([0, 0]) == 0
-    # Quantiles of a Pareto distribution of index 2, whose one in 1,000 is the root of 1,000.
-    quantiles = (np.arange(1, 201) / 201) ** -0.5
-    assert expected_peak(quantiles) == pytest.approx(1000**0.5, rel=0.15)
+    # Quantiles of the exponential distribution, whose one in 1,000 is log(1,000).
+    quantiles = -np.log(np.arange(1, 201) / 201)
+    assert expected_peak(quantiles) == pytest.approx(np.log(1000), rel=0.05)
