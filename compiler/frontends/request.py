@@ -25,6 +25,6 @@ class ImportRequest:
     state: Mapping[str, str] = field(default_factory=dict)
     """For each input that is kept from call to call, the output that updates it."""
     signature: str | None = None
-    """Which signature of a SavedModel to compile."""
+    """Which signature of a SavedModel or a TFLite file to compile."""
     note: Callable[[str], None] = _ignore
     """Tells the user something that is not an error."""

@@ -93,6 +93,12 @@ def _largest(array: Array) -> float:
     return float(np.abs(compact(array).astype(np.float32)).max(initial=0))
 
 
+def _largest_finite(array: Array) -> float:
+    """fp16 holds an infinity, such as the one that a maximum starts from, as it is."""
+    stored = compact(array)
+    return _largest(np.where(np.isfinite(stored), stored, 0))
+
+
 def weight_hazard(weights: Array) -> str | None:
     """Why fp16 cannot hold these weights."""
     stored = compact(weights).astype(np.float32, copy=False)
@@ -111,7 +117,7 @@ def range_hazard(value: Value) -> str | None:
     pending = [value]
     for current in pending:
         if (array := read.constant_of(current)) is not None:
-            if _largest(array) > FP16_MAX:
+            if _largest_finite(array) > FP16_MAX:
                 return "its operand holds a mask or an offset that overflows fp16"
             continue
         op = read.producer(current)
@@ -129,7 +135,7 @@ def _magnitude(value: Value, known: dict[Value, float]) -> float:
         return known[value]
     op, known[value] = read.producer(value), 1.0
     if (array := read.constant_of(value)) is not None:
-        known[value] = _largest(array)
+        known[value] = _largest_finite(array)
     elif op is not None and op.name in OPS and len(known) <= _SEARCH:
         if op.name in (*PRODUCTS, "dsp.multiply"):
             known[value] = math.prod(_magnitude(operand, known) for operand in op.operands)

@@ -171,3 +171,12 @@ def test_the_size_of_an_extreme_complex_number(tmp_path, litert, load, size):
     path = tmp_path / "m.tflite"
     inputs = write_model(path, spectrum, op("COMPLEX_ABS", spectrum.outputs, (1, 3)))
     np.testing.assert_allclose(load(path)(inputs)["t3"], litert(path)(inputs)["t3"], rtol=1e-5)
+
+
+def test_skipping_nan_in_a_pool_keeps_no_layer_out_of_fp16(tmp_path, caplog):
+    window = {"filter_height": 2, "filter_width": 2, "padding": 1} | UNIT_STRIDES
+    pool = op("MAX_POOL_2D", [Tensor(normal(1, 3, 3, 4))], (1, 2, 2, 4), "Pool2D", **window)
+    dense = op("FULLY_CONNECTED", [*pool.outputs, w(8, 16), None], (1, 8), "FullyConnected")
+    write_model(tmp_path / "m.tflite", pool, dense)
+    rowcast.compile(tmp_path / "m.tflite", precision="fp16")
+    assert "stays in fp32" not in caplog.text

@@ -169,7 +169,7 @@ def _decode(raw: Array, kind: str, shape: Shape) -> Array | None:
     if bits := PACKED_BITS.get(kind):
         # The first element is in the lowest bits. Shifting down from the top extends the sign.
         topmost = raw[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-        elements = topmost.view(kind[:-1] + "8") >> (8 - bits)
+        elements: Array = topmost.view(kind[:-1] + "8") >> (8 - bits)
         return elements.reshape(-1)[:count].reshape(shape)
     if kind == "bool":
         return raw.astype(np.bool_).reshape(shape)
