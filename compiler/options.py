@@ -170,8 +170,6 @@ class Options:
         for name in ("threads", "triple", "cpu", "features", "symbol_prefix"):
             if getattr(self, name) != getattr(Options, name) and self.target != "cpu":
                 raise OptionError(f"--{name.replace('_', '-')} needs --target cpu")
-        if both := sorted(self.constants.keys() & self.state.keys()):
-            raise OptionError(f"input {both[0]!r} cannot be both a constant and state")
 
     def _expect(self, name: str, holds: bool, expected: str) -> None:
         if not holds:

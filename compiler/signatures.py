@@ -16,6 +16,11 @@ def signature_of(module: ir.Module) -> Signature:
 
 def _described(group: Iterable[ports.Port]) -> tuple[Port, ...]:
     return tuple(
-        Port(port.name, port.type.shape, port.host_dtype.name, port.type.dtype.name)
+        Port(
+            port.name,
+            port.host_shape,
+            port.host_dtype.name,
+            (port.host_dtype if port.is_split else port.type.dtype).name,
+        )
         for port in group
     )

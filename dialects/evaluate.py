@@ -94,7 +94,7 @@ class Evaluator:
             if port.updates is not None:
                 self.state[port.updates] = array
             else:
-                outputs[port.name] = array.astype(port.host_dtype, order="C")
+                outputs[port.name] = port.hosted(array)
         return outputs
 
     def _bind(self, values: Sequence[Value], arrays: Sequence[Array]) -> None:
@@ -142,10 +142,10 @@ def _fitted(port: Port, inputs: Mapping[str, ArrayLike]) -> Array:
     if port.name not in inputs:
         raise InputError(f"input {port.name!r} is missing")
     array = np.asarray(inputs[port.name])
-    if array.shape != port.type.shape:
-        expected = list(port.type.shape)
+    if array.shape != port.host_shape:
+        expected = list(port.host_shape)
         raise InputError(f"input {port.name!r} has shape {list(array.shape)}, not {expected}")
-    return array.astype(port.type.dtype, copy=False)
+    return port.stored(array)
 
 
 def evaluate(

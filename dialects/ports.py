@@ -8,7 +8,7 @@ from mlir import ir
 
 from rowcast.dialects.attributes import from_attribute, to_attribute
 from rowcast.dialects.read import Op, function_named, signature_of
-from rowcast.dialects.types import Array, DType, TensorType, from_mlir
+from rowcast.dialects.types import Array, DType, Shape, TensorType, from_mlir
 from rowcast.dialects.write import set_signature
 
 
@@ -19,15 +19,33 @@ class Port:
     name: str
     type: TensorType
     host_dtype: DType
-    """The model's own element type, which may have 64 bits."""
+    """The model's own element type. A 64-bit one may be stored in 32 bits, or in two words."""
     initial: Array | None = None
     """Of a state argument: its value before the first call."""
     updates: str | None = None
     """Of a state result: the name of the argument that it replaces in the next call."""
+    is_split: bool = False
+    """`type` has a last axis of its own: the low and the high word of each 64-bit element."""
 
     @property
     def is_state(self) -> bool:
         return self.initial is not None or self.updates is not None
+
+    @property
+    def host_shape(self) -> Shape:
+        return self.type.shape[:-1] if self.is_split else self.type.shape
+
+    def stored(self, array: Array) -> Array:
+        """An array of the model's own shape, as @main takes it."""
+        if self.is_split:
+            return array.astype(self.host_dtype, order="C")[..., None].view(self.type.dtype)
+        return array.astype(self.type.dtype, copy=False)
+
+    def hosted(self, array: Array) -> Array:
+        """The inverse of `stored`, as a new array."""
+        if self.is_split:
+            return np.array(array, order="C").view(self.host_dtype)[..., 0]
+        return array.astype(self.host_dtype, order="C")
 
 
 @dataclass(frozen=True)
@@ -85,7 +103,7 @@ def _read(function: Op, key: str, types: Sequence[ir.Type], stem: str) -> tuple[
         name = found.get("dsp.name", f"{stem}{index}")
         host_dtype = np.dtype(found.get("dsp.host_type", tensor_type.dtype))
         initial, updates = found.get("dsp.initial"), found.get("dsp.updates")
-        ports.append(Port(name, tensor_type, host_dtype, initial, updates))
+        ports.append(Port(name, tensor_type, host_dtype, initial, updates, "dsp.split" in found))
     return tuple(ports)
 
 
@@ -95,6 +113,7 @@ def _write(port: Port, context: ir.Context) -> ir.Attribute:
         "dsp.host_type": None if port.host_dtype == port.type.dtype else port.host_dtype.name,
         "dsp.initial": port.initial,
         "dsp.updates": port.updates,
+        "dsp.split": ir.UnitAttr.get(context) if port.is_split else None,
     }
     present = {key: to_attribute(item, context) for key, item in fields.items() if item is not None}
     return ir.DictAttr.get(present, context)

@@ -18,13 +18,14 @@ work on it. Its ops have mhlo's names and meanings, cut down so that the lowerin
 - **Shapes** are static. Rank 0 and size 0 are legal. The operands of an elementwise op have the
   result's shape.
 - **Element types** are {types}.
-  64-bit types are narrowed at import.
+  The pass `emulate-64-bit` leaves none of 64 bits.
 - **Attributes** are `i64`, `array<i64>` or strings. An op's **location** names its source layer.
 - **Control flow** is upstream `scf.for` (an `i32` counter, from 0 by 1 to a constant), `scf.while`
   (whose condition hands its arguments on unchanged) and `scf.if`, on tensors. Regions may use
   outer values, and nest at most 100 deep.
 - **Ports** are attributes on the arguments and results of `@main`: `dsp.name`, and `dsp.host_type`
-  where the model's own type has 64 bits.
+  where the model's 64-bit type is stored in another. With `dsp.split`, the port's last axis holds
+  the two words of each element.
 - **State** is an argument with a `dsp.initial` value, and one result whose `dsp.updates` names it.
 
 IRDL registers the ops with MLIR, which checks their operands and attributes. Each op's shape

@@ -15,7 +15,7 @@ from rowcast.dialects.dsp import OPS
 from rowcast.dialects.dsp.definition import require
 from rowcast.dialects.ports import Port, read_ports
 from rowcast.dialects.read import Op
-from rowcast.dialects.types import ShapeError, from_mlir, narrowed
+from rowcast.dialects.types import NARROWED, U32, ShapeError, from_mlir
 
 MAX_REGION_DEPTH = 100
 
@@ -26,6 +26,7 @@ _PORT_ATTRIBUTES = {
     "dsp.host_type": ir.StringAttr,
     "dsp.initial": ir.DenseElementsAttr,
     "dsp.updates": ir.StringAttr,
+    "dsp.split": ir.UnitAttr,
 }
 _HOST_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
 
@@ -115,8 +116,8 @@ def _check_ports(module: ir.Module) -> None:
         for name, count in Counter(port.name for port in group).items():
             require(count == 1, f"two ports are named {name!r}")
     for port in (*ports.arguments, *ports.results):
-        is_narrowed = narrowed(port.host_dtype) == port.type.dtype
-        require(is_narrowed, f"port {port.name!r} is a {port.type}, not of {port.host_dtype}")
+        message = f"port {port.name!r} is a {port.type}, not of {port.host_dtype}"
+        require(_stores_host_type(port), message)
     for port in ports.state:
         require(_has_fitting_start(port), f"state {port.name!r} needs a dsp.initial of its type")
     updated = Counter((port.updates, port.type) for port in ports.results if port.is_state)
@@ -124,6 +125,13 @@ def _check_ports(module: ir.Module) -> None:
         updated == Counter((port.name, port.type) for port in ports.state),
         "each state needs one result of its type, whose dsp.updates names it",
     )
+
+
+def _stores_host_type(port: Port) -> bool:
+    if port.is_split:
+        is_pairs = port.type.dtype == U32 and port.type.shape[-1:] == (2,)
+        return is_pairs and port.host_dtype in NARROWED
+    return port.type.dtype in (port.host_dtype, NARROWED.get(port.host_dtype, port.host_dtype))
 
 
 def _has_fitting_start(port: Port) -> bool:

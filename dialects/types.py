@@ -15,8 +15,11 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+F64: DType = np.dtype(np.float64)
 F32: DType = np.dtype(np.float32)
 F16: DType = np.dtype(np.float16)
+I64: DType = np.dtype(np.int64)
+U64: DType = np.dtype(np.uint64)
 I32: DType = np.dtype(np.int32)
 U32: DType = np.dtype(np.uint32)
 I16: DType = np.dtype(np.int16)
@@ -26,8 +29,11 @@ U8: DType = np.dtype(np.uint8)
 BOOL: DType = np.dtype(np.bool_)
 
 SPELLINGS: dict[DType, str] = {
+    F64: "f64",
     F32: "f32",
     F16: "f16",
+    I64: "i64",
+    U64: "ui64",
     I32: "i32",
     U32: "ui32",
     I16: "i16",
@@ -37,7 +43,8 @@ SPELLINGS: dict[DType, str] = {
     BOOL: "i1",
 }
 _DTYPES = {spelling: dtype for dtype, spelling in SPELLINGS.items()}
-_NARROWED: dict[DType, DType] = {np.dtype("f8"): F32, np.dtype("i8"): I32, np.dtype("u8"): U32}
+NARROWED: dict[DType, DType] = {F64: F32, I64: I32, U64: U32}
+"""The 64-bit types, each with the 32-bit type of its kind."""
 
 
 class ShapeError(ModelError):
@@ -75,13 +82,17 @@ _READ_TYPES: WeakKeyDictionary[ir.Context, dict[int, TensorType]] = WeakKeyDicti
 """By the hash of a type's address, since the type itself would keep its context alive."""
 
 
-def narrowed(dtype: DTypeLike) -> DType:
-    """The dialect's element type for a host's: 64-bit types become 32-bit ones."""
+def supported(dtype: DTypeLike) -> DType:
+    """An element type of the dialect, in this machine's byte order."""
     native = np.dtype(dtype).newbyteorder("=")
-    result = _NARROWED.get(native, native)
-    if result not in SPELLINGS:
+    if native not in SPELLINGS:
         raise ShapeError(f"tensors of {native.name} are not supported")
-    return result
+    return native
+
+
+def is_lossless(source: DType, target: DType) -> bool:
+    """Whether `target` holds every value of `source`. NumPy lets float64 pass for int64."""
+    return bool(np.can_cast(source, target)) and (source == target or source not in NARROWED)
 
 
 def element_type(dtype: DTypeLike, context: ir.Context | None = None) -> ir.Type:

@@ -53,7 +53,16 @@ from rowcast.dialects.build.arithmetic import (
     tanh,
     where,
 )
-from rowcast.dialects.build.builder import Builder, before, current, emit, layer, refuse, value_of
+from rowcast.dialects.build.builder import (
+    Builder,
+    before,
+    current,
+    emit,
+    layer,
+    located,
+    refuse,
+    value_of,
+)
 from rowcast.dialects.build.constants import as_tensor, constant
 from rowcast.dialects.build.contraction import (
     convolution,
@@ -66,6 +75,7 @@ from rowcast.dialects.build.contraction import (
 from rowcast.dialects.build.control import check, cond, for_loop, while_loop
 from rowcast.dialects.build.graph import Graph
 from rowcast.dialects.build.movement import (
+    as_indices,
     broadcast_in_dim,
     broadcast_shapes,
     broadcast_to,
@@ -103,6 +113,7 @@ __all__ = [
     "Tensor",
     "absolute",
     "add",
+    "as_indices",
     "as_tensor",
     "atan2",
     "axes_in",
@@ -147,6 +158,7 @@ __all__ = [
     "isfinite",
     "isnan",
     "layer",
+    "located",
     "log",
     "log1p",
     "logistic",

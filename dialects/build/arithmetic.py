@@ -14,7 +14,7 @@ from rowcast.dialects.build.constants import as_tensor
 from rowcast.dialects.build.movement import broadcast_together
 from rowcast.dialects.build.operands import same_type
 from rowcast.dialects.build.tensor import Operand, Tensor
-from rowcast.dialects.types import BOOL, narrowed
+from rowcast.dialects.types import BOOL
 
 _ON_BOOLS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
 
@@ -91,11 +91,8 @@ def where(mask: Operand, a: Operand, b: Operand) -> Tensor:
 
 
 def convert(x: Operand, dtype: DTypeLike) -> Tensor:
-    """x as another type. A constant takes a 64-bit type as it is; other tensors, narrowed."""
     x = as_tensor(x)
-    if x.dtype == narrowed(dtype) and (x.array is None or x.array.dtype == dtype):
-        return x
-    return emit("convert", x, dtype=dtype)
+    return x if x.dtype == dtype else emit("convert", x, dtype=dtype)
 
 
 def bitcast(x: Operand, dtype: DTypeLike) -> Tensor:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
@@ -10,11 +10,11 @@ import numpy as np
 from mlir import ir
 
 from rowcast.dialects.attributes import compact
-from rowcast.dialects.build.constants import as_tensor, constant, fold, narrow
+from rowcast.dialects.build.constants import as_tensor, constant, fold
 from rowcast.dialects.build.tensor import Operand, Tensor
 from rowcast.dialects.dsp import OPS, Kind, OpDef
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import ShapeError, TensorType, narrowed
+from rowcast.dialects.types import ShapeError, TensorType, supported
 from rowcast.dialects.write import create_op, open_block
 from rowcast.intrinsics.errors import LimitError
 
@@ -69,7 +69,7 @@ class Builder:
     def _place(self, tensor: Tensor) -> Value:
         assert tensor.array is not None
         require_within_limits(tensor.type)
-        array = narrow(tensor.array)
+        array = tensor.array
         stored = compact(array)
         result = [tensor.type.to_mlir(self.context)]
         if stored.size in (1, array.size):
@@ -94,13 +94,17 @@ def before(op: Op) -> Iterator[Builder]:
         yield builder
 
 
-@contextmanager
-def layer(name: str) -> Iterator[None]:
+def layer(name: str) -> AbstractContextManager[None]:
     """Name the source layer of the ops that are built inside."""
-    builder = current()
-    outer = builder.location
     printable = name.encode(errors="replace").decode()
-    builder.location = ir.Location.name(printable or "unnamed", context=builder.context)
+    return located(ir.Location.name(printable or "unnamed", context=current().context))
+
+
+@contextmanager
+def located(location: ir.Location) -> Iterator[None]:
+    """Give the ops that are built inside this location, which may be another op's."""
+    builder = current()
+    outer, builder.location = builder.location, location
     try:
         yield
     finally:
@@ -155,7 +159,7 @@ def _normalised(definition: OpDef, parameters: Mapping[str, Any]) -> dict[str, A
         elif kind is Kind.INT:
             found[name] = int(item)
         elif name == "dtype":
-            found[name] = np.dtype(item)
+            found[name] = supported(item)
     return found
 
 
@@ -164,12 +168,9 @@ def emit(name: str, *operands: Operand, **parameters: Any) -> Tensor:
     name = name if name in OPS else f"dsp.{name}"
     definition = OPS[name]
     tensors = [as_tensor(operand) for operand in operands]
-    parameters = _normalised(definition, parameters)
-    narrow_parameters = dict(parameters)
     try:
-        if "dtype" in parameters:
-            narrow_parameters["dtype"] = narrowed(parameters["dtype"])
-        result = definition.infer(*(tensor.type for tensor in tensors), **narrow_parameters)
+        parameters = _normalised(definition, parameters)
+        result = definition.infer(*(tensor.type for tensor in tensors), **parameters)
     except ShapeError as error:
         types = " and ".join(str(tensor.type) for tensor in tensors)
         refuse(f"{definition.name} of {types or 'nothing'}: {error}")

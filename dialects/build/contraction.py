@@ -16,11 +16,13 @@ from rowcast.dialects.build.movement import (
 )
 from rowcast.dialects.build.operands import axes_in, per_axis, same_type
 from rowcast.dialects.build.tensor import Axes, Operand, Tensor
-from rowcast.dialects.types import BOOL, F16, F32
+from rowcast.dialects.types import BOOL, F16, F32, I64, U64
 
 AxisPairs = tuple[Sequence[int], Sequence[int]]
 
 _ON_BOOLS = {"maximum": "or", "minimum": "and"}
+_SUMMED_IN = {"i": I64, "u": U64}
+"""The types in which a mean adds up integers, so that their sum does not wrap."""
 
 
 def _factors(lhs: Operand, rhs: Operand, dtype: DTypeLike | None) -> list[Tensor]:
@@ -113,7 +115,7 @@ def reduce(x: Operand, kind: str, axis: Axes = None, keepdims: bool = False) -> 
 def mean(x: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     x = as_tensor(x)
     count = math.prod(x.shape[position] for position in axes_in(axis, x.ndim))
-    wide = x.astype(F32) if x.dtype == F16 else x
+    wide = x.astype(F32 if x.dtype == F16 else _SUMMED_IN.get(x.dtype.kind, x.dtype))
     return (reduce(wide, "add", axis, keepdims) / count).astype(x.dtype)
 
 

@@ -9,11 +9,11 @@ from mlir import ir
 from numpy.typing import DTypeLike
 
 from rowcast.dialects.build.builder import Builder, refuse, require_within_limits
-from rowcast.dialects.build.constants import as_tensor, narrow
+from rowcast.dialects.build.constants import as_tensor, constant
 from rowcast.dialects.build.tensor import Operand, Tensor
 from rowcast.dialects.context import new_context
 from rowcast.dialects.ports import Port, Ports, write_ports
-from rowcast.dialects.types import Array, TensorType, narrowed
+from rowcast.dialects.types import Array, TensorType, supported
 from rowcast.dialects.write import open_block
 
 
@@ -48,25 +48,22 @@ class Graph:
                 self._finish()
 
     def input(self, name: str, shape: Sequence[int], dtype: DTypeLike = np.float32) -> Tensor:
-        """An input. `dtype` is the model's own; the tensor has the narrowed one."""
-        tensor_type = TensorType(tuple(map(int, shape)), narrowed(dtype))
-        return self._argument(Port(name, tensor_type, np.dtype(dtype)))
+        tensor_type = TensorType(tuple(map(int, shape)), supported(dtype))
+        return self._argument(Port(name, tensor_type, tensor_type.dtype))
 
     def state(self, name: str, initial: Array) -> Tensor:
         """A tensor that lasts from call to call, and keeps its value unless `update` is called."""
-        stored = narrow(np.asarray(initial))
-        tensor_type = TensorType(stored.shape, stored.dtype)
-        return self._argument(Port(name, tensor_type, initial.dtype, initial=stored))
+        start = constant(initial)
+        return self._argument(Port(name, start.type, start.dtype, initial=start.array))
 
     def output(self, name: str, tensor: Operand, dtype: DTypeLike | None = None) -> None:
-        """An output. Give `dtype` where the model's own type has 64 bits."""
+        """An output. `dtype` is the type that the model declares for it."""
         result = as_tensor(tensor)
-        host_dtype = result.dtype if dtype is None else np.dtype(dtype)
-        if narrowed(host_dtype) != result.dtype:
-            refuse(f"output {name!r} is declared as {host_dtype}, but is {result.dtype}")
+        if dtype is not None and dtype != result.dtype:
+            refuse(f"output {name!r} is declared as {np.dtype(dtype)}, but is {result.dtype}")
         if name in self._outputs:
             refuse(f"two outputs are named {name!r}")
-        self._outputs[name] = Port(name, result.type, host_dtype), result
+        self._outputs[name] = Port(name, result.type, result.dtype), result
 
     def update(self, name: str, tensor: Operand) -> None:
         """The value of a state tensor in the next call."""

@@ -14,6 +14,7 @@ from rowcast.dialects.build.constants import as_tensor, constant
 from rowcast.dialects.build.operands import axes_in, axis_in, per_axis, same_type
 from rowcast.dialects.build.tensor import Axes, Operand, Tensor
 from rowcast.dialects.dsp.movement import with_extent
+from rowcast.dialects.types import I32
 
 
 def full(shape: Sequence[int], fill: Operand, dtype: DTypeLike | None = None) -> Tensor:
@@ -228,27 +229,34 @@ def dynamic_slice(x: Operand, start: Operand, size: int, axis: int = 0) -> Tenso
     x = as_tensor(x)
     axis = axis_in(axis, x.ndim)
     shape = with_extent(x.shape, axis, size)
-    return emit("dynamic_slice", x, reshape(start, ()), shape=shape, dimension=axis)
+    return emit("dynamic_slice", x, as_indices(reshape(start, ())), shape=shape, dimension=axis)
 
 
 def dynamic_update_slice(x: Operand, update: Operand, start: Operand, axis: int = 0) -> Tensor:
     x, update = same_type(x, update)
     axis = axis_in(axis, x.ndim)
-    return emit("dynamic_update_slice", x, update, reshape(start, ()), dimension=axis)
+    return emit("dynamic_update_slice", x, update, as_indices(reshape(start, ())), dimension=axis)
 
 
 def take(x: Operand, indices: Operand, axis: int = 0) -> Tensor:
     """`dsp.gather`. Indices are clamped, so a negative one does not count from the end."""
     x = as_tensor(x)
-    return emit("gather", x, _as_indices(indices), axis=axis_in(axis, x.ndim))
+    return emit("gather", x, as_indices(indices), axis=axis_in(axis, x.ndim))
 
 
 def scatter(x: Operand, indices: Operand, updates: Operand, combine: str = "replace") -> Tensor:
     x, updates = same_type(x, updates)
-    return emit("scatter", x, _as_indices(indices), updates, combine=combine)
+    return emit("scatter", x, as_indices(indices), updates, combine=combine)
 
 
-def _as_indices(indices: Operand) -> Tensor:
+def as_indices(indices: Operand) -> Tensor:
+    """Integers as i32. One that does not fit saturates, and so stays out of every range."""
     tensor = as_tensor(indices)
-    narrow_integers = tensor.dtype.kind in "iu" and tensor.dtype != np.int32
-    return tensor.astype(np.int32) if narrow_integers else tensor
+    if tensor.dtype.kind not in "iu":
+        return tensor
+    own, limits = np.iinfo(tensor.dtype), np.iinfo(I32)
+    if own.max > limits.max:
+        tensor = emit("minimum", tensor, full(tensor.shape, limits.max, tensor.dtype))
+    if own.min < limits.min:
+        tensor = emit("maximum", tensor, full(tensor.shape, limits.min, tensor.dtype))
+    return tensor.astype(I32)

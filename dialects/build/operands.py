@@ -9,7 +9,7 @@ from rowcast.dialects.attributes import compact
 from rowcast.dialects.build.builder import refuse
 from rowcast.dialects.build.constants import as_tensor, constant
 from rowcast.dialects.build.tensor import Axes, Operand, Tensor
-from rowcast.dialects.types import DType, Shape, narrowed
+from rowcast.dialects.types import DType, Shape
 
 
 def same_type(*operands: Operand) -> list[Tensor]:
@@ -19,17 +19,14 @@ def same_type(*operands: Operand) -> list[Tensor]:
     if leader is None:
         typed = [x for x in operands if hasattr(x, "dtype") or isinstance(x, float)]
         leader = constant((typed or operands)[0])
-    dtype = leader.dtype if leader.array is None else leader.array.dtype
     return [
-        _in_type(operand, dtype) if tensor is None else tensor
+        _in_type(operand, leader.dtype) if tensor is None else tensor
         for operand, tensor in zip(operands, tensors, strict=True)
     ]
 
 
 def _in_type(operand: Operand, dtype: DType) -> Tensor:
     array = np.asarray(operand)
-    if array.dtype.kind in "iu" and narrowed(array.dtype) == dtype:
-        return constant(array)
     stored = compact(array)
     with np.errstate(all="ignore"):
         converted = stored.astype(dtype, copy=False)

@@ -16,11 +16,7 @@ Axes: TypeAlias = int | Sequence[int] | None
 
 
 class Tensor:
-    """A value in the IR, a constant that is not in the IR yet, or both.
-
-    A constant's `array` keeps 64 bits if it was given them, so that shape arithmetic is exact.
-    Its `dtype` is the narrowed one, which it takes on entering the IR.
-    """
+    """A value in the IR, a constant that is not in the IR yet, or both."""
 
     __slots__ = ("array", "type", "value")
     __array_ufunc__ = None  # NumPy then leaves `array + tensor` to `__radd__`.

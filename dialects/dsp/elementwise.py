@@ -52,7 +52,7 @@ def _select_type(mask: TensorType, a: TensorType, b: TensorType) -> TensorType:
 
 
 def _bitcast_type(x: TensorType, *, dtype: DType) -> TensorType:
-    require(x.dtype.itemsize == dtype.itemsize == 4, "both types must have 32 bits")
+    require(x.dtype.itemsize == dtype.itemsize >= 4, "both types must have 32 bits, or both 64")
     return TensorType(x.shape, dtype)
 
 
@@ -84,7 +84,7 @@ _PRIMITIVE = (
     _op("add", "a b", NUMBERS, np.add, "a + b. Integers wrap."),
     _op("subtract", "a b", NUMBERS, np.subtract, "a - b."),
     _op("multiply", "a b", NUMBERS, np.multiply, "a * b."),
-    _op("fma", "a b c", NUMBERS, arithmetic.fma, "a * b + c, rounded once."),
+    _op("fma", "a b c", NUMBERS, arithmetic.fma, "a * b + c, rounded once; in f64, twice."),
     _op("negate", "x", NUMBERS, np.negative, "-x."),
     _op("abs", "x", NUMBERS, np.abs, "The magnitude of x."),
     _op("maximum", "a b", NUMBERS, np.maximum, "The larger operand. NaN propagates."),
@@ -154,7 +154,7 @@ _PRIMITIVE = (
     OpDef(
         "bitcast_convert",
         Group.PRIMITIVE,
-        "The same 32 bits, read as the result's type.",
+        "The same 32 or 64 bits, read as the result's type.",
         ("x",),
         _bitcast_type,
         lambda x, *, dtype: x.view(dtype),

@@ -4,15 +4,28 @@ from rowcast.passes.cleanup import CSE, DCE
 from rowcast.passes.graph.fold import FOLD
 from rowcast.passes.graph.layout import LAYOUT
 from rowcast.passes.graph.loops import LOOPS
+from rowcast.passes.graph.ranges import RANGES
 from rowcast.passes.graph.recurrence import HOIST_PRODUCTS
 from rowcast.passes.graph.siblings import MERGE_SIBLINGS
 from rowcast.passes.graph.simplify import SIMPLIFY
 from rowcast.passes.graph.twins import MERGE_LOOPS
 from rowcast.passes.graph.weights import FOLD_WEIGHTS
+from rowcast.passes.graph.wide import EMULATE_64_BIT
 from rowcast.passes.manager import Pass
 from rowcast.passes.settings import Settings
 
-CLEAN_UP = (DCE, CSE, FOLD, SIMPLIFY, LOOPS, HOIST_PRODUCTS, LAYOUT, FOLD_WEIGHTS)
+CLEAN_UP = (
+    DCE,
+    CSE,
+    FOLD,
+    SIMPLIFY,
+    LOOPS,
+    RANGES,
+    EMULATE_64_BIT,
+    HOIST_PRODUCTS,
+    LAYOUT,
+    FOLD_WEIGHTS,
+)
 """These depend on no machine and no option, so a calibration table made after them suits all."""
 
 

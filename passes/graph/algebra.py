@@ -10,7 +10,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.dsp import ELEMENTWISE
 from rowcast.dialects.dsp.reductions import KINDS, identity
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import F32
+from rowcast.dialects.types import F32, is_lossless
 from rowcast.passes.cleanup import COMMUTATIVE
 from rowcast.passes.graph.match import (
     PRODUCTS,
@@ -126,8 +126,8 @@ def needless_conversion(op: Op) -> Replacement | None:
     first = read.dtype_of(inner.operands[0])
     if op.name == "dsp.convert":
         # Float to integer saturates where integer to integer wraps.
-        would_wrap = middle.kind == "f" and first.kind != "f" and not np.can_cast(first, dtype)
-        if would_wrap or not np.can_cast(first, middle):
+        would_wrap = middle.kind == "f" and first.kind != "f" and not is_lossless(first, dtype)
+        if would_wrap or not is_lossless(first, middle):
             return None
     return inner.operands[0] if first == dtype else rebuilt(op, inner.operands[0])
 

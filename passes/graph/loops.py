@@ -9,11 +9,9 @@ from mlir import ir
 
 from rowcast.dialects import build, read
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.build.constants import FOLD_ELEMENTS
 from rowcast.dialects.build.control import MAX_TRIPS
-from rowcast.dialects.dsp import ELEMENTWISE, OPS
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import I32, Array
+from rowcast.dialects.types import I32, I64
 from rowcast.passes.cleanup import is_pure
 from rowcast.passes.graph import simplify
 from rowcast.passes.graph.match import splat_of, split_constant
@@ -23,8 +21,6 @@ from rowcast.passes.rewrite import MAX_SWEEPS, Replacement, pattern, rewrite_and
 from rowcast.passes.settings import Settings
 
 _MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "NE": "NE", "EQ": "EQ"}
-_DEEPEST_INDEX = 6
-"""Ops between a counter and a comparison. That covers a reversed index, and bounds the search."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +133,7 @@ def _counters(carried: Sequence[Carried]) -> dict[int, Progression]:
         total = split_constant(read.producer(value.following, "dsp.add"))
         if start is None or total is None or total.variable != value.arguments[-1]:
             continue
-        if total.constant.dtype == I32 and total.constant.size == 1:
+        if total.constant.dtype in (I32, I64) and total.constant.size == 1:
             counters[index] = Progression(int(start), total.array.item())
     return counters
 
@@ -193,7 +189,8 @@ def counters_from_index(op: Op) -> Replacement | None:
     def merged(trip: Tensor, values: Sequence[Tensor]) -> list[Tensor]:
         found = dict(zip(kept, values, strict=True))
         for index, (start, step) in counters.items():
-            count = start - trip if step == -1 else trip * step + start
+            count = trip.astype(read.dtype_of(carried[index].initial))
+            count = start - count if step == -1 else count * step + start
             found[index] = count.reshape(read.shape_of(carried[index].initial))
         return [found[index] for index in range(len(carried))]
 
@@ -204,38 +201,6 @@ def counters_from_index(op: Op) -> Replacement | None:
     trips = read.trip_count(op)
     results = build.for_loop(trips, body, [carried[index].initial for index in kept])
     return merged(build.constant(np.int32(trips)), results)
-
-
-def _in_each_trip(value: Value, loop: Op, depth: int = _DEEPEST_INDEX) -> Array | None:
-    """The values of one number that depends on nothing but the counter of a for loop."""
-    op = read.producer(value, "dsp.constant", "dsp.from_scalar", "dsp.reshape", *ELEMENTWISE)
-    if op is None or depth == 0 or read.type_of(value).size != 1:
-        return None
-    if op.name == "dsp.constant":
-        return np.reshape(read.attribute(op, "value"), 1)
-    if op.name == "dsp.from_scalar":
-        is_counter = op.operands[0] == read.body_of(loop).arguments[0]
-        return np.arange(read.trip_count(loop), dtype=I32) if is_counter else None
-    arrays = []
-    for operand in op.operands:
-        if (array := _in_each_trip(operand, loop, depth - 1)) is None:
-            return None
-        arrays.append(array)
-    if op.name == "dsp.reshape":
-        return arrays[0]
-    with np.errstate(all="ignore"):
-        return np.asarray(OPS[op.name].evaluate(*arrays, **read.parameters(op)))
-
-
-@pattern("dsp.compare")
-def settled_comparison(op: Op) -> Replacement | None:
-    """A test of the counter that comes out the same in every trip, as a range check does."""
-    if op.parent.name != "scf.for" or not 0 < read.trip_count(op.parent) <= FOLD_ELEMENTS:
-        return None
-    outcomes = _in_each_trip(op.result, op.parent)
-    if outcomes is None or outcomes.any() != outcomes.all():
-        return None
-    return build.full(read.shape_of(op.result), bool(outcomes[0]))
 
 
 @pattern("scf.for")
@@ -260,7 +225,7 @@ def hoist_invariants(module: ir.Module) -> bool:
     return moved
 
 
-PATTERNS = (unroll_single_trip, drop_carried, count_while, counters_from_index, settled_comparison)
+PATTERNS = (unroll_single_trip, drop_carried, count_while, counters_from_index)
 
 
 def _simplify_loops(module: ir.Module, _settings: Settings) -> None:

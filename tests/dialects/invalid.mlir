@@ -40,9 +40,9 @@ func.func @main(%a: tensor<?xf32>) {
 
 // -----
 
-// CHECK: f64 is not an element type of the dsp dialect
-func.func @main(%a: tensor<2xf64>) {
-  %0 = "dsp.negate"(%a) : (tensor<2xf64>) -> tensor<2xf64>
+// CHECK: bf16 is not an element type of the dsp dialect
+func.func @main(%a: tensor<2xbf16>) {
+  %0 = "dsp.negate"(%a) : (tensor<2xbf16>) -> tensor<2xbf16>
   return
 }
 

@@ -10,7 +10,7 @@ from rowcast.dialects.context import new_context
 from rowcast.dialects.evaluate import Evaluator, evaluate
 from rowcast.dialects.ports import read_ports
 from rowcast.dialects.verify import verify
-from rowcast.intrinsics.errors import LimitError, ModelError, TrapError, UnsupportedError
+from rowcast.intrinsics.errors import LimitError, ModelError, TrapError
 
 X = np.random.default_rng(0).normal(size=(2, 3, 4)).astype(np.float32)
 
@@ -43,18 +43,16 @@ def test_operators_mean_what_numpy_means(function):
     np.testing.assert_allclose(got, function(X), atol=1e-5, strict=True)
 
 
-def test_shape_arithmetic_keeps_64_bits_and_builds_nothing():
-    big = b.constant(np.int64([2**40, 6])) * 2 + b.constant(np.int32([1, 1]))
-    assert big.array.tolist() == [2**41 + 1, 13]
-    assert big.dtype == np.int32
+def test_arrays_keep_their_types_and_numbers_take_32_bits():
+    big = b.constant(np.int64([2**40, 6])) * 2 + 1
+    assert (big.array.tolist(), big.dtype) == ([2**41 + 1, 13], np.int64)
+    assert [b.constant(number).dtype for number in (1, 1.0, True)] == [np.int32, np.float32, bool]
 
 
-def test_a_constant_is_narrowed_as_it_enters_the_ir():
-    ids = np.int64([5])
-    capped = built(lambda x: b.minimum(x, b.constant(np.int64(2**63 - 1))), ids)
-    np.testing.assert_array_equal(evaluate(capped, {"x": ids})["y"], [5])
-    with pytest.raises(UnsupportedError, match="does not fit in 32 bits"):
-        built(lambda x: x + b.constant(np.int64(2**40)), ids)
+def test_an_index_beyond_32_bits_saturates():
+    ids = np.int64([2**32, -(2**32) + 1, 1])
+    picked = built(lambda x: b.take(np.float32([10, 20, 30]), x), ids)
+    np.testing.assert_array_equal(evaluate(picked, {"x": ids})["y"], [30, 10, 20])
 
 
 def test_folding_expands_no_broadcast():
@@ -110,7 +108,7 @@ def test_control_flow():
 
 def test_state_lasts_until_reset_and_checks_trap():
     with b.Graph() as graph:
-        x, total = graph.input("x", (), np.int64), graph.state("total", np.array(10, np.int32))
+        x, total = graph.input("x", (), np.int64), graph.state("total", np.array(10, np.int64))
         b.check(x >= 0, "x is negative")
         graph.update("total", total + x)
         graph.output("y", total + x, np.int64)

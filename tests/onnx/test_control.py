@@ -6,6 +6,9 @@ from onnx import AttributeProto, TensorProto, helper
 
 from rowcast.dialects import read
 from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
+from rowcast.passes.graph import CLEAN_UP
+from rowcast.passes.manager import PassRunner
+from tests.graph.support import SETTINGS
 from tests.onnx.support import check, floats, ints, load, ops_named, subgraph
 from tests.support.onnx_models import make_model, node, normal
 
@@ -56,6 +59,7 @@ def test_indexing_by_the_counter_is_checked_only_if_it_can_fail(tmp_path, trips,
     nodes = [KEEP_GOING, node("Gather", "x i", "row"), node("Add", "h row", "next")]
     model = looping(nodes, "still next", {"n": np.int64(trips)})
     module = load(tmp_path, model) if checks else check(tmp_path, model, X)
+    PassRunner(SETTINGS).run(module, CLEAN_UP)
     assert len(ops_named(module, "dsp.check")) == checks
     assert not ops_named(module, "dsp.gather")
 

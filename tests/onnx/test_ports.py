@@ -115,13 +115,6 @@ def test_an_old_opset_is_refused_only_where_a_meaning_has_changed(tmp_path):
         load(tmp_path, one_node("Add", X["x"], X["x"], opset=6)[0])
 
 
-def test_float64_is_computed_in_fp32_with_a_note(tmp_path):
-    notes = []
-    model, inputs = one_node("Sqrt", np.array([2.0]))
-    assert evaluate(load(tmp_path, model, note=notes.append), inputs)["out0"].dtype == np.float64
-    assert "fp32" in notes[0]
-
-
 def test_a_norm_keeps_the_type_float64(tmp_path):
     model, inputs = one_node("RMSNormalization", np.float64(X["x"]), np.ones(3), opset=23)
     assert evaluate(load(tmp_path, model), inputs)["out0"].dtype == np.float64

@@ -21,7 +21,7 @@ INPUTS = {"x": np.ones((2, 300), np.float32)}
 def module():
     rng = np.random.default_rng(0)
     with b.Graph() as graph, b.layer('a "dense" layer'):
-        x, memory = graph.input("x", (2, 300)), graph.state("memory", rng.random((2, 200)))
+        x, memory = graph.input("x", (2, 300)), graph.state("memory", rng.random((2, 200), "f4"))
         b.exp(x)
         graph.output("y", b.where(rng.random((2, 200)) > 0.5, x @ rng.random((300, 200)), memory))
     return graph.module

@@ -192,17 +192,19 @@ def test_operator(tf, freeze, load, case):
         lambda tf, x: x * x,
         lambda tf, x: tf.reduce_sum(x),
         lambda tf, x: tf.cumsum(x),
+        lambda tf, x: tf.bitwise.right_shift(x, 3) // 7,
+        lambda tf, x: tf.one_hot(x, 4),
+        lambda tf, x: tf.floor(x / 10),
+        lambda tf, x: tf.reduce_mean(tf.cast(x * 0 + 2**30, tf.int32)),
         lambda tf, x: x @ x,
         lambda tf, x: tf.tensor_scatter_nd_add(x, [[0], [0]], x),
         lambda tf, x: tf.cast(tf.cast(x, tf.float32) * 3, tf.int64),
     ],
 )
-def test_int64_results_beyond_32_bits_stop_the_program(tf, freeze, function):
-    small = np.int64([[1, -2], [3, 4]])
-    run = evaluated(freeze(lambda x: function(tf, x), small), outputs=["out0"])
-    assert_same(run({"in0:0": small})["out0:0"], function(tf, tf.constant(small)).numpy())
-    with pytest.raises(rowcast.RowcastError, match="does not fit in the 32 bits"):
-        run({"in0:0": np.full_like(small, 2**30)})
+def test_int64_results_go_beyond_32_bits(tf, freeze, function):
+    large = np.int64([[2**30, -(2**35)], [3, 2**31]])
+    run = evaluated(freeze(lambda x: function(tf, x), large), outputs=["out0"])
+    assert_same(run({"in0:0": large})["out0:0"], function(tf, tf.constant(large)).numpy())
 
 
 def test_obstacles_are_listed_together(tf, freeze):

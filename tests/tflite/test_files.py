@@ -11,7 +11,7 @@ import rowcast
 from rowcast.dialects.ports import read_ports
 from rowcast.dialects.read import walk
 from rowcast.frontends import ImportRequest, import_model
-from rowcast.intrinsics.errors import LimitError, TrapError
+from rowcast.intrinsics.errors import LimitError
 from tests.tensorflow.running import assert_same, both_ways, evaluated, normal
 from tests.tflite import test_float, test_quantised
 from tests.tflite.flatbuffer import Tensor, ints, weight, write_model
@@ -92,13 +92,10 @@ LARGE = Tensor(np.int64([2**30, 2**30, 2**30]))
     ],
     ids=lambda operator: operator.name,
 )
-def test_int64_results_beyond_32_bits_stop_the_program(tmp_path, litert, operator):
+def test_int64_results_go_beyond_32_bits(tmp_path, litert, operator):
     path = tmp_path / "m.tflite"
     inputs = write_model(path, operator)
-    small = {name: np.full_like(x, 7) for name, x in inputs.items()}
-    assert_matches(evaluated(path), litert(path), small)
-    with pytest.raises(TrapError, match="does not fit in the 32 bits"):
-        evaluated(path)(inputs)
+    assert_matches(evaluated(path), litert(path), inputs)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from rowcast.dialects import build as b
-from rowcast.dialects import read
 from rowcast.dialects.build import Operand, Tensor
 from rowcast.dialects.types import I32, U32, Array
 
@@ -27,12 +26,13 @@ def checked_indices(indices: Tensor, extents: int | Sequence[int], what: str) ->
         outside = (indices.array < -limits) | (indices.array >= limits)
         if outside.any():
             b.refuse(f"the index {indices.array[outside].flat[0]} is out of range for {extents}")
-    elif limits.size == 1 and _counts_below(indices, limits.item()):
-        return indices
     signed = indices.astype(I32)
     wrapped = b.where(signed < 0, signed + limits, signed) if indices.dtype.kind == "i" else signed
     # As an unsigned number, an index that is still negative is too large.
     in_range = b.bitcast(wrapped, U32) < limits.astype(U32)
+    if indices.dtype.itemsize > I32.itemsize:
+        in_range &= indices <= np.iinfo(I32).max
+        in_range &= indices >= (np.iinfo(I32).min if indices.dtype.kind == "i" else 0)
     b.check(in_range, f"{what}: an index is out of range for a size of {extents}")
     return wrapped
 
@@ -44,7 +44,7 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     if 0 in shape:
         return b.zeros(shape, x.dtype)
     if indices.array is None and indices.ndim == 0:
-        return b.dynamic_slice(x, indices.astype(I32), 1, axis).reshape(shape)
+        return b.dynamic_slice(x, indices, 1, axis).reshape(shape)
     if indices.array is None or x.array is not None:
         return b.take(x, indices, axis)
     flat = indices.array.ravel()
@@ -126,7 +126,7 @@ def window_at(x: Tensor, start: Tensor, size: int, axis: int) -> Tensor:
     if size == x.shape[axis]:
         return x
     if start.array is None:
-        return b.dynamic_slice(x, start.astype(I32), size, axis)
+        return b.dynamic_slice(x, start, size, axis)
     first = min(max(int(start.array), 0), x.shape[axis] - size)
     return b.slice_axis(x, axis, first, first + size)
 
@@ -142,12 +142,12 @@ def update_at(x: Tensor, update: Tensor, starts: Sequence[Tensor]) -> Tensor:
         return x
     axis = next(axis for axis in range(x.ndim) if x.shape[axis] != update.shape[axis])
     slab = update_at(window_at(x, starts[axis], update.shape[axis], axis), update, starts)
-    return b.dynamic_update_slice(x, slab, starts[axis].astype(I32), axis)
+    return b.dynamic_update_slice(x, slab, starts[axis], axis)
 
 
 def one_hot(indices: Tensor, depth: int, axis: int, on: Operand, off: Operand) -> Tensor:
     """An index outside [0, depth) gives `off` everywhere."""
-    spread = b.expand_dims(indices.astype(I32), axis)
+    spread = b.expand_dims(b.as_indices(indices).astype(I32), axis)
     return b.where(spread == positions_along(depth, axis, spread.ndim), on, off)
 
 
@@ -155,15 +155,6 @@ def positions_along(size: int, axis: int, rank: int) -> Tensor:
     """0 to size - 1 along one axis, with extents of 1 elsewhere."""
     axis = b.axis_in(axis, rank)
     return b.iota([size if other == axis else 1 for other in range(rank)], axis)
-
-
-def _counts_below(indices: Tensor, extent: int) -> bool:
-    """Whether `indices` is the counter of a loop that has at most `extent` trips."""
-    value = b.value_of(indices)
-    while reshape := read.producer(value, "dsp.reshape"):
-        value = reshape.operands[0]
-    counter = read.producer(value, "dsp.from_scalar")
-    return counter is not None and read.trip_count(counter.operands[0].owner.owner) <= extent
 
 
 def _flat_positions(x: Tensor, indices: Tensor, axis: int) -> Tensor:

@@ -4,10 +4,8 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32, I32, U32
+from rowcast.dialects.types import F32, I32, I64
 from rowcast.frontends.composites.indexing import positions_along, take_along_axis
-
-_LOWEST, _HIGHEST = np.iinfo(np.int32).min, np.iinfo(np.int32).max
 
 
 def argmax(
@@ -34,19 +32,19 @@ def top_k(x: Tensor, count: int, axis: int = -1, largest: bool = True) -> tuple[
         b.refuse(f"the top {count} cannot be taken from an axis of {size}")
     rows = b.moveaxis(x, axis, -1)
     keys = _ordered_keys(rows) if largest else ~_ordered_keys(rows)
-    positions = positions_along(size, -1, x.ndim)
+    positions, limits = positions_along(size, -1, x.ndim), np.iinfo(keys.dtype)
 
     def pick_next(counter: Tensor, carried: list[Tensor]) -> list[Tensor]:
         key, index, picked = carried
         remains = (keys < key) | ((keys == key) & (positions > index))
-        key = b.where(remains, keys, _LOWEST).max(-1, keepdims=True)
+        key = b.where(remains, keys, limits.min).max(-1, keepdims=True)
         index = b.where(remains & (keys == key), positions, size - 1).min(-1, keepdims=True)
         return [key, index, b.dynamic_update_slice(picked, b.moveaxis(index, -1, 0), counter)]
 
     column = (*rows.shape[:-1], 1)
     picked = b.zeros((count, *rows.shape[:-1]), I32)
     if picked.size:
-        start = [b.full(column, _HIGHEST, I32), b.full(column, -1, I32), picked]
+        start = [b.full(column, limits.max, keys.dtype), b.full(column, -1, I32), picked]
         _, _, picked = b.for_loop(count, pick_next, start)
     indices = b.moveaxis(picked, 0, axis)
     return take_along_axis(x, indices, axis), indices
@@ -59,10 +57,12 @@ def sort(x: Tensor, axis: int = -1, descending: bool = False) -> tuple[Tensor, T
 
 def _ordered_keys(x: Tensor) -> Tensor:
     """Signed integers that compare as the elements do."""
-    if x.dtype == U32:
-        return b.bitcast(x, I32) ^ _LOWEST
+    signed = I64 if x.dtype.itemsize == 8 else I32
+    limits = np.iinfo(signed)
+    if x.dtype.kind == "u" and x.dtype.itemsize == signed.itemsize:
+        return b.bitcast(x, signed) ^ limits.min
     if x.dtype.kind != "f":
-        return x.astype(I32)
-    bits = b.bitcast(x.astype(F32), I32)
-    magnitude = bits & _HIGHEST
-    return b.where(b.isnan(x), _HIGHEST, b.where(bits < 0, -magnitude, magnitude))
+        return x.astype(signed)
+    bits = b.bitcast(x.astype(np.promote_types(x.dtype, F32)), signed)
+    magnitude = bits & limits.max
+    return b.where(b.isnan(x), limits.max, b.where(bits < 0, -magnitude, magnitude))

@@ -7,11 +7,9 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F16, F32
-from rowcast.frontends.composites import wide_integers
-from rowcast.frontends.onnx.narrowing import require_fit
 from rowcast.frontends.onnx.node import Node, Operator
 from rowcast.frontends.onnx.schemas import Schema
-from rowcast.frontends.onnx.values import Value, is_wide_integer, typed
+from rowcast.frontends.onnx.values import Value, typed
 from rowcast.frontends.refusals import MALFORMED
 from rowcast.intrinsics.errors import ModelError
 
@@ -22,18 +20,7 @@ def apply_operator(operator: Operator, node: Node, schema: Schema | None) -> Seq
         b.refuse(f"{node.op_type} takes tensors, not sequences")
     if operator.in_fp32:
         inputs = [x.astype(F32) if isinstance(x, Tensor) and x.dtype == F16 else x for x in inputs]
-    results = with_model_types(_call(operator, node, inputs), node.inputs, schema)
-
-    first = results[0] if results else None
-    if isinstance(first, Tensor) and first.array is None:
-        if not operator.takes_unbounded:
-            require_fit(inputs)
-        if operator.can_overflow and is_wide_integer(first):
-            floats = [x.astype(F32) if isinstance(x, Tensor) else x for x in inputs]
-            (estimate,) = _call(operator, node, floats)
-            assert isinstance(estimate, Tensor)
-            wide_integers.check_result(first, estimate, node.label)
-    return results
+    return with_model_types(_call(operator, node, inputs), node.inputs, schema)
 
 
 def with_model_types(

@@ -14,6 +14,9 @@ from rowcast.dialects.types import F32, I8, I32
 from rowcast.frontends.composites.functions import is_zero
 from rowcast.frontends.composites.windows import Window
 
+MOST_INTEGER_TERMS = (2**31 - 1) // 255**2
+"""A longer sum of products of bytes, less their zero points, can wrap in int32."""
+
 
 class Dequantised(Tensor):
     """`(codes - zero) * scale`. The last two have the rank of the codes, and broadcast to them."""

@@ -3,7 +3,6 @@
 import contextlib
 from pathlib import Path
 
-import numpy as np
 import onnx
 from mlir import ir
 
@@ -12,7 +11,6 @@ from rowcast.dialects.build import Tensor
 from rowcast.frontends.onnx.functions import Functions
 from rowcast.frontends.onnx.importer import Importer, Scope
 from rowcast.frontends.onnx.inputs import declared_inputs
-from rowcast.frontends.onnx.narrowing import require_fit
 from rowcast.frontends.onnx.reader import TensorReader, read_model
 from rowcast.frontends.onnx.schedule import tensor_names
 from rowcast.frontends.onnx.schemas import NEWEST_OPSET, opsets_of
@@ -32,8 +30,6 @@ def import_model(path: Path, request: ImportRequest) -> ir.Module:
     names = list(dict.fromkeys(request.outputs or [port.name for port in model.graph.output]))
     declared, refused = declared_inputs(model, names, request, importer.refusals)
     inputs = resolve_inputs(declared, request)
-    if any(port.dtype == np.float64 and not port.is_pinned for port in inputs):
-        request.note("the model's float64 tensors are computed in fp32")
 
     with b.Graph() as graph:
         scope = Scope(opsets_of(model))
@@ -72,5 +68,4 @@ def _port(name: str, result: Value) -> Tensor:
         raise UnsupportedError(
             f"output {name!r} is {kind}, which a port cannot be; choose others with --output-at"
         )
-    require_fit([result])
     return result

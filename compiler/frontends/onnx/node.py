@@ -34,10 +34,6 @@ class Operator:
     """What users must know, for the list of operators."""
     in_fp32: bool = False
     """It rounds more than once, so fp16 operands are widened first."""
-    can_overflow: bool = False
-    """An int64 result may need more than 32 bits although the operands do not."""
-    takes_unbounded: bool = False
-    """The handler itself deals with int64 constants that need more than 32 bits."""
     takes_sequences: bool = False
 
 

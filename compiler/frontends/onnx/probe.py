@@ -10,9 +10,10 @@ from mlir import ir
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.build.builder import current
+from rowcast.dialects.types import I64
 from rowcast.frontends.limits import MAX_COUNTED_ITERATIONS
 from rowcast.frontends.onnx.schedule import needed_nodes
-from rowcast.frontends.onnx.values import INT64, Refused, Value, from_array, model_dtype, typed
+from rowcast.frontends.onnx.values import Refused, Value, from_array, model_dtype, typed
 
 if TYPE_CHECKING:
     from rowcast.frontends.onnx.importer import Subgraph
@@ -50,7 +51,7 @@ def count_trips(
                     return trip
                 if trip == 1 and steering <= {1}:
                     return most
-                arguments = [from_array(np.array(trip, INT64)), *carried.values()]
+                arguments = [from_array(np.array(trip, I64)), *carried.values()]
                 carried.update(zip(positions, body.run(arguments, positions), strict=True))
     except Refused:
         pass

@@ -10,8 +10,8 @@ from onnx import defs, helper
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import DType
-from rowcast.frontends.onnx.values import INT64, Value, model_dtype
+from rowcast.dialects.types import I64, DType
+from rowcast.frontends.onnx.values import Value, model_dtype
 from rowcast.intrinsics.errors import UnsupportedError
 
 OLDEST_OPSET = 7
@@ -63,7 +63,7 @@ class Schema:
         """A result's type, where it is int64 or that of an input."""
         variable, allowed = self._outputs[min(position, len(self._outputs) - 1)]
         if allowed == {"tensor(int64)"}:
-            return INT64
+            return I64
         for (other, _), value in zip(self._inputs, inputs, strict=False):
             if other == variable != "V" and isinstance(value, Tensor):
                 return model_dtype(value)

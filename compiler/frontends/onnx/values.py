@@ -1,7 +1,7 @@
 """ONNX values, whose element types are more than the dialect has.
 
-A 64-bit tensor is computed in 32 bits; bfloat16 and the 8-bit floats in fp32; 4-bit and 2-bit
-integers in bytes. Each remembers the model's own type, for the ports and for the checks.
+bfloat16 and the 8-bit floats are computed in fp32, and 4-bit and 2-bit integers in bytes. Each
+remembers the model's own type.
 """
 
 from typing import TypeAlias
@@ -13,12 +13,10 @@ from numpy.typing import DTypeLike
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, I8, U8, Array, DType
-from rowcast.frontends.composites.wide_integers import is_wide
 
 Value: TypeAlias = Tensor | list[Tensor] | None
 """A tensor, a sequence of tensors, or an optional that holds nothing."""
 
-INT64: DType = np.dtype(np.int64)
 BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 
 
@@ -65,7 +63,3 @@ def typed(tensor: Tensor, dtype: DTypeLike) -> Tensor:
 
 def from_array(array: Array) -> Tensor:
     return typed(b.constant(array.astype(stand_in(array.dtype), copy=False)), array.dtype)
-
-
-def is_wide_integer(value: Value) -> bool:
-    return isinstance(value, Typed) and is_wide(value.model_dtype)

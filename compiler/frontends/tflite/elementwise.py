@@ -7,7 +7,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.frontends.composites import functions, wide_integers
+from rowcast.frontends.composites import functions
 from rowcast.frontends.composites.fourier import Complex
 from rowcast.frontends.tflite.fixed_point import round_away
 from rowcast.frontends.tflite.node import Node, real
@@ -59,7 +59,6 @@ _FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "SUB": b.subtract,
     "TANH": b.tanh,
 }
-_GROWING = {"ABS", "ADD", "ADD_N", "MUL", "NEG", "POW", "SQUARE", "SQUARED_DIFFERENCE", "SUB"}
 _ACTIVATED = {"ADD", "DIV", "MUL", "SUB"}
 
 
@@ -68,11 +67,7 @@ def _function(node: Node, *operands: Tensor) -> Tensor:
     if any(isinstance(x, Complex) for x in operands):
         raise UnsupportedError(f"{node.name} on complex numbers is not supported")
     _check_domain(node, *operands)
-    if node.name in ("DIV", "FLOOR_DIV"):
-        dividend, divisor = operands
-        wide_integers.check_division(dividend, divisor, node.dtype, node.name)
-    function = _FUNCTIONS[node.name]
-    result = node.checked(function, *operands) if node.name in _GROWING else function(*operands)
+    result = _FUNCTIONS[node.name](*operands)
     return node.activate(result) if node.name in _ACTIVATED else result
 
 
@@ -118,7 +113,6 @@ def _cast(node: Node, x: Tensor | Complex) -> Tensor | Complex:
         x = x.real if isinstance(x, Complex) else x
         if x.dtype.kind == "f" and node.dtype.kind in "iu":
             x = b.where(b.isnan(x), np.inf, x)  # LiteRT saturates NaN to the highest value.
-        wide_integers.check_conversion(x, node.dtype, node.name)
         return x.astype(node.dtype)
     return x if isinstance(x, Complex) else Complex(x.astype(np.float32), b.zeros(x.shape))
 

@@ -118,7 +118,7 @@ def _gather_nd(node: Node, x: Tensor, indices: Tensor) -> Tensor:
 def _scatter_nd(node: Node, indices: Tensor, updates: Tensor, shape: Tensor) -> Tensor:
     zeros = b.zeros(node.known(shape, "shape"), updates.dtype)
     indices = _checked(node, indices, zeros.shape[: indices.shape[-1]])
-    return node.checked(lambda x, new: indexing.scatter_nd(x, indices, new, "add"), zeros, updates)
+    return indexing.scatter_nd(zeros, indices, updates, "add")
 
 
 @moves("ONE_HOT")

@@ -7,7 +7,6 @@ from typing import Any
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import narrowed
 from rowcast.frontends.composites.fourier import Complex
 from rowcast.frontends.limits import MAX_NODES
 from rowcast.frontends.refusals import MALFORMED
@@ -130,7 +129,7 @@ def _apply(node: Node, operands: list[Any]) -> list[Any]:
     if unread := node.operator.options.unread:
         raise UnsupportedError(f"{node.name} with the option {unread[0]} is not supported")
     for info, result in zip(node.outputs, results, strict=True):
-        if isinstance(result, Tensor) and result.dtype != narrowed(info.dtype):
+        if isinstance(result, Tensor) and result.dtype != info.dtype:
             raise UnsupportedError(f"{node.name} with a result of {info.kind} is not supported")
     return results
 

@@ -15,7 +15,6 @@ from ai_edge_litert import schema_py_generated as schema
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import DType
-from rowcast.frontends.composites import wide_integers
 from rowcast.frontends.tflite.fields import names_of
 from rowcast.frontends.tflite.model import Operator, Quantisation, TensorInfo
 from rowcast.intrinsics.errors import UnsupportedError
@@ -98,10 +97,6 @@ class Node:
     def number(self, operand: Tensor, what: str) -> Any:
         """The same for an operand of one element."""
         return self.known(operand.reshape(()), what)
-
-    def checked(self, compute: Callable[..., Tensor], *operands: Tensor) -> Tensor:
-        """A sum or a product. If it has 64 bits, it stops the program when it leaves 32."""
-        return wide_integers.checked(compute, *operands, dtype=self.dtype, what=self.name)
 
     def activate(self, x: Tensor) -> Tensor:
         """Applies the fused activation to real values."""

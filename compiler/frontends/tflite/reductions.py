@@ -1,19 +1,17 @@
 """Pooling, reductions, normalisations and rankings."""
 
 import math
-from functools import partial
 
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32, I32
+from rowcast.dialects.types import I32
 from rowcast.frontends.composites import (
     cumulative,
     fourier,
     indexing,
     ranking,
-    wide_integers,
     windows,
 )
 from rowcast.frontends.tflite.comparisons import skipping_nan
@@ -87,17 +85,12 @@ def _axes(node: Node, x: Tensor, axes: Tensor) -> list[int]:
 def _reduce(node: Node, x: Tensor, axes: Tensor) -> Tensor:
     x = skipping_nan(x, _KINDS[node.name])
     chosen, keeps = _axes(node, x, axes), node.option("keep_dims")
-    reduced = partial(b.reduce, kind=_KINDS[node.name], axis=chosen, keepdims=keeps)
-    return node.checked(reduced, x) if node.name in ("SUM", "REDUCE_PROD") else reduced(x)
+    return b.reduce(x, _KINDS[node.name], chosen, keeps)
 
 
 @real("MEAN")
 def _mean(node: Node, x: Tensor, axes: Tensor) -> Tensor:
-    chosen = _axes(node, x, axes)
-    if wide_integers.is_wide(node.dtype) and x.array is None:
-        wide_integers.check_result(x.sum(chosen), x.astype(F32).sum(chosen), node.name)
-    terms = x if x.dtype.kind == "f" else x.astype(np.int64)
-    return b.mean(terms, chosen, node.option("keep_dims")).astype(node.dtype)
+    return b.mean(x, _axes(node, x, axes), node.option("keep_dims"))
 
 
 @exact("MEAN", "SUM")
@@ -148,7 +141,7 @@ def _top_k(node: Node, x: Tensor, count: Tensor) -> list[Tensor]:
 def _cumulative_sum(node: Node, x: Tensor, axis: Tensor) -> Tensor:
     (chosen,) = _axes(node, x, axis)
     flags = node.option("exclusive"), node.option("reverse")
-    return node.checked(lambda terms: cumulative.accumulate(terms, chosen, "add", *flags), x)
+    return cumulative.accumulate(x, chosen, "add", *flags)
 
 
 @real("RFFT2D")

@@ -6,7 +6,7 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I32, Array, DType
-from rowcast.frontends.composites import functions, wide_integers
+from rowcast.frontends.composites import functions
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.reader import element_dtype
 from rowcast.frontends.onnx.values import BFLOAT16, from_array, is_native, model_dtype, typed
@@ -22,7 +22,7 @@ def cast(node: Node, x: Tensor) -> Tensor:
     return _converted(node, x, element_dtype(node["to"]))
 
 
-@operator("CastLike", _REMARK, takes_unbounded=True)
+@operator("CastLike", _REMARK)
 def cast_like(node: Node, x: Tensor, like: Tensor) -> Tensor:
     return _converted(node, x, model_dtype(like))
 
@@ -38,7 +38,6 @@ def _converted(node: Node, x: Tensor, dtype: DType) -> Tensor:
         return from_array(_in_small_type(node, x.array, dtype))
     if x.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 4:
         x = x.astype(I32)  # The standard leaves overflow open; onnxruntime and NumPy wrap.
-    wide_integers.check_conversion(x, dtype, node.label)
     return typed(x, dtype)
 
 
@@ -53,7 +52,7 @@ def _in_small_type(node: Node, values: Array, dtype: DType) -> Array:
     return values.astype(dtype)
 
 
-@operator("BitCast", "between integers of one size, or between 32-bit types")
+@operator("BitCast", "between integers of one size, or between types of 32 or 64 bits")
 def bit_cast(node: Node, x: Tensor) -> Tensor:
     source, target = model_dtype(x), element_dtype(node["to"])
     if source.itemsize != target.itemsize:
@@ -62,7 +61,7 @@ def bit_cast(node: Node, x: Tensor) -> Tensor:
         return from_array(
             np.ascontiguousarray(x.array.astype(source)).view(target).reshape(x.shape)
         )
-    if source.itemsize == 4:
+    if source.itemsize >= 4:
         return b.bitcast(x, target)
     if source.itemsize < 4 and {source.kind, target.kind} <= set("biu"):
         return x.astype(target)

@@ -11,12 +11,12 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import I64
 from rowcast.frontends.limits import MAX_UNROLLED_ITERATIONS
 from rowcast.frontends.onnx import probe
-from rowcast.frontends.onnx.narrowing import require_fit
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.probe import Step
-from rowcast.frontends.onnx.values import INT64, Refused, Value, model_dtype, typed
+from rowcast.frontends.onnx.values import Refused, Value, model_dtype, typed
 from rowcast.intrinsics.errors import LimitError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -49,9 +49,7 @@ def branch(node: Node, condition: Tensor) -> Sequence[Value]:
     return _like(results, built[0])
 
 
-@operator(
-    "Loop", "scan outputs need a constant trip count", takes_sequences=True, takes_unbounded=True
-)
+@operator("Loop", "scan outputs need a constant trip count", takes_sequences=True)
 def loop(
     node: Node, limit: Tensor | None = None, condition: Tensor | None = None, *initial: Value
 ) -> Sequence[Value]:
@@ -65,7 +63,7 @@ def loop(
         return _while_loop(node, limit, going, initial)
 
     def step(counter: Tensor, carried: Sequence[Value]) -> list[Value]:
-        return body.run([typed(counter, INT64), going, *carried])[1:]
+        return body.run([typed(counter, I64), going, *carried])[1:]
 
     return _counted_loop(node, step, trips, initial, [False] * len(body.graph.output))
 
@@ -81,8 +79,7 @@ def _while_loop(
             "pin its trip count and condition with --const"
         )
     start = [b.constant(0), going.reshape(()), *_tensors(node, initial)]
-    if limit is not None and limit.array is not None:
-        limit = b.constant(min(max(limit.array.item(), 0), _MOST_TRIPS))
+    limit = None if limit is None else b.as_indices(limit)
 
     def proceed(carried: list[Tensor]) -> Tensor:
         return carried[1] if limit is None else carried[1] & (carried[0] < limit)
@@ -90,7 +87,7 @@ def _while_loop(
     def step(carried: list[Tensor]) -> list[Tensor]:
         counter, _, *values = _like(carried, start)
         flag, *results = _tensors(
-            node, body.run([typed(counter, INT64), b.full(going.shape, True), *values], kept)
+            node, body.run([typed(counter, I64), b.full(going.shape, True), *values], kept)
         )
         if _types(results) != _types(values):
             raise UnsupportedError(
@@ -195,14 +192,13 @@ def _require_unrollable(node: Node, trips: int) -> None:
 
 
 def _tensors(node: Node, values: Sequence[Value]) -> list[Tensor]:
-    """Values that cross run-time control flow, which only tensors that fit 32 bits can."""
+    """Values that cross run-time control flow, which only tensors can."""
     tensors = [value for value in values if isinstance(value, Tensor)]
     if len(tensors) < len(values):
         raise UnsupportedError(
             f"{node.op_type} passes on a sequence or an optional that depends on the data; "
             "pin what steers it with --const"
         )
-    require_fit(tensors)
     return tensors
 
 

@@ -33,7 +33,7 @@ class _Factor:
         return b.expand_dims(b.transpose(self.tensor, self.axes(labels)), missing)
 
 
-@operator("Einsum", in_fp32=True, can_overflow=True)
+@operator("Einsum", in_fp32=True)
 def einsum(node: Node, *operands: Tensor) -> Tensor:
     terms, wanted = _parse_equation(node["equation"], [x.ndim for x in operands])
     product, *pending = map(_without_unit_axes, map(_diagonal, operands, terms))

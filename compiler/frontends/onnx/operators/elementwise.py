@@ -4,24 +4,24 @@ import functools
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from rowcast.dialects import build as b
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32
-from rowcast.frontends.composites import functions, wide_integers
-from rowcast.frontends.onnx.narrowing import require_fit
+from rowcast.frontends.composites import functions
 from rowcast.frontends.onnx.node import Node, operator
-from rowcast.frontends.onnx.values import from_array, is_wide_integer, model_dtype
 from rowcast.intrinsics.errors import UnsupportedError
 
 _EXACT: dict[str, Callable[..., Tensor]] = {
+    "Abs": b.absolute,
+    "Add": b.add,
     "And": b.bitwise_and,
     "BitwiseAnd": b.bitwise_and,
+    "BitwiseNot": b.bitwise_not,
     "BitwiseOr": b.bitwise_or,
     "BitwiseXor": b.bitwise_xor,
     "Ceil": b.ceil,
+    "Div": b.divide,
     "Equal": lambda x, y: x == y,
     "Floor": b.floor,
     "Greater": lambda x, y: x > y,
@@ -29,11 +29,15 @@ _EXACT: dict[str, Callable[..., Tensor]] = {
     "IsNaN": b.isnan,
     "Less": lambda x, y: x < y,
     "LessOrEqual": lambda x, y: x <= y,
+    "Mul": b.multiply,
+    "Neg": b.negate,
     "Not": b.bitwise_not,
     "Or": b.bitwise_or,
+    "PRelu": functions.leaky_relu,
     "Relu": b.relu,
     "Round": b.rint,
     "Sign": b.sign,
+    "Sub": b.subtract,
     "Where": b.where,
     "Xor": b.bitwise_xor,
 }
@@ -65,9 +69,9 @@ _SMOOTH: dict[str, Callable[[Tensor], Tensor]] = {
     "Tanh": b.tanh,
 }
 
-_GROWING: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "Mul": b.multiply,
-    "PRelu": functions.leaky_relu,
+_VARIADIC: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "Max": b.maximum,
+    "Min": b.minimum,
     "Sum": b.add,
 }
 _LARGEST_UNROLLED_POWER = 8
@@ -83,36 +87,9 @@ def smooth(node: Node, x: Tensor) -> Tensor:
     return _SMOOTH[node.op_type](x if x.dtype.kind == "f" else x.astype(F32))
 
 
-@operator(" ".join(_GROWING), can_overflow=True)
-def growing(node: Node, *operands: Tensor) -> Tensor:
-    return functools.reduce(_GROWING[node.op_type], operands)
-
-
-@operator("Add Sub")
-def add(node: Node, x: Tensor, y: Tensor) -> Tensor:
-    function = b.add if node.op_type == "Add" else b.subtract
-    result = function(x, y)
-    if is_wide_integer(x) and result.array is None:
-        wide_integers.check_sum(result, function(x.astype(F32), y.astype(F32)), node.label)
-    return result
-
-
-@operator("Div")
-def divide(node: Node, x: Tensor, y: Tensor) -> Tensor:
-    wide_integers.check_division(x, y, model_dtype(x), node.label)
-    return x / y
-
-
-@operator("Abs Neg", can_overflow=True)
-def magnitude(node: Node, x: Tensor) -> Tensor:
-    return abs(x) if node.op_type == "Abs" else -x
-
-
-@operator("BitwiseNot")
-def bitwise_not(_node: Node, x: Tensor) -> Tensor:
-    if model_dtype(x) == np.uint64 and x.array is None:
-        raise UnsupportedError("BitwiseNot of uint64 needs more than the 32 bits it is computed in")
-    return ~x
+@operator(" ".join(_VARIADIC))
+def variadic(node: Node, *operands: Tensor) -> Tensor:
+    return functools.reduce(_VARIADIC[node.op_type], operands)
 
 
 @operator("Mean", in_fp32=True)
@@ -120,39 +97,11 @@ def mean(_node: Node, *operands: Tensor) -> Tensor:
     return functools.reduce(b.add, operands) / len(operands)
 
 
-@operator("Max Min", takes_unbounded=True)
-def extreme(node: Node, *operands: Tensor) -> Tensor:
-    return functools.reduce(_raised if node.op_type == "Max" else _lowered, operands)
-
-
-@operator("Clip", takes_unbounded=True)
+@operator("Clip")
 def clip(node: Node, x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     if node.version < 11:
         return b.clip(x, node["min"], node["max"])
-    x = x if low is None else _raised(x, low)
-    return x if high is None else _lowered(x, high)
-
-
-def _raised(x: Tensor, y: Tensor) -> Tensor:
-    return b.maximum(*_bounds(x, y, np.maximum, "min"))
-
-
-def _lowered(x: Tensor, y: Tensor) -> Tensor:
-    return b.minimum(*_bounds(x, y, np.minimum, "max"))
-
-
-def _bounds(x: Tensor, y: Tensor, limit: np.ufunc, side: str) -> list[Tensor]:
-    """A 64-bit bound beyond the far end of 32 bits never wins, so that end can stand for it."""
-    if x.array is not None and y.array is not None:
-        return [x, y]
-    operands = []
-    for operand in (x, y):
-        if operand.array is not None and is_wide_integer(operand):
-            end = getattr(np.iinfo(operand.dtype), side)
-            operand = from_array(np.asarray(limit(operand.array, end)))
-        operands.append(operand)
-    require_fit(operands)
-    return operands
+    return b.clip(x, low, high)
 
 
 @operator("Mod", in_fp32=True)
@@ -160,7 +109,7 @@ def mod(node: Node, x: Tensor, y: Tensor) -> Tensor:
     return b.remainder(x, y) if node["fmod"] else functions.floor_remainder(x, y)
 
 
-@operator("Pow", in_fp32=True, can_overflow=True)
+@operator("Pow", in_fp32=True)
 def power(_node: Node, x: Tensor, y: Tensor) -> Tensor:
     exponents = None if y.array is None else compact(y.array)
     if exponents is not None and exponents.size == 1:
@@ -168,12 +117,12 @@ def power(_node: Node, x: Tensor, y: Tensor) -> Tensor:
         x = b.broadcast_to(x, b.broadcast_shapes(x.shape, y.shape))
         if exponent in range(1, _LARGEST_UNROLLED_POWER + 1):
             return _whole_power(x, int(exponent))
-    if x.dtype.kind == "f":
-        return x ** y.astype(F32)
-    if y.dtype.kind != "f":
-        return x ** y.astype(x.dtype if x.array is None else x.array.dtype)
+    if x.dtype.kind == "f" or y.dtype.kind != "f":
+        return x ** y.astype(x.dtype)
     # A whole power of an integer must be exact, and fp32 may land just below it.
-    return b.where(b.floor(y) == y, x ** y.astype(x.dtype), (x.astype(F32) ** y).astype(x.dtype))
+    return b.where(
+        b.floor(y) == y, x ** y.astype(x.dtype), (x.astype(F32) ** y.astype(F32)).astype(x.dtype)
+    )
 
 
 def _whole_power(x: Tensor, exponent: int) -> Tensor:
@@ -185,15 +134,7 @@ def _whole_power(x: Tensor, exponent: int) -> Tensor:
 
 @operator("BitShift")
 def bit_shift(node: Node, x: Tensor, count: Tensor) -> Tensor:
-    if node.choice("direction", "LEFT", "RIGHT") == "RIGHT":
-        return x >> count
-    shifted = x << count
-    if is_wide_integer(x) and shifted.array is None:
-        survives = (count >= 0) & (count < 64)
-        factor = 2.0 ** b.where(survives, count, 0).astype(F32)
-        estimate = b.where(survives, x.astype(F32) * factor, 0)
-        wide_integers.check_result(shifted, estimate, node.label)
-    return shifted
+    return x << count if node.choice("direction", "LEFT", "RIGHT") == "LEFT" else x >> count
 
 
 @operator("IsInf", in_fp32=True)

@@ -1,17 +1,15 @@
 """Gathers and scatters. An index that is out of range stops the program."""
 
-from functools import partial
-
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import I32, Array
-from rowcast.frontends.composites import indexing, wide_integers
+from rowcast.dialects.types import I32, I64, Array
+from rowcast.frontends.composites import indexing
 from rowcast.frontends.composites.functions import floor_divide, floor_remainder
 from rowcast.frontends.limits import check_table
 from rowcast.frontends.onnx.node import DATA_DEPENDENT, Node, operator
-from rowcast.frontends.onnx.values import from_array, model_dtype
+from rowcast.frontends.onnx.values import from_array
 from rowcast.intrinsics.errors import UnsupportedError
 
 _COMBINE = {"none": "replace", "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
@@ -49,19 +47,13 @@ def scatter(node: Node, x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
             return indexing.scatter_nd(base, indices, values, combine)
         return indexing.scatter_along_axis(base, indices, values, axis, combine)
 
-    def scattered(base: Tensor, values: Tensor, combine: str) -> Tensor:
-        if combine not in ("add", "multiply"):
-            return placed(base, values, combine)
-        compute = partial(placed, combine=combine)
-        return wide_integers.checked(compute, base, values, dtype=model_dtype(x), what=node.label)
-
     reduction = node.choice("reduction", *_COMBINE, "mean")
     if x.dtype == np.bool_ and reduction != "none":
-        return scattered(x.astype(I32), updates.astype(I32), _COMBINE[reduction])
+        return placed(x.astype(I32), updates.astype(I32), _COMBINE[reduction])
     if reduction != "mean":
-        return scattered(x, updates, _COMBINE[reduction])
-    wide = x.dtype if x.dtype.itemsize == 4 else I32
-    sums = scattered(x.astype(wide), updates.astype(wide), "add")
+        return placed(x, updates, _COMBINE[reduction])
+    wide = x.dtype if x.dtype.kind == "f" else I64
+    sums = placed(x.astype(wide), updates.astype(wide), "add")
     counts = placed(b.full(x.shape, 1, wide), b.full(updates.shape, 1, wide), "add")
     return sums / counts if x.dtype.kind == "f" else floor_divide(sums, counts)
 
@@ -73,9 +65,10 @@ def tensor_scatter(
     axis = b.axis_in(node["axis"], cache.ndim)
     batch, size, length = cache.shape[0], cache.shape[axis], update.shape[axis]
     starts = b.zeros((batch,), I32) if starts is None else starts
-    positions = starts.reshape(batch, 1) + b.iota((length,))
+    starts = starts.astype(I64)
+    positions = starts.reshape(batch, 1) + b.iota((length,), dtype=I64)
     if node.choice("mode", "linear", "circular") == "circular":
-        positions = floor_remainder(positions, b.constant(size, I32))
+        positions = floor_remainder(positions, b.constant(size, I64))
     rows = indexing.checked_indices(positions, size, node.label) + b.iota((batch, 1)) * size
     table, new = b.moveaxis(cache, axis, 1), b.moveaxis(update, axis, 1)
     flat = indexing.scatter_nd(table.reshape(batch * size, *table.shape[2:]), rows[..., None], new)
@@ -84,7 +77,7 @@ def tensor_scatter(
 
 @operator("OneHot", "constant depth")
 def one_hot(node: Node, indices: Tensor, depth: Tensor, values: Tensor) -> Tensor:
-    size, positions = node.integer(depth, "depth"), indices.astype(I32)
+    size, positions = node.integer(depth, "depth"), b.as_indices(indices).astype(I32)
     if node.version >= 11 and indices.dtype.kind != "u":
         positions = b.where(positions < 0, positions + size, positions)
     return indexing.one_hot(positions, size, node["axis"], on=values[1], off=values[0])
@@ -98,7 +91,7 @@ def reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
     x = b.swapaxes(x, 0, 1) if is_time_major else x
     batch, steps = x.shape[:2]
     b.check((lengths >= 0) & (lengths <= steps), f"{node.label}: a length is out of range")
-    times, ends = b.iota((1, steps), 1), lengths.reshape(batch, 1)
+    times, ends = b.iota((1, steps), 1), lengths.astype(I32).reshape(batch, 1)
     sources = b.where(times < ends, ends - 1 - times, times)
     result = indexing.gather_nd(x, sources[..., None], batch_rank=1)
     return b.swapaxes(result, 0, 1) if is_time_major else result

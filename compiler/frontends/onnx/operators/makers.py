@@ -6,16 +6,16 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32
+from rowcast.dialects.types import F32, I64
 from rowcast.frontends.limits import check_table
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.offsets import constant_difference
 from rowcast.frontends.onnx.reader import element_dtype
-from rowcast.frontends.onnx.values import INT64, from_array, model_dtype, typed
+from rowcast.frontends.onnx.values import from_array, model_dtype, typed
 from rowcast.intrinsics.errors import UnsupportedError
 from rowcast.intrinsics.integers import ceil_div
 
-_NUMBER_TYPES = {"value_float": F32, "value_int": INT64}
+_NUMBER_TYPES = {"value_float": F32, "value_int": I64}
 
 
 @operator("Constant")
@@ -34,12 +34,12 @@ def constant_of_shape(node: Node, shape: Tensor) -> Tensor:
 
 @operator("Shape")
 def shape_of(node: Node, x: Tensor) -> Tensor:
-    return b.constant(x.shape[node.get("start") : node.get("end")], INT64)
+    return b.constant(x.shape[node.get("start") : node.get("end")], I64)
 
 
 @operator("Size")
 def size_of(_node: Node, x: Tensor) -> Tensor:
-    return b.constant(x.size, INT64)
+    return b.constant(x.size, I64)
 
 
 @operator("Range", "constant length")
@@ -66,7 +66,7 @@ def eye_like(node: Node, x: Tensor) -> Tensor:
 
 @operator("Trilu")
 def triangle(node: Node, x: Tensor, k: Tensor | None = None) -> Tensor:
-    offsets, bound = diagonals(*x.shape[-2:]), 0 if k is None else k.reshape(())
+    offsets, bound = diagonals(*x.shape[-2:]), 0 if k is None else b.as_indices(k).reshape(())
     return b.where(offsets >= bound if node["upper"] else offsets <= bound, x, 0)
 
 

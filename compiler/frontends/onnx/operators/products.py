@@ -2,10 +2,15 @@
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F16, F32, DType
+from rowcast.dialects.types import F16, F32, F64, DType
 from rowcast.frontends.composites.indexing import take_along_axis
 from rowcast.frontends.composites.ranking import argmax
-from rowcast.frontends.onnx.dequantised import Dequantised, integer_matmul, transpose_keeping_codes
+from rowcast.frontends.onnx.dequantised import (
+    MOST_INTEGER_TERMS,
+    Dequantised,
+    integer_matmul,
+    transpose_keeping_codes,
+)
 from rowcast.frontends.onnx.node import Node, operator
 
 
@@ -14,12 +19,12 @@ def sum_dtype(x: Tensor) -> DType:
     return F32 if x.dtype == F16 else x.dtype
 
 
-@operator("MatMul", can_overflow=True)
+@operator("MatMul")
 def matmul(_node: Node, left: Tensor, right: Tensor) -> Tensor:
     return _product(left, right)
 
 
-@operator("Gemm", can_overflow=True)
+@operator("Gemm")
 def gemm(node: Node, left: Tensor, right: Tensor, addend: Tensor | None = None) -> Tensor:
     if right.ndim != 2 or (left.ndim != 2 and node.version < 29):
         b.refuse(f"Gemm multiplies matrices, not {left.type} and {right.type}")
@@ -36,7 +41,9 @@ def _transposed(x: Tensor) -> Tensor:
 
 
 def _scaled(x: Tensor, factor: float) -> Tensor:
-    return x if factor == 1 else (x.astype(F32) * factor).astype(x.dtype)
+    if factor == 1:
+        return x
+    return x * factor if x.dtype.kind == "f" else (x.astype(F64) * factor).astype(x.dtype)
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
@@ -46,6 +53,7 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
         and min(left.ndim, right.ndim) >= 2
         and left.is_uniform_along([-1])
         and right.is_uniform_along([-2])
+        and right.shape[-2] <= MOST_INTEGER_TERMS
     ):
         sums = integer_matmul(left.codes, left.zero, right.codes, right.zero)
         return sums.astype(F32) * (left.scale.astype(F32) * right.scale.astype(F32))
@@ -70,5 +78,5 @@ def determinant(_node: Node, x: Tensor) -> Tensor:
         factors = b.where(is_eliminated, b.dynamic_slice(matrix, step, 1, -1) / pivot, 0)
         return [matrix - factors * row, product * b.where(best == step, pivot, -pivot)]
 
-    _, product = b.for_loop(size, eliminate, [x, b.full((*x.shape[:-2], 1, 1), 1.0)])
+    _, product = b.for_loop(size, eliminate, [x, b.full((*x.shape[:-2], 1, 1), 1, x.dtype)])
     return product.reshape(x.shape[:-2])

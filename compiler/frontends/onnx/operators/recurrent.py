@@ -90,9 +90,11 @@ def recurrence(
     if lengths is not None and lengths.array is not None and (lengths.array == steps).all():
         lengths = None
 
-    bias = b.zeros((count, 2 * width)) if bias is None else bias
+    bias = b.zeros((count, 2 * width), x.dtype) if bias is None else bias
     states = [hidden, cell][: 1 + (node.op_type == "LSTM")]
-    initial = [b.zeros((count, x.shape[1], size)) if state is None else state for state in states]
+    initial = [
+        b.zeros((count, x.shape[1], size), x.dtype) if state is None else state for state in states
+    ]
     activations, directions = _activations(node, count), []
     for side in range(count):
         outer, inner = _biases(node, *b.split(bias[side], 2))
@@ -119,7 +121,7 @@ def recurrence(
 
 def _biases(node: Node, of_input: Tensor, of_state: Tensor) -> tuple[Tensor, Tensor]:
     """The bias outside the loop, and the one that has to stay inside."""
-    inner = b.zeros(of_state.shape)
+    inner = b.zeros(of_state.shape, of_state.dtype)
     if node.get("linear_before_reset"):
         is_candidate = b.iota(of_state.shape) >= of_state.size // 3 * 2
         inner, of_state = b.where(is_candidate, of_state, 0), b.where(is_candidate, 0, of_state)
@@ -172,7 +174,10 @@ def _run(node: Node, direction: Direction, backwards: bool, lengths: Tensor | No
             return [output[None], *new]
         return [b.dynamic_update_slice(sequence, output[None], time), *new]
 
-    start = [b.zeros((steps, *direction.initial[0].shape)), *direction.initial]
+    start = [
+        b.zeros((steps, *direction.initial[0].shape), direction.initial[0].dtype),
+        *direction.initial,
+    ]
     sequence, *finals = step(b.constant(0), start) if steps == 1 else b.for_loop(steps, step, start)
     if lengths is not None:
         finals = [b.where(lengths > 0, final, 0) for final in finals]

@@ -6,10 +6,13 @@ from collections.abc import Callable
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, Shape
-from rowcast.frontends.composites import cumulative, ranking, wide_integers
+from rowcast.frontends.composites import cumulative, ranking
 from rowcast.frontends.composites.indexing import one_hot
 from rowcast.frontends.onnx.node import Node, operator
-from rowcast.frontends.onnx.values import is_wide_integer
+
+
+def _as_floats(x: Tensor) -> Tensor:
+    return x if x.dtype.kind == "f" else x.astype(F32)
 
 
 def _log_sum_exp(x: Tensor, axes: Shape) -> Tensor:
@@ -24,9 +27,9 @@ def _sum_of_squares(x: Tensor, axes: Shape) -> Tensor:
 
 _REDUCTIONS: dict[str, Callable[[Tensor, Shape], Tensor]] = {
     "ReduceL1": lambda x, axes: abs(x).sum(axes),
-    "ReduceL2": lambda x, axes: b.sqrt(_sum_of_squares(x.astype(F32), axes)),
-    "ReduceLogSum": lambda x, axes: b.log(x.astype(F32).sum(axes)),
-    "ReduceLogSumExp": lambda x, axes: _log_sum_exp(x.astype(F32), axes),
+    "ReduceL2": lambda x, axes: b.sqrt(_sum_of_squares(_as_floats(x), axes)),
+    "ReduceLogSum": lambda x, axes: b.log(_as_floats(x).sum(axes)),
+    "ReduceLogSumExp": lambda x, axes: _log_sum_exp(_as_floats(x), axes),
     "ReduceMax": Tensor.max,
     "ReduceMean": Tensor.mean,
     "ReduceMin": Tensor.min,
@@ -34,16 +37,12 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Shape], Tensor]] = {
     "ReduceSum": Tensor.sum,
     "ReduceSumSquare": _sum_of_squares,
 }
-_GROWING = "ReduceL1 ReduceL2 ReduceProd ReduceSum ReduceSumSquare"
 
 
-@operator(_GROWING, "constant axes", in_fp32=True, can_overflow=True)
 @operator(" ".join(_REDUCTIONS), "constant axes", in_fp32=True)
 def reduce(node: Node, x: Tensor, axes: Tensor | None = None) -> Tensor:
     default = () if node.get("noop_with_empty_axes") else None
     chosen = b.axes_in(node.listed(axes, "axes") or default, x.ndim)
-    if node.op_type == "ReduceMean" and is_wide_integer(x) and x.array is None:
-        wide_integers.check_result(x.sum(chosen), x.astype(F32).sum(chosen), node.label)
     result = _REDUCTIONS[node.op_type](x, chosen)
     return b.expand_dims(result, chosen) if node["keepdims"] else result
 
@@ -68,7 +67,7 @@ def top_k(node: Node, x: Tensor, k: Tensor | None = None) -> tuple[Tensor, Tenso
     return ranking.top_k(x, count, node["axis"], bool(node.get("largest", 1)))
 
 
-@operator("CumSum CumProd", "constant axis", in_fp32=True, can_overflow=True)
+@operator("CumSum CumProd", "constant axis", in_fp32=True)
 def running_total(node: Node, x: Tensor, axis: Tensor) -> Tensor:
     kind = "add" if node.op_type == "CumSum" else "multiply"
     flags = bool(node["exclusive"]), bool(node["reverse"])

@@ -8,7 +8,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32, I32
+from rowcast.dialects.types import I32
 from rowcast.frontends.composites.indexing import checked_indices, positions_along
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.operators.windows import channels_first, channels_last, stated_window
@@ -24,10 +24,12 @@ def _terms(image: Tensor, items: Tensor, taps: Sequence[Sequence[Tap]]) -> list[
     """The weighted pixels of [N, spatial..., C], one for each choice of a tap on every axis."""
     table, terms = image.reshape(-1, image.shape[-1]), []
     for choice in itertools.product(*taps):
-        rows, weight = items, b.constant(1.0)
+        rows, weight = items, b.constant(1, image.dtype)
         for (position, share), size in zip(choice, image.shape[1:-1], strict=True):
             rows = rows * size + b.clip(position, 0, size - 1).astype(I32)
-            weight = weight * b.where((position >= 0) & (position < size), share, 0)
+            weight = weight * b.where((position >= 0) & (position < size), share, 0).astype(
+                image.dtype
+            )
         terms.append(b.where(weight[..., None] == 0, 0, b.take(table, rows) * weight[..., None]))
     return terms
 
@@ -100,7 +102,7 @@ def roi_align(node: Node, x: Tensor, regions: Tensor, items: Tensor) -> Tensor:
     for axis, size in enumerate(x.shape[2:]):
         start, end = (corners[:, 1 - axis + far].reshape(-1, 1, 1, 1, 1) for far in (0, 2))
         extent = end - start if is_centred else b.maximum(end - start, 1)
-        samples = b.iota((bins[axis] * ratio,), 0, F32).reshape(
+        samples = b.iota((bins[axis] * ratio,), 0, x.dtype).reshape(
             bins[axis], ratio, *[1, 1] * (1 - axis)
         )
         position = start + extent * ((samples + 0.5) / (bins[axis] * ratio))
@@ -131,7 +133,7 @@ def deformable_conv(
     offsets = offsets.reshape(images.shape[0], area, 2, *counts)
     taps = []
     for axis, in_window in enumerate(np.unravel_index(np.arange(area), window.sizes)):
-        origins = positions_along(counts[axis], axis, 2).astype(F32) * window.strides[axis]
+        origins = positions_along(counts[axis], axis, 2).astype(x.dtype) * window.strides[axis]
         reach = in_window.reshape(area, 1, 1) * window.dilations[axis] - window.low[axis]
         taps.append(_linear_taps(offsets[:, :, axis] + (origins + reach)))
     patches = _sampled(images, positions_along(images.shape[0], 0, 4), taps)

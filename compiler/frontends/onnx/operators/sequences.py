@@ -2,9 +2,10 @@
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import I64
 from rowcast.frontends.limits import MAX_UNROLLED_ITERATIONS
 from rowcast.frontends.onnx.node import Node, operator
-from rowcast.frontends.onnx.values import INT64, Value, model_dtype, typed
+from rowcast.frontends.onnx.values import Value, model_dtype, typed
 from rowcast.intrinsics.errors import LimitError
 
 _POSITION = "constant position"
@@ -17,7 +18,7 @@ def construct(_node: Node, *tensors: Tensor) -> list[Value]:
 
 @operator("SequenceLength", takes_sequences=True)
 def length(_node: Node, sequence: list[Tensor]) -> Tensor:
-    return b.constant(len(sequence), INT64)
+    return b.constant(len(sequence), I64)
 
 
 @operator("SequenceAt", _POSITION, takes_sequences=True)

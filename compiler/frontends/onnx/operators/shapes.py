@@ -7,7 +7,6 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.composites import padding
 from rowcast.frontends.onnx.dequantised import transpose_keeping_codes
-from rowcast.frontends.onnx.narrowing import require_fit
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.offsets import constant_difference
 from rowcast.frontends.onnx.values import Value
@@ -73,7 +72,7 @@ def split(node: Node, x: Tensor, sizes: Tensor | None = None) -> list[Tensor]:
     return b.split(x, node.listed(sizes, "split") or evenly, node["axis"])
 
 
-@operator("Slice", "constant bounds, or `i : i + n` on one axis", takes_unbounded=True)
+@operator("Slice", "constant bounds, or `i : i + n` on one axis")
 def slice_(
     node: Node,
     x: Tensor,
@@ -100,7 +99,6 @@ def slice_(
 
 def _window(node: Node, x: Tensor, start: Tensor, length: int, axis: int) -> Tensor:
     """A slice at a run-time position. One that ONNX would cut short stops the program."""
-    require_fit([x])
     size, start = x.shape[axis], start.reshape(())
     from_front = (start >= 0) & (start <= size - length)
     from_back = (start >= -size) & (start < -length)

@@ -26,7 +26,7 @@ def dft(node: Node, x: Tensor, length: Tensor | None = None, axis: Tensor | None
     points = None if length is None else node.integer(length, "length")
     real, imag = _parts(b.moveaxis(x, chosen, -2))
     if node["inverse"] and node["onesided"]:
-        imag = b.zeros(real.shape) if imag is None else imag
+        imag = b.zeros(real.shape, real.dtype) if imag is None else imag
         result = fourier.irfft(real, imag, points)[..., None]
     else:
         result = _spectrum(real, imag, points, node["onesided"], bool(node["inverse"]))

@@ -14,7 +14,7 @@ from rowcast.frontends.composites import indexing, windows
 from rowcast.frontends.composites.padding import same_padding
 from rowcast.frontends.composites.windows import Window
 from rowcast.frontends.limits import MAX_NODES
-from rowcast.frontends.onnx.dequantised import Dequantised, integer_convolution
+from rowcast.frontends.onnx.dequantised import MOST_INTEGER_TERMS, Dequantised, integer_convolution
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.operators.products import sum_dtype
 from rowcast.intrinsics.errors import LimitError, UnsupportedError
@@ -78,6 +78,7 @@ def conv(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor
         and isinstance(w, Dequantised)
         and x.is_uniform_along(range(x.ndim))
         and w.is_uniform_along(range(1, w.ndim))
+        and math.prod(w.shape[1:]) <= MOST_INTEGER_TERMS
     ):
         codes = channels_last(x.codes), x.zero, as_filters(w.codes), w.zero
         scale = x.scale.astype(F32).reshape(()) * w.scale.astype(F32).reshape(-1)

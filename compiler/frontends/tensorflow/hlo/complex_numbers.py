@@ -1,5 +1,6 @@
 """Complex arithmetic, on pairs of real tensors."""
 
+import math
 from typing import Any
 
 from rowcast.dialects import build as b
@@ -70,11 +71,13 @@ def _divide(_: Instruction, z: Complex, w: Complex) -> Complex:
 def _magnitude(_: Instruction, z: Complex) -> Tensor:
     """Scaled by a power of two where the squares would overflow or vanish."""
     larger = b.maximum(abs(z.real), abs(z.imag))
+    is_infinite = (abs(z.real) == math.inf) | (abs(z.imag) == math.inf)
     is_huge, is_tiny = larger > 2.0**60, larger < 2.0**-60
-    scale = b.where(is_huge, 2.0**-90, b.where(is_tiny, 2.0**90, 1.0))
+    up, down = (b.constant(2.0**power, larger.dtype) for power in (90, -90))
+    scale = b.where(is_huge, down, b.where(is_tiny, up, 1))
     real, imag = z.real * scale, z.imag * scale
-    unscale = b.where(is_huge, 2.0**90, b.where(is_tiny, 2.0**-90, 1.0))
-    return b.sqrt(b.fma(real, real, imag * imag)) * unscale
+    unscale = b.where(is_huge, up, b.where(is_tiny, down, 1))
+    return b.where(is_infinite, math.inf, b.sqrt(b.fma(real, real, imag * imag)) * unscale)
 
 
 @complex_rule("exponential")

@@ -1,50 +1,29 @@
 """HLO's elementwise instructions, on real numbers."""
 
-from functools import partial
-
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32, I32, U32
-from rowcast.frontends.composites import functions, wide_integers
+from rowcast.dialects.types import F32, F64, I32, I64, U32
+from rowcast.frontends.composites import functions
 from rowcast.frontends.tensorflow.hlo.translator import Instruction, rule
 from rowcast.frontends.tensorflow.hlo.values import BFLOAT16
-
-_SHIFTS = ("shift-left", "shift-right-arithmetic", "shift-right-logical")
 
 
 @rule("remainder", "maximum", "minimum", "sign", "atan2")
 @rule("and", "or", "xor", "not", "floor", "ceil", "round-nearest-even", "sqrt", "rsqrt")
 @rule("exponential", "exponential-minus-one", "log", "log-plus-one", "tanh", "logistic", "erf")
-@rule("sine", "cosine")
+@rule("sine", "cosine", "multiply", "divide", "power", "abs")
+@rule("shift-left", "shift-right-arithmetic", "shift-right-logical")
+@rule("add", "subtract", "negate", linear=True)
 def _same_name(op: Instruction, *operands: Tensor) -> Tensor:
     return b.elementwise(op.proto.opcode.replace("-", "_"), *operands)
-
-
-@rule("add", "subtract", "negate", linear=True)
-@rule("multiply", "power", "abs")
-def _growing(op: Instruction, *operands: Tensor) -> Tensor:
-    return op.checked(partial(_same_name, op), *operands)
-
-
-@rule("divide")
-def _divide(op: Instruction, x: Tensor, y: Tensor) -> Tensor:
-    wide_integers.check_division(x, y, op.dtype, op.label)
-    return x / y
 
 
 @rule("tan", "asin", "acos", "sinh", "cosh", "asinh", "acosh", "atanh")
 def _composite(op: Instruction, x: Tensor) -> Tensor:
     result: Tensor = getattr(functions, op.proto.opcode)(x)
     return result
-
-
-@rule(*_SHIFTS)
-def _shift(op: Instruction, x: Tensor, count: Tensor) -> Tensor:
-    if op.dtype.itemsize == 8 and (x.array is None or count.array is None):
-        raise op.unsupported(" on 64 bits")
-    return _same_name(op, x, count)
 
 
 @rule("compare")
@@ -57,8 +36,8 @@ def _compare(op: Instruction, x: Tensor, y: Tensor) -> Tensor:
 
 def _in_total_order(x: Tensor) -> Tensor:
     """Integers that order as -NaN < -inf < -0 < 0 < inf < NaN."""
-    bits = b.bitcast(x.astype(F32), I32)
-    return bits ^ ((bits >> 31) & 0x7FFFFFFF)
+    bits = b.bitcast(x, I64) if x.dtype == F64 else b.bitcast(x.astype(F32), I32)
+    return b.where(bits < 0, bits ^ np.iinfo(bits.dtype).max, bits)
 
 
 @rule("select", linear=True)
@@ -75,7 +54,6 @@ def _clamp(_: Instruction, low: Tensor, x: Tensor, high: Tensor) -> Tensor:
 def _convert(op: Instruction, x: Tensor) -> Tensor:
     if op.proto.shape.element_type == BFLOAT16:
         return functions.round_to_bfloat16(x)
-    wide_integers.check_conversion(x, op.dtype, op.label)
     return x.astype(op.dtype)
 
 
@@ -91,11 +69,11 @@ def _reduce_precision(op: Instruction, x: Tensor) -> Tensor:
 @rule("bitcast-convert")
 def _bitcast(op: Instruction, x: Tensor) -> Tensor:
     changes_size = x.shape != op.shape and not op.translator.is_mapped
-    if changes_size or op.dtype.itemsize == 8 or op.proto.shape.element_type == BFLOAT16:
-        raise op.unsupported(" between sizes, or on 64 bits")
+    if changes_size or op.proto.shape.element_type == BFLOAT16:
+        raise op.unsupported(" between sizes")
     if x.dtype.kind in "iu" and op.dtype.kind in "iu":
         return x.astype(op.dtype)
-    if x.dtype.itemsize != 4:
+    if x.dtype.itemsize < 4:
         raise op.unsupported(" on 16-bit floats")
     return b.bitcast(x, op.dtype)
 
@@ -113,8 +91,10 @@ def _round_away(_: Instruction, x: Tensor) -> Tensor:
 
 @rule("popcnt")
 def _count_bits(op: Instruction, x: Tensor) -> Tensor:
-    if op.dtype.itemsize == 8:
-        raise op.unsupported(" on 64 bits")
+    if x.dtype.itemsize == 8:
+        return (_count_bits(op, x.astype(U32)) + _count_bits(op, (x >> 32).astype(U32))).astype(
+            x.dtype
+        )
     bits = x.astype(f"u{x.dtype.itemsize}").astype(U32)
     for width, mask in ((1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F)):
         bits = (bits & mask) + ((bits >> width) & mask)

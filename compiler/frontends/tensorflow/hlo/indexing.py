@@ -8,7 +8,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I32, Shape
 from rowcast.frontends.composites.indexing import take, update_at, window_at
-from rowcast.frontends.tensorflow.hlo.reductions import combined, combiner
+from rowcast.frontends.tensorflow.hlo.reductions import combiner
 from rowcast.frontends.tensorflow.hlo.translator import Instruction, rule
 
 
@@ -80,7 +80,7 @@ def _starts(
     """The batch's shape, and the start along each operand axis that has one."""
     if vector_axis == indices.ndim:
         indices = indices[..., None]
-    vectors = b.moveaxis(indices.astype(I32), vector_axis, -1)
+    vectors = b.moveaxis(b.as_indices(indices), vector_axis, -1)
     batch = vectors.shape[:-1]
     starts = {axis: vectors[..., position] for position, axis in enumerate(axes)}
     for axis, source in batching.items():
@@ -144,8 +144,6 @@ def _scatter(op: Instruction, x: Tensor, *operands: Tensor) -> Tensor:
     updates = b.reshape(updates, (rows.size, *table.shape[1:]))
     combine = {"or": "maximum", "and": "minimum"}.get(combine, combine)
     rows = b.reshape(rows, [rows.size])
-    table = combined(
-        op, combine, lambda old, new: b.scatter(old, rows, new, combine), table, updates
-    )
+    table = b.scatter(table, rows, updates, combine)
     moved = b.reshape(table, [x.shape[axis] for axis in windows.order])
     return b.transpose(moved, [windows.order.index(axis) for axis in range(x.ndim)])

@@ -4,7 +4,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32, I32, DType, narrowed
+from rowcast.dialects.types import F32, I32, DType
 from rowcast.frontends.composites import fourier, windows
 from rowcast.frontends.composites.fourier import Complex
 from rowcast.frontends.composites.functions import is_zero
@@ -20,7 +20,7 @@ _FARTHEST_MERGED_MEAN = 2**8
 
 def _factors(op: Instruction, x: Tensor, w: Tensor) -> tuple[Tensor, Tensor, DType]:
     """Operands of one kind that the dialect multiplies, and the result's type."""
-    dtype = narrowed(op.dtype)
+    dtype = op.dtype
     widens = x.dtype.itemsize == w.dtype.itemsize == _WIDENED_FROM.get(dtype)
     return (x, w, dtype) if widens else (x.astype(dtype), w.astype(dtype), dtype)
 
@@ -31,12 +31,7 @@ def _dot(op: Instruction, lhs: Tensor, rhs: Tensor) -> Tensor:
     contracting = list(axes.lhs_contracting_dimensions), list(axes.rhs_contracting_dimensions)
     batching = list(axes.lhs_batch_dimensions), list(axes.rhs_batch_dimensions)
     lhs, rhs, dtype = _factors(op, lhs, rhs)
-
-    def product(left: Tensor, right: Tensor) -> Tensor:
-        summed_in = F32 if left.dtype == F32 else dtype
-        return b.dot_general(left, right, contracting, batching, summed_in)
-
-    return op.checked(product, lhs, rhs)
+    return b.dot_general(lhs, rhs, contracting, batching, dtype)
 
 
 @rule("convolution")

@@ -1,6 +1,6 @@
 """HLO's reductions, windows and sorts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -50,18 +50,11 @@ def _with_start(result: Tensor, kind: str, start: Tensor) -> Tensor:
     return b.elementwise(kind, result, start)
 
 
-def combined(
-    op: Instruction, kind: str, compute: Callable[..., Tensor], *operands: Tensor
-) -> Tensor:
-    """The result of `compute`, which combines elements by `kind`."""
-    return op.checked(compute, *operands) if kind in ("add", "multiply") else compute(*operands)
-
-
 @rule("reduce")
 def _reduce(op: Instruction, *operands: Tensor) -> Value:
     x, start = operands[0], operands[-1]
     if len(operands) == 2 and (kind := _kind(op, x)):
-        return combined(op, kind, partial(_reduce_axes, kind, op.dimensions), x, start)
+        return _reduce_axes(kind, op.dimensions, x, start)
     if len(operands) == 4 and op.source_op in ("ArgMax", "ArgMin"):
         (axis,), smallest = op.dimensions, op.source_op == "ArgMin"
         if x.dtype.kind == "f":  # TensorFlow passes over NaN.
@@ -106,11 +99,7 @@ def _reduce_window(op: Instruction, x: Tensor, *starts: Tensor) -> Tensor:
     kind = _kind(op, x)
     if len(starts) != 1 or kind is None:
         raise op.unsupported(" with this way of combining")
-    axes = list(op.proto.window.dimensions)
-    return combined(op, kind, partial(_slide, kind, axes), x, starts[0])
-
-
-def _slide(kind: str, axes: list[Any], x: Tensor, start: Tensor) -> Tensor:
+    axes, (start,) = list(op.proto.window.dimensions), starts
     result = _running_total(x, kind, axes)
     if result is None:
         low, high = [axis.padding_low for axis in axes], [axis.padding_high for axis in axes]

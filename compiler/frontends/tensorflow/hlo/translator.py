@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 
 from rowcast.dialects import build as b
 from rowcast.dialects.types import DType, Shape
-from rowcast.frontends.composites import wide_integers
 from rowcast.frontends.composites.fourier import Complex
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.tensorflow.hlo.values import COMPLEX, Value, dtype_of, stand_in
@@ -127,10 +126,6 @@ class Instruction:
     def label(self) -> str:
         """The instruction, as run-time messages name it."""
         return self.source_op or str(self.proto.opcode)
-
-    def checked(self, compute: Callable[..., b.Tensor], *operands: b.Tensor) -> b.Tensor:
-        """A sum or a product. If it has 64 bits, it stops the program when it leaves 32."""
-        return wide_integers.checked(compute, *operands, dtype=self.dtype, what=self.label)
 
     def computation(self, index: int = 0) -> Any:
         return self.translator.computations[self.proto.called_computation_ids[index]]
