@@ -70,6 +70,9 @@ CASES = [
     op("RESHAPE", [given(range(6)), weight(np.int64([2, 3]))], (3, 2), "Reshape",
        new_shape=np.int32([3, 2])),
     diagonal_lstm(),
+    giving("MEAN", [given([[2**31 - 1] * 3, [-7, 0, 0]], np.int32), ints(1)], np.int32,
+           shape=(2,), table="Reducer"),
+    giving("CAST", [given([NAN, -INF, 3e9, -1.5])], np.int64),
     # Scales that do not count
     *(giving(name, [BYTES, OTHER_BYTES], np.int8, 0.2, 1)
       for name in ("MAXIMUM", "FLOOR_DIV", "FLOOR_MOD", "BITWISE_XOR")),
@@ -86,6 +89,8 @@ CASES = [
            ints([1000])], np.int16, 1.0, shape=(1, 1), table="FullyConnected"),
     *(giving(name, [given([1, 3, 50, 7], dtype, 0.001), given([2, 4, 50, 3], dtype, 0.002)], bool)
       for name in ("LESS", "NOT_EQUAL") for dtype in (np.int8, np.int16)),
+    giving("MEAN", [given([[100, 300, 500]], np.int16, 0.001), ints(1)], np.int16, 0.0005,
+           shape=(1,), table="Reducer"),
     # Weights beside float activations
     op("FULLY_CONNECTED", [SIGNS, weight(WRAPPED, 0.01), None], (1, 2), "FullyConnected"),
     op("CONV_2D", [Tensor(SIGNS.data[None, None]), weight(WRAPPED[:, None, None], 0.01, 128), w(2)],

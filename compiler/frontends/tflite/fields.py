@@ -20,13 +20,16 @@ _VTABLE_HEADER = 4
 class Fields:
     """Fields go by the schema's own names, such as `keep_num_dims`."""
 
-    def __init__(self, kind: str = "", table: Any = None) -> None:
-        """`kind` names the table in the schema. Without a `table`, there are no fields."""
+    def __init__(self, kind: str = "", table: Any = None, unpacked: Any = None) -> None:
+        """`kind` names the table in the schema. Without a `table`, there are no fields.
+
+        Reading a table unpacks those inside it too; `unpacked` spares doing that again.
+        """
         self._values: dict[str, Any] = {}
         self._unread: set[str] = set()
         if table is None:
             return
-        unpacked = getattr(schema, f"{kind}T").InitFromBuf(table.Bytes, table.Pos)
+        unpacked = unpacked or getattr(schema, f"{kind}T").InitFromBuf(table.Bytes, table.Pos)
         for attribute, (name, default) in _declared(kind).items():
             value = self._values[name] = getattr(unpacked, attribute)
             if np.size(value) if isinstance(value, np.ndarray) else value not in (default, [], b""):

@@ -72,10 +72,11 @@ class _Reader:
 
     def _subgraph(self, graph: Any) -> Subgraph:
         tables = list(self._tables(graph, "Tensors"))
-        plain = [self._tensor(table, index) for index, table in enumerate(tables)]
+        fields = [Fields("Tensor", table._tab) for table in tables]
+        plain = [self._tensor(own, index) for index, own in enumerate(fields)]
         tensors = tuple(
-            _with_quantisation(info, table.Quantization(), plain)
-            for info, table in zip(plain, tables, strict=True)
+            _with_quantisation(info, table.Quantization(), own.read("quantization"), plain)
+            for info, table, own in zip(plain, tables, fields, strict=True)
         )
         operators = (self._operator(op, len(tensors)) for op in self._tables(graph, "Operators"))
         ports = (
@@ -96,8 +97,8 @@ class _Reader:
         ):
             number = fields.read(f"{field}_type")
             if number in names_of(union):
-                fields.ignore(field)
-                options = Fields(names_of(union)[number], found) if number else options
+                unpacked = fields.read(field)
+                options = Fields(names_of(union)[number], found, unpacked) if number else options
             elif found is not None:
                 obstacle = f"{name} has options that are newer than the installed ai-edge-litert"
                 return Operator(name, inputs, outputs, options, (), obstacle)
@@ -108,8 +109,7 @@ class _Reader:
         called = tuple(options.ending_in("subgraph_index"))
         return Operator(name, inputs, outputs, options, called, _unread(fields, "operator"))
 
-    def _tensor(self, table: Any, index: int) -> TensorInfo:
-        fields = Fields("Tensor", table._tab)
+    def _tensor(self, fields: Fields, index: int) -> TensorInfo:
         name, number = text(fields.read("name")), fields.read("type")
         kind = names_of(schema.TensorType).get(number, f"type {number}").lower()
         shape = tuple(fields.read("shape", _EMPTY).tolist())
@@ -178,10 +178,12 @@ def _decode(raw: Array, kind: str, shape: Shape) -> Array | None:
     return np.frombuffer(raw.tobytes(), np.dtype(kind).newbyteorder("<")).reshape(shape)
 
 
-def _with_quantisation(info: TensorInfo, table: Any, tensors: Sequence[TensorInfo]) -> TensorInfo:
+def _with_quantisation(
+    info: TensorInfo, table: Any, unpacked: Any, tensors: Sequence[TensorInfo]
+) -> TensorInfo:
     if table is None or "int" not in info.kind or info.obstacle:
         return info
-    fields = Fields("QuantizationParameters", table._tab)
+    fields = Fields("QuantizationParameters", table._tab, unpacked)
     fields.ignore("min", "max", "details")  # The range is the converter's own note.
     try:
         scheme = names_of(schema.QuantizationDetails).get(fields.read("details_type"))
