@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 HORIZON = 1000
 """The number of further samples that a prediction covers."""
+_STANDARD_ERRORS = 1.5
+"""By how much the fitted tail is lengthened, as few samples may well show too short a one."""
 
 
 def expected_peak(observations: ArrayLike) -> float:
@@ -19,5 +21,5 @@ def expected_peak(observations: ArrayLike) -> float:
     if count < 1 or math.isinf(ordered[0]):
         return float(ordered[0])
     threshold = ordered[count]
-    excess = np.mean(ordered[:count] - threshold)
+    excess = np.mean(ordered[:count] - threshold) * (1 + _STANDARD_ERRORS / math.sqrt(count))
     return float(max(ordered[0], threshold + excess * math.log(HORIZON * count / len(ordered))))

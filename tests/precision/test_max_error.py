@@ -99,4 +99,4 @@ def test_peaks_are_extrapolated_by_their_tail():
     assert expected_peak([0, 0]) == 0
     # Quantiles of the exponential distribution, whose one in 1,000 is log(1,000).
     quantiles = -np.log(np.arange(1, 201) / 201)
-    assert expected_peak(quantiles) == pytest.approx(np.log(1000), rel=0.05)
+    assert 1 < expected_peak(quantiles) / np.log(1000) < 1.25
