@@ -19,7 +19,18 @@ from tests.fuzz.sample import Rejected, Sample, names_read
 LARGEST_MAGNITUDE = 60
 # The tolerance follows the values outside a subgraph, so those inside must not be much larger.
 LARGEST_IN_A_SUBGRAPH = 8
-LARGEST_INTEGER = 2**24
+LARGEST_SUMMED_INTEGER = 2**24
+"""onnxruntime's integer reductions do not wrap as its other operators do."""
+SPECIAL_FLOATS = [math.inf, -math.inf, math.nan, -0.0, 1e-40, -1e-45]
+# The operators for which IEEE 754 alone says what becomes of an infinity or a NaN. For the rest,
+# such as Relu, ArgMax and Softmax, the answer depends on which of onnxruntime's kernels runs.
+TAKE_ANY_FLOAT = {
+    *("Add", "Sub", "Mul", "Div", "Neg", "Abs", "Max", "Min", "Floor", "Ceil", "Round", "Cast"),
+    *("Less", "Greater", "Equal", "LessOrEqual", "GreaterOrEqual", "Where", "Sqrt", "Reciprocal"),
+    *("MatMul", "Gemm", "Conv", "ConvTranspose", "AveragePool", "ReduceSum", "ReduceMean"),
+    *("Reshape", "Transpose", "Slice", "Split", "Concat", "Pad", "Tile", "Expand", "CumSum"),
+    *("Gather", "GatherElements", "SpaceToDepth", "DepthToSpace", "Identity"),
+}
 SMALL_SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9]
 LANE_SIZES = [15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 130, 255, 257]
 
@@ -40,12 +51,14 @@ class Value:
 
 
 class Draft:
-    def __init__(self, rng, budget, on_grid):
+    def __init__(self, rng, budget, on_grid, is_extreme=False):
         self.rng = rng
         self.budget = budget
         """About how many elements a new tensor may have."""
         self.on_grid = on_grid
         """Draw floats that fp16 holds exactly, and that often tie."""
+        self.is_extreme = is_extreme
+        """Inputs hold infinities, NaN, subnormals and integers of every size."""
         self.sample = Sample()
         self.values = []
         self.depth = 0
@@ -97,6 +110,17 @@ class Draft:
             sizes[0] = 0
         return tuple(int(size) for size in self.rng.permutation(sizes))
 
+    def extreme(self, shape, dtype):
+        values = self.array(shape, dtype)
+        if dtype in (np.int32, np.int64):
+            limits = np.iinfo(dtype)
+            large = self.rng.integers(limits.min, limits.max, shape, dtype)
+            return np.asarray(large >> self.rng.integers(0, limits.bits, shape, dtype))
+        if values.dtype.kind == "f" and values.size:
+            places = self.rng.integers(values.size, size=self.between(1, 3))
+            values.flat[places] = self.rng.choice(SPECIAL_FLOATS, places.size)
+        return values
+
     def array(self, shape, dtype=np.float32, scale=1.0):
         if math.prod(shape) > 8 * self.budget + 4096:
             raise Rejected("too large")
@@ -104,6 +128,8 @@ class Draft:
             return np.asarray(self.rng.random(shape) < 0.5)
         if dtype in (np.int8, np.uint8):
             return np.asarray(self.rng.integers(0, 256, shape)).astype(dtype)
+        if dtype == np.float64:
+            return np.asarray(self.rng.normal(size=shape) * 10.0 ** self.between(-3, 12))
         if dtype != np.float32:
             return np.asarray(self.rng.integers(-20, 21, shape), dtype)
         values = self.rng.normal(size=shape)
@@ -135,7 +161,8 @@ class Draft:
             return fitting[-1] if self.chance(0.6) else self.choose(fitting)
         dtype = dtype or self.choose([np.float32] * 6 + [np.int32, np.int64, np.uint8, np.bool_])
         shape = self.shape(None if len(ranks) == 7 else self.choose(ranks))
-        value = self.input(self.array([max(size, int(filled)) for size in shape], dtype))
+        draw = self.extreme if self.is_extreme else self.array
+        value = self.input(draw([max(size, int(filled)) for size in shape], dtype))
         self.values.append(value)
         return value
 
@@ -165,6 +192,8 @@ class Draft:
         outputs = [self.name("v") for _ in range(results)]
         node = helper.make_node(operator, inputs, outputs, outputs[0], **attributes)
         feeds = {name: self._arrays[name] for name in sorted(names_read(node) & set(self._arrays))}
+        if not _has_one_answer(node, feeds.values()):
+            raise Rejected("implementations may differ")
         arrays = Sample([node], feeds).reference()
         exact = exact and all(operand.exact for operand in operands if operand)
         values = [Value(name, self._checked(arrays[name]), exact) for name in outputs]
@@ -173,16 +202,25 @@ class Draft:
         return values[0] if results == 1 else values
 
     def _checked(self, array):
-        largest = LARGEST_INTEGER
-        if array.dtype.kind == "f":
-            largest = LARGEST_IN_A_SUBGRAPH if self.depth else LARGEST_MAGNITUDE
         if array.size > 8 * self.budget or array.ndim > 6:
             raise Rejected("too large")
-        if not (np.abs(array.astype(np.float64)) <= largest).all():
-            raise Rejected("out of range")
+        if array.dtype in (np.float16, np.float32):
+            sizes = np.abs(array[np.isfinite(array)] if self.is_extreme else array)
+            if not (sizes <= (LARGEST_IN_A_SUBGRAPH if self.depth else LARGEST_MAGNITUDE)).all():
+                raise Rejected("out of range")
         return array
 
     def _leaf(self, prefix, array, table):
         name = self.name(prefix)
         table[name] = array
         return Value(name, array, exact=True)
+
+
+def _has_one_answer(node, arrays):
+    floats = [array for array in arrays if array.dtype.kind == "f"]
+    if node.op_type == "Cast" and floats:
+        target = helper.tensor_dtype_to_np_dtype(helper.get_node_attr_value(node, "to"))
+        return target.kind not in "iu" or bool((np.abs(floats[0]) < np.iinfo(target).max).all())
+    if node.op_type.startswith("Reduce") and not floats:
+        return all((np.abs(array.astype(float)) < LARGEST_SUMMED_INTEGER).all() for array in arrays)
+    return node.op_type in TAKE_ANY_FLOAT or all(np.isfinite(array).all() for array in floats)

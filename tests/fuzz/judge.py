@@ -13,6 +13,8 @@ from rowcast.program import DspProgram
 
 # A share of the largest magnitude among the floats that a result is computed from.
 TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "int8": 0.2}
+ROUNDED = (np.float16, np.float32)
+"""Results of every other type must be equal."""
 
 
 @dataclass(frozen=True)
@@ -61,15 +63,17 @@ def judge(sample, configuration, run=run_compiled):
 def _scale(sample, output, values):
     part = sample.with_outputs([output])
     names = [*part.inputs, *part.weights, *(name for node in part.nodes for name in node.output)]
-    floats = [values[name] for name in names if values[name].dtype.kind == "f"]
-    return max([1, *(np.abs(value).max(initial=0) for value in floats)])
+    floats = [values[name] for name in names if values[name].dtype in ROUNDED]
+    return max([1, *(np.abs(value[np.isfinite(value)]).max(initial=0) for value in floats)])
 
 
 def _difference(got, want, allowed):
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return f"is {got.dtype}{list(got.shape)}, not {want.dtype}{list(want.shape)}"
-    errors = np.abs(got.astype(np.float64) - want)
-    wrong = np.argwhere(~(errors <= (allowed if want.dtype.kind == "f" else 0)))
+    with np.errstate(invalid="ignore"):
+        errors = np.abs(got.astype(np.float64) - want)
+    is_right = (got == want) | ((got != got) & (want != want))
+    wrong = np.argwhere(~(is_right | ((errors <= allowed) & (want.dtype in ROUNDED))))
     if not len(wrong):
         return None
     first, last = (tuple(index.tolist()) for index in (wrong[0], wrong[-1]))

@@ -76,7 +76,7 @@ def step(draft):
 
 @recipe(4)
 def compare_and_select(draft):
-    value = draft.pick(draft.choose([F32, F32, np.int32]), exact=True)
+    value = draft.pick(draft.choose([F32, F32, F32, np.int32, np.int64]), exact=True)
     operator = draft.choose(["Less", "Greater", "Equal", "LessOrEqual", "GreaterOrEqual"])
     mask = draft.add(operator, value, draft.partner(value, exact=True), exact=True)
     if draft.chance(0.3):
