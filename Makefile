@@ -7,7 +7,7 @@ PACKAGE ?= rowcast
 
 BIN := $(VENV)/bin
 LINKS := build/links
-SUBPACKAGES := dialects dsp_sim intrinsics kernels models passes
+SUBPACKAGES := dialects dsp_sim intrinsics models passes support
 
 .PHONY: demo test lint types format sweep fuzz bench docs cycles clean
 

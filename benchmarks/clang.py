@@ -12,13 +12,13 @@ from onnx import numpy_helper
 from benchmarks.record import record
 from benchmarks.workloads import SCRATCH, Workload, generated
 from rowcast import cli
-from rowcast.backend.header import CLANG_FLAGS, INCLUDE
 from rowcast.dsp_sim.simulator import Simulator
 from rowcast.intrinsics.machine import load_machine
 from rowcast.intrinsics.object_file import load_object
 from rowcast.intrinsics.objects import Object
 from rowcast.models import speech
 from rowcast.reports.table import markdown_table
+from rowcast.targets.dsp.backend.header import CLANG_FLAGS, INCLUDE
 
 SOURCE = Path(__file__).with_name("speech_dense.c")
 VARIANTS = {

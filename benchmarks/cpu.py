@@ -15,7 +15,7 @@ from benchmarks.record import SHARED, record
 from benchmarks.workloads import Workload, generated, host, read_case
 from rowcast.models.catalogue import EXAMPLES
 from rowcast.reports.table import markdown_table
-from rowcast.targets.opencl_runtime import DeviceError, choose_device
+from rowcast.targets.opencl.program import DeviceError, choose_device
 
 SIDE = 1024
 FLOPS = 2 * SIDE**3

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from benchmarks.record import record
 from rowcast.dialects import build as b
+from rowcast.driver.pipeline import compile_module
 from rowcast.options import Options
-from rowcast.pipeline import compile_module
 from rowcast.reports.table import markdown_table
 
 Floats = NDArray[np.floating]

@@ -20,7 +20,7 @@ from rowcast.frontends.nnl import read_network
 from rowcast.frontends.nnl.parameters import first_values
 from rowcast.frontends.nnl.tables import tabulate
 from rowcast.reports.table import markdown_table
-from rowcast.targets.opencl_runtime import choose_device
+from rowcast.targets.opencl.program import choose_device
 
 PAGE = "docs/nnl-results.md"
 NETWORKS = ("mlp", "lenet5", "lstm", "lrcn")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rowcast.dialects.types import Array, Shape
-from rowcast.targets.opencl_runtime import choose_device
+from rowcast.targets.opencl.program import choose_device
 
 Baseline = Callable[[Array], Array]
 

@@ -7,12 +7,12 @@ from benchmarks.chart import bar_chart
 from benchmarks.record import ROOT, record
 from benchmarks.workloads import Workload, generated
 from rowcast.commands.measuring import measure
+from rowcast.driver.pipeline import emit
 from rowcast.models import dense, recommenders, speech
 from rowcast.options import Options
-from rowcast.pipeline import emit
-from rowcast.program import DspProgram
 from rowcast.reports.comparison import Comparison
 from rowcast.reports.table import markdown_table, percent
+from rowcast.runtime.program import DspProgram
 
 PAGE = "docs/paper.md"
 SIDE = 1024

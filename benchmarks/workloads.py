@@ -14,7 +14,7 @@ import onnxruntime
 
 import rowcast
 from benchmarks.record import ROOT
-from rowcast.program import Tensors
+from rowcast.runtime.program import Tensors
 
 SCRATCH = ROOT / "build" / "bench"
 

@@ -3,8 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from rowcast.interrupts import interruptible
-from rowcast.intrinsics.errors import (
+from rowcast.support.errors import (
     FormatError,
     InputError,
     LimitError,
@@ -13,11 +12,12 @@ from rowcast.intrinsics.errors import (
     TrapError,
     UnsupportedError,
 )
+from rowcast.support.interrupts import interruptible
 
 if TYPE_CHECKING:
     from rowcast.api import compile
     from rowcast.options import OptionError
-    from rowcast.program import Program, Result, load
+    from rowcast.runtime.program import Program, Result, load
     from rowcast.training import train
 
 __version__ = "0.1.0"
@@ -41,10 +41,10 @@ __all__ = [
 # These load on first use, so that running an object imports neither MLIR, ONNX nor TensorFlow.
 _HOMES = {
     "OptionError": "options",
-    "Program": "program",
-    "Result": "program",
+    "Program": "runtime.program",
+    "Result": "runtime.program",
     "compile": "api",
-    "load": "program",
+    "load": "runtime.program",
     "train": "training",
 }
 

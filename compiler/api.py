@@ -4,11 +4,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from rowcast.interrupts import interruptible
-from rowcast.intrinsics.file_guard import guarding
+from rowcast.driver.pipeline import build
 from rowcast.options import OptionError, Options, StrPath
-from rowcast.pipeline import build
-from rowcast.program import Program
+from rowcast.runtime.program import Program
+from rowcast.support.file_guard import guarding
+from rowcast.support.interrupts import interruptible
 
 
 def compile(model: StrPath, **options: Any) -> Program:

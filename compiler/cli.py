@@ -11,11 +11,11 @@ from functools import partial
 from typing import NoReturn
 
 import rowcast
-from rowcast.interrupts import interruptible
-from rowcast.intrinsics.errors import LimitError, RowcastError
-from rowcast.intrinsics.file_guard import guarding
-from rowcast.resource_limits import blame_limits, supervised, tight_limits
-from rowcast.terminal import print_error
+from rowcast.commands.resource_limits import blame_limits, supervised, tight_limits
+from rowcast.support.errors import LimitError, RowcastError
+from rowcast.support.file_guard import guarding
+from rowcast.support.interrupts import interruptible
+from rowcast.support.terminal import print_error
 
 BAD_INPUT = 2
 INTERRUPTED = 130

@@ -21,9 +21,9 @@ import rowcast
 from rowcast.frontends.nnl import syntax
 from rowcast.frontends.nnl.printer import format_program
 from rowcast.frontends.nnl.syntax import Statement
-from rowcast.intrinsics.errors import ModelError
-from rowcast.intrinsics.files import write_file
 from rowcast.options import StrPath
+from rowcast.support.errors import ModelError
+from rowcast.support.files import write_file
 
 __all__ = ["Block", "Instance", "Network", "Value", "kernel", "loop", "names", "when"]
 

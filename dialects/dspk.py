@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from rowcast.dialects import irdl
-from rowcast.dialects.dsp import Kind
+from rowcast.dialects.dsp import AttributeKind
 
 POINTER, SCALAR, ELEMENT, BUFFER = "!llvm.ptr", "i32", "tensor<T>", "memref<NxT>"
 _CONSTRAINTS = {
@@ -25,7 +25,7 @@ class KernelOp:
     summary: str
     operands: Mapping[str, str]
     result: str | None = None
-    attributes: Mapping[str, Kind] = field(default_factory=dict)
+    attributes: Mapping[str, AttributeKind] = field(default_factory=dict)
 
 
 OPS = (
@@ -34,48 +34,48 @@ OPS = (
         "The element at the sum of each loop's index times its stride.",
         {"base": POINTER},
         ELEMENT,
-        {"strides": Kind.INTS},
+        {"strides": AttributeKind.INTS},
     ),
     KernelOp(
         "write",
         "Stores the kernel's result, at an address found as for `read`.",
         {"value": ELEMENT, "base": POINTER},
-        attributes={"strides": Kind.INTS},
+        attributes={"strides": AttributeKind.INTS},
     ),
     KernelOp(
         "lookup",
         "The base moved by `stride` elements for each unit of a run-time index.",
         {"base": POINTER, "index": ELEMENT},
         POINTER,
-        {"stride": Kind.INT},
+        {"stride": AttributeKind.INT},
     ),
     KernelOp(
         "accumulate",
         "The term combined over the reduced loops by the `dsp` op named `kind`.",
         {"term": ELEMENT},
         ELEMENT,
-        {"kind": Kind.STRING},
+        {"kind": AttributeKind.STRING},
     ),
     KernelOp(
         "dot",
         "The sum of the products of the narrow `elements` that two 32-bit words hold.",
         {"left": ELEMENT, "right": ELEMENT},
         ELEMENT,
-        {"elements": Kind.STRING},
+        {"elements": AttributeKind.STRING},
     ),
     KernelOp(
         "at",
         "The address `offset` bytes into a buffer.",
         {"buffer": BUFFER},
         POINTER,
-        {"offset": Kind.INT},
+        {"offset": AttributeKind.INT},
     ),
     KernelOp(
         "step",
         "The base moved by `bytes` for each unit of a scalar.",
         {"base": POINTER, "count": SCALAR},
         POINTER,
-        {"bytes": Kind.INT},
+        {"bytes": AttributeKind.INT},
     ),
     KernelOp("fetch", "Reads an i32 from memory.", {"address": POINTER}, SCALAR),
     KernelOp("put", "Writes an i32 to memory.", {"value": SCALAR, "address": POINTER}),
@@ -85,20 +85,25 @@ OPS = (
         {"target": POINTER, "source": POINTER},
         SCALAR,
         {
-            "run": Kind.INT,
-            "counts": Kind.INTS,
-            "target_steps": Kind.INTS,
-            "source_steps": Kind.INTS,
+            "run": AttributeKind.INT,
+            "counts": AttributeKind.INTS,
+            "target_steps": AttributeKind.INTS,
+            "source_steps": AttributeKind.INTS,
         },
     ),
     KernelOp("wait", "Waits for a transfer, and so for all before it.", {"ticket": SCALAR}),
-    KernelOp("trap", "Stops the program with a message.", {}, attributes={"message": Kind.STRING}),
+    KernelOp(
+        "trap",
+        "Stops the program with a message.",
+        {},
+        attributes={"message": AttributeKind.STRING},
+    ),
     KernelOp(
         "check_overflow",
         "Stops the program if a kernel since the last check overflowed fp16. With an empty "
         "message, it only clears the flag.",
         {},
-        attributes={"message": Kind.STRING},
+        attributes={"message": AttributeKind.STRING},
     ),
 )
 

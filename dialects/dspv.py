@@ -4,7 +4,7 @@ Its verifiers hold all the vectors of an op to one type, and all its masks to an
 """
 
 from rowcast.dialects import irdl
-from rowcast.intrinsics.opcode import Kind, Opcode
+from rowcast.intrinsics.opcode import Opcode, OperandKind
 from rowcast.intrinsics.table import INTRINSICS
 
 _CONSTRAINTS = {
@@ -26,8 +26,8 @@ OPS: dict[str, Opcode] = {op_name(name): opcode for name, opcode in INTRINSICS.i
 
 
 def _irdl_operation(name: str, opcode: Opcode) -> str:
-    def constraints(kinds: tuple[Kind, ...], llvm_types: list[str]) -> list[str]:
-        named = {Kind.VECTOR: "vector", Kind.MASK: "mask"}
+    def constraints(kinds: tuple[OperandKind, ...], llvm_types: list[str]) -> list[str]:
+        named = {OperandKind.VECTOR: "vector", OperandKind.MASK: "mask"}
         return [named.get(kind, spelt) for kind, spelt in zip(kinds, llvm_types, strict=True)]
 
     operands = constraints(opcode.inputs, opcode.llvm_arguments(1))

@@ -17,7 +17,7 @@ from rowcast.dialects.dsp import OPS
 from rowcast.dialects.ports import Port, read_ports
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import Array
-from rowcast.intrinsics.errors import InputError, TrapError
+from rowcast.support.errors import InputError, TrapError
 
 Hook: TypeAlias = Callable[[Value, Array], Array | None]
 """Sees each value as it is computed, and may return an array to take its place."""

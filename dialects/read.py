@@ -8,7 +8,7 @@ from mlir import ir
 from rowcast.dialects.attributes import dense_array, from_attribute
 from rowcast.dialects.dsp import OPS
 from rowcast.dialects.types import Array, DType, Shape, TensorType, from_mlir
-from rowcast.intrinsics.errors import FormatError
+from rowcast.support.errors import FormatError
 
 Op: TypeAlias = ir.Operation
 Value: TypeAlias = ir.Value

@@ -9,7 +9,7 @@ import numpy as np
 from mlir import ir
 from numpy.typing import DTypeLike, NDArray
 
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]

@@ -3,16 +3,16 @@
 from mlir import ir
 
 from rowcast.dialects import read
-from rowcast.dialects.dsp import OPS, Kind
+from rowcast.dialects.dsp import OPS, AttributeKind
 from rowcast.dialects.read import Op
 from rowcast.dialects.structure import check_graph, check_tensor_type, is_graph
 from rowcast.dialects.types import ShapeError
 
 _ATTRIBUTE_CLASSES = {
-    Kind.INT: ir.IntegerAttr,
-    Kind.INTS: ir.DenseI64ArrayAttr,
-    Kind.STRING: ir.StringAttr,
-    Kind.DENSE: ir.DenseElementsAttr,
+    AttributeKind.INT: ir.IntegerAttr,
+    AttributeKind.INTS: ir.DenseI64ArrayAttr,
+    AttributeKind.STRING: ir.StringAttr,
+    AttributeKind.DENSE: ir.DenseElementsAttr,
 }
 
 

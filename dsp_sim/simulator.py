@@ -30,10 +30,10 @@ from rowcast.dsp_sim.profile import Profile
 from rowcast.dsp_sim.storage import Memories, zeroed
 from rowcast.dsp_sim.traps import Fault, describe
 from rowcast.intrinsics.assembly import LINK, STACK_POINTER, ZERO, M, Register
-from rowcast.intrinsics.errors import FormatError, InputError
-from rowcast.intrinsics.integers import ceil_div
 from rowcast.intrinsics.machine import HARDWARE_LOOPS, SRAM_BASE
 from rowcast.intrinsics.objects import TEXT, Object
+from rowcast.support.errors import FormatError, InputError
+from rowcast.support.integers import ceil_div
 
 MAX_CYCLES = 20_000_000_000
 """The default limit of a run."""

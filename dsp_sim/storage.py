@@ -8,9 +8,9 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcast.intrinsics.errors import LimitError
 from rowcast.intrinsics.machine import DRAM_BASE, DRAM_BYTES, SRAM_BASE
 from rowcast.intrinsics.objects import Object
+from rowcast.support.errors import LimitError
 
 _MARGIN = 4096
 """Spare bytes at each end, which the masked-off lanes of an access may cover."""

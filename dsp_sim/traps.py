@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from rowcast.dsp_sim.core.records import Status
 from rowcast.intrinsics.disassembler import decode_text
-from rowcast.intrinsics.errors import TrapError
-from rowcast.intrinsics.integers import wrap
 from rowcast.intrinsics.objects import TEXT, Object
 from rowcast.intrinsics.printer import format_bundle
 from rowcast.intrinsics.rules import broken_rule
 from rowcast.intrinsics.signature import Signature
+from rowcast.support.errors import TrapError
+from rowcast.support.integers import wrap
 
 _CAUSES = {
     Status.CYCLE_LIMIT: "the program ran past the limit of {value:,} cycles (see max_cycles)",

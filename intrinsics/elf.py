@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
 
-from rowcast.intrinsics.errors import FormatError, LimitError
+from rowcast.support.errors import FormatError, LimitError
 
 MAGIC = b"\x7fELF"
 SYMBOL = struct.Struct("<IIIBBH")

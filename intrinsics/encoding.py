@@ -25,10 +25,10 @@ from rowcast.intrinsics.assembly import (
     Symbol,
     V,
 )
-from rowcast.intrinsics.errors import FormatError
 from rowcast.intrinsics.machine import HARDWARE_LOOPS
-from rowcast.intrinsics.opcode import Kind
+from rowcast.intrinsics.opcode import OperandKind
 from rowcast.intrinsics.table import NUMBERS
+from rowcast.support.errors import FormatError
 
 INSTRUCTION = struct.Struct("<QII")
 IMMEDIATE_OFFSETS = (8, 12)
@@ -39,18 +39,28 @@ _LAST = 1 << 11
 _FIRST_LOOP_BIT = 12
 _FIRST_FIELD_BIT = 14
 _NEXT_IMMEDIATE = 32
-_WIDTHS = {Kind.REGISTER: 5, Kind.SCALAR: 6, Kind.VECTOR: 5, Kind.MASK: 5}
-_FILES = {Kind.REGISTER: R, Kind.SCALAR: R, Kind.VECTOR: V, Kind.MASK: M}
+_WIDTHS = {
+    OperandKind.REGISTER: 5,
+    OperandKind.SCALAR: 6,
+    OperandKind.VECTOR: 5,
+    OperandKind.MASK: 5,
+}
+_FILES = {
+    OperandKind.REGISTER: R,
+    OperandKind.SCALAR: R,
+    OperandKind.VECTOR: V,
+    OperandKind.MASK: M,
+}
 _NUMBERS_IN_FILE = {
     kind: {register: register.number for register in file} for kind, file in _FILES.items()
 }
 _OPCODES = {number: opcode for opcode, number in NUMBERS.items()}
 _WANTED = {
-    Kind.REGISTER: "a scalar register",
-    Kind.SCALAR: "a scalar register or an immediate",
-    Kind.VECTOR: "a vector register",
-    Kind.MASK: "a mask register",
-    Kind.ADDRESS: "an address, such as [r1 + 4]",
+    OperandKind.REGISTER: "a scalar register",
+    OperandKind.SCALAR: "a scalar register or an immediate",
+    OperandKind.VECTOR: "a vector register",
+    OperandKind.MASK: "a mask register",
+    OperandKind.ADDRESS: "an address, such as [r1 + 4]",
 }
 
 
@@ -62,7 +72,7 @@ def encode(instruction: Instruction) -> tuple[int, list[Immediate]]:
     for place, kind, operand in _fields(instruction):
         if isinstance(operand, Register) and operand in _NUMBERS_IN_FILE.get(kind, ()):
             head |= operand.number << position
-        elif kind is Kind.SCALAR and not isinstance(operand, Register | Address):
+        elif kind is OperandKind.SCALAR and not isinstance(operand, Register | Address):
             if not isinstance(operand, Symbol) and not -(1 << 31) <= operand < 1 << 32:
                 raise FormatError(f"{name}: {operand} does not fit in 32 bits")
             head |= _NEXT_IMMEDIATE << position
@@ -73,17 +83,17 @@ def encode(instruction: Instruction) -> tuple[int, list[Immediate]]:
     return head, immediates
 
 
-def _fields(instruction: Instruction) -> Iterator[tuple[int, Kind, Operand]]:
+def _fields(instruction: Instruction) -> Iterator[tuple[int, OperandKind, Operand]]:
     kinds, operands = instruction.opcode.operands, instruction.operands
     if len(kinds) != len(operands):
         raise FormatError(
             f"{instruction.opcode.name} takes {len(kinds)} operands, not {len(operands)}"
         )
     for place, (kind, operand) in enumerate(zip(kinds, operands, strict=True), start=1):
-        if kind is Kind.ADDRESS and isinstance(operand, Address):
-            yield place, Kind.REGISTER, operand.base
-            yield place, Kind.SCALAR, operand.offset or ZERO
-            yield place, Kind.SCALAR, operand.step or ZERO
+        if kind is OperandKind.ADDRESS and isinstance(operand, Address):
+            yield place, OperandKind.REGISTER, operand.base
+            yield place, OperandKind.SCALAR, operand.offset or ZERO
+            yield place, OperandKind.SCALAR, operand.step or ZERO
         else:
             yield place, kind, operand
 
@@ -105,7 +115,7 @@ def decode(head: int, immediates: Sequence[Immediate]) -> Instruction | None:
     opcode = _OPCODES[number]
     fields, unused = head >> _FIRST_FIELD_BIT, list(immediates)
 
-    def take(kind: Kind) -> Register | Immediate:
+    def take(kind: OperandKind) -> Register | Immediate:
         nonlocal fields
         fields, field = divmod(fields, 1 << _WIDTHS[kind])
         if field == _NEXT_IMMEDIATE:
@@ -115,7 +125,11 @@ def decode(head: int, immediates: Sequence[Immediate]) -> Instruction | None:
         return _FILES[kind][field]
 
     def take_address() -> Address:
-        base, offset, step = take(Kind.REGISTER), take(Kind.SCALAR), take(Kind.SCALAR)
+        base, offset, step = (
+            take(OperandKind.REGISTER),
+            take(OperandKind.SCALAR),
+            take(OperandKind.SCALAR),
+        )
         offset, step = (0 if part == ZERO else part for part in (offset, step))
         if not isinstance(base, Register) or isinstance(offset, Register):
             raise FormatError(f"{opcode.name} has a register as its offset")
@@ -123,7 +137,9 @@ def decode(head: int, immediates: Sequence[Immediate]) -> Instruction | None:
             raise FormatError(f"{opcode.name} has a symbol as its increment")
         return Address(base, offset, step)
 
-    operands = [take_address() if kind is Kind.ADDRESS else take(kind) for kind in opcode.operands]
+    operands = [
+        take_address() if kind is OperandKind.ADDRESS else take(kind) for kind in opcode.operands
+    ]
     return Instruction(opcode, tuple(operands))
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from rowcast.intrinsics.assembly import DATA_SECTIONS, Bundle, Datum, Immediate, Label, Symbol, Unit
 from rowcast.intrinsics.encoding import IMMEDIATE_OFFSETS, INSTRUCTION, encode_bundle
-from rowcast.intrinsics.errors import FormatError, LimitError
-from rowcast.intrinsics.integers import WORD_MASK, round_up
 from rowcast.intrinsics.machine import DRAM_BASE, DRAM_BYTES, PROGRAM_BUNDLES, SRAM_BASE, Machine
 from rowcast.intrinsics.object_checks import check_object
 from rowcast.intrinsics.objects import TEXT, Definition, Object, Relocation, Segment
 from rowcast.intrinsics.signature import Signature
+from rowcast.support.errors import FormatError, LimitError
+from rowcast.support.integers import WORD_MASK, round_up
 
 _Names = dict[str, str]
 """The name in the object of each symbol that a unit defines."""

@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from rowcast.intrinsics.errors import FormatError
-from rowcast.intrinsics.files import read_text
 from rowcast.intrinsics.opcode import Latency, Opcode, Resource
+from rowcast.support.errors import FormatError
+from rowcast.support.files import read_text
 
 FORMAT_VERSION = 1
 

@@ -9,7 +9,7 @@ import zlib
 from dataclasses import dataclass
 
 from rowcast.intrinsics.elf import MAGIC, string_at
-from rowcast.intrinsics.errors import FormatError
+from rowcast.support.errors import FormatError
 
 NOTE = ".rowcast"
 CHECKSUM_BYTES = 4

@@ -1,10 +1,10 @@
 """The consistency of an object. What passes here can be loaded and listed without more checks."""
 
 from rowcast.intrinsics.encoding import bundle_starts
-from rowcast.intrinsics.errors import FormatError
 from rowcast.intrinsics.machine import DRAM_BASE, DRAM_BYTES, PROGRAM_BUNDLES, SRAM_BASE
 from rowcast.intrinsics.objects import TEXT, Object
 from rowcast.intrinsics.signature import Signature
+from rowcast.support.errors import FormatError
 
 MAX_LAYERS = 1 << 20
 

@@ -12,13 +12,13 @@ import numpy as np
 from rowcast.intrinsics import elf, native_object
 from rowcast.intrinsics.assembly import DATA_SECTIONS, Symbol
 from rowcast.intrinsics.elf import Flags, Section, Type
-from rowcast.intrinsics.errors import FormatError
-from rowcast.intrinsics.files import PathLike, read_bytes
-from rowcast.intrinsics.integers import wrap
 from rowcast.intrinsics.machine import machine_from_dict
 from rowcast.intrinsics.object_checks import check_object
 from rowcast.intrinsics.objects import TEXT, Definition, HostObject, Object, Relocation, Segment
 from rowcast.intrinsics.signature import signature_from_dict
+from rowcast.support.errors import FormatError
+from rowcast.support.files import PathLike, read_bytes
+from rowcast.support.integers import wrap
 
 FORMAT_VERSION = 1
 MAX_OBJECT_BYTES = 3 << 29

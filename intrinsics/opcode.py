@@ -7,7 +7,7 @@ from functools import cached_property
 INTRINSIC_PREFIX = "llvm.dsp."
 
 
-class Kind(StrEnum):
+class OperandKind(StrEnum):
     """What may stand as an operand."""
 
     REGISTER = "r"
@@ -94,8 +94,8 @@ class Opcode:
     """One instruction: its spelling, operands, cost and meaning."""
 
     name: str
-    results: tuple[Kind, ...]
-    inputs: tuple[Kind, ...]
+    results: tuple[OperandKind, ...]
+    inputs: tuple[OperandKind, ...]
     slot: Slot
     latency: Latency
     element: str
@@ -114,7 +114,7 @@ class Opcode:
         return f"<{self.name}>"
 
     @cached_property
-    def operands(self) -> tuple[Kind, ...]:
+    def operands(self) -> tuple[OperandKind, ...]:
         """The operands as assembly writes them: the results, then the inputs."""
         return self.results + self.inputs
 
@@ -129,7 +129,7 @@ class Opcode:
 
     @property
     def masked(self) -> bool:
-        return Kind.ADDRESS in self.inputs and Kind.MASK in self.inputs
+        return OperandKind.ADDRESS in self.inputs and OperandKind.MASK in self.inputs
 
     @property
     def llvm_name(self) -> str:
@@ -155,10 +155,10 @@ class Opcode:
         arguments = ", ".join(self.llvm_arguments(lanes))
         return f"declare {result} @{self.llvm_name}({arguments}) {self.llvm_attributes}"
 
-    def _llvm_type(self, kind: Kind, lanes: int) -> str:
+    def _llvm_type(self, kind: OperandKind, lanes: int) -> str:
         types = {
-            Kind.VECTOR: f"<{lanes} x i32>",
-            Kind.MASK: f"<{4 * lanes} x i1>",
-            Kind.ADDRESS: "ptr",
+            OperandKind.VECTOR: f"<{lanes} x i32>",
+            OperandKind.MASK: f"<{4 * lanes} x i1>",
+            OperandKind.ADDRESS: "ptr",
         }
         return types.get(kind, "float" if self.element == "f32" else "i32")

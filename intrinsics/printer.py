@@ -19,8 +19,8 @@ from rowcast.intrinsics.assembly import (
     Symbol,
     Unit,
 )
-from rowcast.intrinsics.integers import WORD_MASK, wrap
 from rowcast.intrinsics.signature import Port, Signature
+from rowcast.support.integers import WORD_MASK, wrap
 
 _PLAIN_NAME = re.compile(r"(?!([rvm]\d+|sp|lr|[A-Z][A-Z_]*)$)[A-Za-z_.$][\w.$]*", re.ASCII)
 _REGISTER_NAMES = {STACK_POINTER: "sp", LINK: "lr"}

@@ -3,7 +3,7 @@
 from string import ascii_lowercase
 
 from rowcast.intrinsics.machine import Machine, load_machine
-from rowcast.intrinsics.opcode import Kind, Opcode, Slot
+from rowcast.intrinsics.opcode import Opcode, OperandKind, Slot
 from rowcast.intrinsics.table import FUNCTIONS, NUMBERS, SECTIONS
 
 _SLOTS = {
@@ -62,7 +62,7 @@ def render() -> str:
 
 def _row(opcode: Opcode, machine: Machine) -> str:
     inputs = [
-        "[p]" if kind is Kind.ADDRESS else f"{name}:{kind}"
+        "[p]" if kind is OperandKind.ADDRESS else f"{name}:{kind}"
         for name, kind in zip(ascii_lowercase, opcode.inputs, strict=False)
     ]
     spelling = f"{opcode.name} {', '.join([*opcode.results, *inputs])}".rstrip()

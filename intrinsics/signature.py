@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rowcast.intrinsics.errors import FormatError
+from rowcast.support.errors import FormatError
 
 _DTYPES = frozenset(
     ["bool", "float16", "float32", "float64", "complex64", "complex128"]

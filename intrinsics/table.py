@@ -7,7 +7,7 @@ An instruction's number is its section's base plus its place there. Objects hold
 a new instruction goes at the end of its section.
 """
 
-from rowcast.intrinsics.opcode import Effect, Kind, Latency, Opcode, Slot
+from rowcast.intrinsics.opcode import Effect, Latency, Opcode, OperandKind, Slot
 
 FUNCTIONS = {
     "i32(x), f32(x), ...": "Converts. Float to integer truncates and saturates, and NaN gives 0.",
@@ -49,9 +49,9 @@ def _group(
     size: int | None = None,
     macs: int = 0,
 ) -> list[Opcode]:
-    """Instructions that share a shape, written `results <- inputs` in the letters of `Kind`."""
-    results, inputs = (tuple(map(Kind, side.split())) for side in shape.split("<-"))
-    intrinsic = intrinsic or bool({Kind.VECTOR, Kind.MASK} & {*results, *inputs})
+    """Instructions of one shape, written `results <- inputs` in `OperandKind`'s letters."""
+    results, inputs = (tuple(map(OperandKind, side.split())) for side in shape.split("<-"))
+    intrinsic = intrinsic or bool({OperandKind.VECTOR, OperandKind.MASK} & {*results, *inputs})
     return [
         Opcode(name, results, inputs, slot, latency, element, text, effect, intrinsic, size, macs)
         for name, element, text in rows

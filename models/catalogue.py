@@ -7,8 +7,8 @@ from typing import Any
 
 import onnx
 
-from rowcast.intrinsics.files import write_file
 from rowcast.models import dense, recommenders, speech
+from rowcast.support.files import write_file
 
 
 @dataclass(frozen=True)

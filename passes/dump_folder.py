@@ -11,10 +11,10 @@ from pathlib import Path
 
 from mlir import ir
 
-from rowcast.intrinsics.errors import RowcastError
-from rowcast.intrinsics.file_guard import claim, is_protected
-from rowcast.intrinsics.files import write_file
 from rowcast.passes.dumps import WEIGHTS_FOLDER, WeightNames, weights_named_in
+from rowcast.support.errors import RowcastError
+from rowcast.support.file_guard import claim, is_protected
+from rowcast.support.files import write_file
 
 MANIFEST = ".rowcast-dumps"
 _ENTRY = re.compile(

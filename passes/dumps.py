@@ -16,9 +16,9 @@ from rowcast.dialects.build.builder import require_within_limits
 from rowcast.dialects.parse import parse_module
 from rowcast.dialects.types import BOOL, SPELLINGS, Array, ShapeError, TensorType
 from rowcast.dialects.verify import VerificationError, verify
-from rowcast.intrinsics.errors import FormatError
-from rowcast.intrinsics.files import read_bytes, read_text
-from rowcast.intrinsics.rehearsal import rehearse
+from rowcast.support.errors import FormatError
+from rowcast.support.files import read_bytes, read_text
+from rowcast.support.isolated_parse import rehearse
 
 SHOWN_ELEMENTS = 64
 WEIGHTS_FOLDER = "weights"

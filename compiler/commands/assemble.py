@@ -7,14 +7,14 @@ from rowcast.commands.output import object_path
 from rowcast.intrinsics.assembler import assemble_file
 from rowcast.intrinsics.assembly import Unit
 from rowcast.intrinsics.disassembler import lift
-from rowcast.intrinsics.errors import FormatError
-from rowcast.intrinsics.file_guard import claim
-from rowcast.intrinsics.files import write_file
 from rowcast.intrinsics.linker import link, link_part
 from rowcast.intrinsics.machine import Machine, load_machine
 from rowcast.intrinsics.object_file import load_object
 from rowcast.intrinsics.objects import Object
 from rowcast.options import Options
+from rowcast.support.errors import FormatError
+from rowcast.support.file_guard import claim
+from rowcast.support.files import write_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.output import write_or_print
-from rowcast.intrinsics.file_guard import claim
+from rowcast.driver.pipeline import import_graph
+from rowcast.driver.precision import plan_of
+from rowcast.driver.stages import watching
 from rowcast.options import OptionError
 from rowcast.passes.graph import CLEAN_UP
 from rowcast.passes.precision.calibrate import calibrate
 from rowcast.passes.precision.table import format_table
-from rowcast.pipeline import import_graph
-from rowcast.precision import plan_of
-from rowcast.stages import watching
+from rowcast.support.file_guard import claim
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -14,7 +14,7 @@ from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.tolerance import add_tolerance_argument
 from rowcast.options import OptionError, Options
 from rowcast.reports.comparison import Comparison
-from rowcast.terminal import printable
+from rowcast.support.terminal import printable
 from rowcast.verification import metrics
 
 _FP32_TOLERANCE, _NARROW_TOLERANCE = 2e-4, 2e-2

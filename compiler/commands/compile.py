@@ -5,11 +5,11 @@ from pathlib import Path
 
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.output import is_printed, object_path, write_or_print
-from rowcast.intrinsics.file_guard import claim
-from rowcast.intrinsics.files import write_file
 from rowcast.options import OptionError
 from rowcast.reports.summary import size_line
-from rowcast.terminal import printable
+from rowcast.support.file_guard import claim
+from rowcast.support.files import write_file
+from rowcast.support.terminal import printable
 
 TEXT_FORMS = {"dsp": ".mlir", "llvm": ".ll", "asm": ".s", "opencl": ".cl"}
 
@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from rowcast import pipeline
-    from rowcast.program import DspProgram
+    from rowcast.driver import pipeline
+    from rowcast.runtime.program import DspProgram
 
     options = read_options(args)
     if args.header and (options.target != "cpu" or args.emit != "obj"):

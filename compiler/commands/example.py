@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-from rowcast.intrinsics.files import read_text, write_file
 from rowcast.models.catalogue import EXAMPLES, NNL_EXAMPLES
 from rowcast.options import OptionError
 from rowcast.reports.table import format_table
-from rowcast.terminal import printable
+from rowcast.support.files import read_text, write_file
+from rowcast.support.terminal import printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

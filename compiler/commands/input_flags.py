@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcast.intrinsics.errors import InputError
 from rowcast.intrinsics.signature import Port
-from rowcast.port_values import is_sequence
-from rowcast.program import Tensors
-from rowcast.tensor_files import read_tensor, read_tensors
+from rowcast.runtime.port_values import is_sequence
+from rowcast.runtime.program import Tensors
+from rowcast.runtime.tensor_files import read_tensor, read_tensors
+from rowcast.support.errors import InputError
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:

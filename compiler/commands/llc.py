@@ -3,14 +3,14 @@
 import argparse
 from pathlib import Path
 
-from rowcast.backend import compile_llvm
 from rowcast.commands.output import object_path, write_or_print
-from rowcast.intrinsics.file_guard import claim
-from rowcast.intrinsics.files import read_text, write_file
 from rowcast.intrinsics.linker import link, link_part
 from rowcast.intrinsics.machine import load_machine
 from rowcast.intrinsics.printer import format_unit
 from rowcast.options import Options
+from rowcast.support.file_guard import claim
+from rowcast.support.files import read_text, write_file
+from rowcast.targets.dsp.backend import compile_llvm
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

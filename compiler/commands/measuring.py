@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from rowcast.options import OptionError, Options
-from rowcast.program import DspProgram, Tensors
 from rowcast.reports.layers import Report, make_report
+from rowcast.runtime.program import DspProgram, Tensors
 
 
 def add_format_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def add_format_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def compile_for_dsp(model: Path, options: Options) -> DspProgram:
-    from rowcast.pipeline import build
+    from rowcast.driver.pipeline import build
 
     if not options.is_dsp:
         raise OptionError(f"only the DSP counts cycles, and --target {options.target} is not one")

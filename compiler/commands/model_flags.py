@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from rowcast.options import CALIBRATION_METHODS, PRECISIONS, Options
-from rowcast.tensor_files import TENSOR_SUFFIXES, read_tensor
-from rowcast.terminal import print_note
+from rowcast.runtime.tensor_files import TENSOR_SUFFIXES, read_tensor
+from rowcast.support.terminal import print_note
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:

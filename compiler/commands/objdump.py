@@ -5,12 +5,12 @@ from pathlib import Path
 
 from rowcast.commands.output import write_or_print
 from rowcast.intrinsics.disassembler import disassemble
-from rowcast.intrinsics.errors import FormatError
-from rowcast.intrinsics.file_guard import claim
 from rowcast.intrinsics.object_file import load_object
 from rowcast.intrinsics.objects import HostObject
 from rowcast.reports.summary import size_line
-from rowcast.terminal import printable
+from rowcast.support.errors import FormatError
+from rowcast.support.file_guard import claim
+from rowcast.support.terminal import printable
 
 SHOWN_DATA_BYTES = 256
 

@@ -17,23 +17,23 @@ from rowcast.commands.model_flags import (
 from rowcast.commands.output import is_printed, write_or_print
 from rowcast.dialects.read import function_named
 from rowcast.dialects.structure import check_graph
-from rowcast.intrinsics.errors import FormatError, RowcastError
-from rowcast.intrinsics.file_guard import claim
-from rowcast.intrinsics.files import read_text
+from rowcast.driver.precision import plan_of
+from rowcast.driver.stages import watching
 from rowcast.options import OptionError, Options
 from rowcast.passes.autodiff import DIFFERENTIATE
 from rowcast.passes.cleanup import CSE, DCE
 from rowcast.passes.dumps import module_text, parse_dump, whole_text
 from rowcast.passes.graph import graph_passes
-from rowcast.passes.kernels.form import FORM_KERNELS
-from rowcast.passes.lowering import dsp_passes
+from rowcast.passes.kernels.builder import FORM_KERNELS
 from rowcast.passes.manager import Pass, PassRunner
 from rowcast.passes.math import EXPAND_MATH
-from rowcast.passes.precision import Plan, precision_pass
+from rowcast.passes.precision import PrecisionPlan, precision_pass
 from rowcast.passes.settings import Settings
-from rowcast.precision import plan_of
 from rowcast.reports.table import format_table
-from rowcast.stages import watching
+from rowcast.support.errors import FormatError, RowcastError
+from rowcast.support.file_guard import claim
+from rowcast.support.files import read_text
+from rowcast.targets.dsp.lowering.pipeline import dsp_passes
 
 _ON_ANY_MODULE = (CSE, DCE, EXPAND_MATH)
 _SPLIT_MARK = re.compile(r"^// -----$", re.MULTILINE)
@@ -89,7 +89,7 @@ def _named_passes(options: Options, settings: Settings) -> dict[str, Pass]:
     def choose_precisions(module: ir.Module, settings: Settings) -> None:
         precision_pass(plan_of(module, options)).run(module, settings)
 
-    precision = replace(precision_pass(Plan()), run=choose_precisions)
+    precision = replace(precision_pass(PrecisionPlan()), run=choose_precisions)
     tensor_passes = graph_passes(replace(settings, opt_level=2), precision)
     return {step.name: step for step in [DIFFERENTIATE, *tensor_passes, *dsp_passes()]}
 

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from rowcast.intrinsics.files import write_file
 from rowcast.options import OptionError
+from rowcast.support.files import write_file
 
 
 def is_printed(path: Path | None) -> bool:

@@ -11,13 +11,13 @@ from rowcast.commands.measuring import add_format_arguments, compile_for_dsp, me
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.output import own_name
 from rowcast.intrinsics import elf
-from rowcast.intrinsics.file_guard import claim
-from rowcast.intrinsics.files import write_file
 from rowcast.options import OptionError, Options
-from rowcast.program import DspProgram, load
 from rowcast.reports.html import html_page
 from rowcast.reports.summary import profile_csv, profile_table
 from rowcast.reports.timeline import chrome_trace
+from rowcast.runtime.program import DspProgram, load
+from rowcast.support.file_guard import claim
+from rowcast.support.files import write_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

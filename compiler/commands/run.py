@@ -16,14 +16,14 @@ from rowcast.commands.input_flags import (
     split_frames,
 )
 from rowcast.intrinsics.disassembler import decode_text
-from rowcast.intrinsics.errors import InputError
-from rowcast.intrinsics.file_guard import claim
-from rowcast.intrinsics.files import write_file
 from rowcast.intrinsics.printer import format_bundle
 from rowcast.options import OptionError
-from rowcast.program import DspProgram, Program, Result, Tensors, load
-from rowcast.tensor_files import npz_bytes
-from rowcast.terminal import printable, progress
+from rowcast.runtime.program import DspProgram, Program, Result, Tensors, load
+from rowcast.runtime.tensor_files import npz_bytes
+from rowcast.support.errors import InputError
+from rowcast.support.file_guard import claim
+from rowcast.support.files import write_file
+from rowcast.support.terminal import printable, progress
 
 _SHOWN_VALUES = 6
 

@@ -6,9 +6,9 @@ from dataclasses import fields
 from pathlib import Path
 
 from rowcast.commands.model_flags import add_model_arguments, read_options
-from rowcast.intrinsics.file_guard import claim
 from rowcast.options import OptionError
-from rowcast.terminal import printable
+from rowcast.support.file_guard import claim
+from rowcast.support.terminal import printable
 from rowcast.training import train
 from rowcast.training.recipe import LOSSES, OPTIMIZERS, Recipe
 from rowcast.training.weights import save_weights

@@ -20,7 +20,7 @@ from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.tolerance import add_tolerance_argument
 from rowcast.options import Options
 from rowcast.reports.table import format_table
-from rowcast.terminal import printable
+from rowcast.support.terminal import printable
 from rowcast.verification.checks import Trial, Verifier
 from rowcast.verification.evidence import draws
 from rowcast.verification.metrics import Difference

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from rowcast.frontends.formats import Format, detect_format
 from rowcast.frontends.request import ImportRequest
-from rowcast.intrinsics.errors import RowcastError
-from rowcast.intrinsics.file_guard import protect
+from rowcast.support.errors import RowcastError
+from rowcast.support.file_guard import protect
 
 if TYPE_CHECKING:
     from mlir import ir

@@ -6,8 +6,8 @@ from mlir import ir
 
 from rowcast.dialects.structure import is_graph
 from rowcast.frontends.request import ImportRequest
-from rowcast.intrinsics.errors import ModelError
 from rowcast.passes.dumps import load_dump
+from rowcast.support.errors import ModelError
 
 
 def import_model(path: Path, request: ImportRequest) -> ir.Module:

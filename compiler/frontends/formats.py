@@ -7,7 +7,7 @@ from enum import Enum
 from pathlib import Path
 
 from rowcast.frontends.limits import MAX_FILE_BYTES
-from rowcast.intrinsics.errors import LimitError, ModelError
+from rowcast.support.errors import LimitError, ModelError
 
 
 class Format(Enum):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from rowcast.intrinsics.errors import LimitError
+from rowcast.support.errors import LimitError
 
 MAX_FILE_BYTES = 1 << 30
 """A model's file, and its external weights together."""

@@ -1,6 +1,6 @@
 """Collects everything in a model that cannot be compiled, so that it is reported at once."""
 
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 """What Python and NumPy raise when a file gives an operator operands that its format forbids."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from rowcast.frontends.limits import check_shape
 from rowcast.frontends.request import ImportRequest
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 
 Shape = tuple[int, ...]
 Dimension = int | str | None

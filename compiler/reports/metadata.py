@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from rowcast.intrinsics.errors import FormatError
 from rowcast.intrinsics.signature import Signature
+from rowcast.support.errors import FormatError
 
 ARENA = "sram.arena"
 """The symbol whose bytes the temporary buffers share."""

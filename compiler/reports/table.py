@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 
-from rowcast.terminal import printable
+from rowcast.support.terminal import printable
 
 Rows = Iterable[Sequence[object]]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from rowcast.dialects.types import Array
-from rowcast.intrinsics.errors import FormatError, RowcastError
+from rowcast.support.errors import FormatError, RowcastError
 from rowcast.training.recipe import TrainingError
 from rowcast.training.weights import read_archive, write_archive
 

@@ -11,7 +11,7 @@ import numpy as np
 from rowcast.dialects.types import Array, Shape
 from rowcast.frontends.nnl.affine import spell
 from rowcast.frontends.nnl.network import Network, Node
-from rowcast.intrinsics.errors import InputError
+from rowcast.support.errors import InputError
 
 PRESENCE = "<presence>"
 """The input that is 1 for each sample of a batch, and 0 for what fills the last one up."""

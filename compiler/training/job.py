@@ -17,9 +17,9 @@ from rowcast.frontends.nnl.parser import parse
 from rowcast.frontends.nnl.printer import format_program
 from rowcast.frontends.nnl.source import read_source
 from rowcast.frontends.signature import check_names
-from rowcast.intrinsics.errors import InputError
 from rowcast.options import OptionError, Options, StrPath
-from rowcast.tensor_files import read_tensors
+from rowcast.runtime.tensor_files import read_tensors
+from rowcast.support.errors import InputError
 from rowcast.training.checkpoint import Identity
 from rowcast.training.dataset import Dataset, fit_dataset
 from rowcast.training.recipe import Recipe, TrainingError

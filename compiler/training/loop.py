@@ -14,12 +14,12 @@ import numpy as np
 from tqdm import tqdm
 
 from rowcast.dialects.types import Array
-from rowcast.interrupts import interruptible
-from rowcast.intrinsics.file_guard import claim, guarding
+from rowcast.driver.pipeline import compile_module
 from rowcast.options import Options, StrPath
 from rowcast.passes.autodiff import DIFFERENTIATE
-from rowcast.pipeline import compile_module
-from rowcast.program import Program
+from rowcast.runtime.program import Program
+from rowcast.support.file_guard import claim, guarding
+from rowcast.support.interrupts import interruptible
 from rowcast.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from rowcast.training.job import Data, Job, prepare
 from rowcast.training.optimizers import first_state

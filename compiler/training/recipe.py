@@ -4,8 +4,8 @@ import math
 import numbers
 from dataclasses import dataclass
 
-from rowcast.intrinsics.errors import RowcastError
 from rowcast.options import OptionError
+from rowcast.support.errors import RowcastError
 
 OPTIMIZERS = {"adam": 0.001, "sgd": 0.01}
 """Each with its usual learning rate."""

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rowcast.dialects.types import Array
-from rowcast.intrinsics.errors import FormatError
-from rowcast.intrinsics.files import write_file
 from rowcast.options import StrPath
-from rowcast.tensor_files import npz_bytes, read_tensors
+from rowcast.runtime.tensor_files import npz_bytes, read_tensors
+from rowcast.support.errors import FormatError
+from rowcast.support.files import write_file
 
 VERSION = 1
 

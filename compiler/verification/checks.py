@@ -10,18 +10,18 @@ from mlir import ir
 from rowcast.dialects.evaluate import Evaluator
 from rowcast.dialects.ports import read_ports
 from rowcast.dialects.types import Array
+from rowcast.driver.pipeline import compile_module, import_graph, request_of
+from rowcast.driver.precision import plan_of, tensor_passes
+from rowcast.driver.signatures import signature_of
+from rowcast.driver.stages import settings_of
 from rowcast.frontends import Format, detect_format
 from rowcast.options import Options
 from rowcast.passes.graph import CLEAN_UP
 from rowcast.passes.manager import PassRunner
 from rowcast.passes.precision import as_patterns, settle
 from rowcast.passes.precision.trials import copy_of
-from rowcast.pipeline import compile_module, import_graph, request_of
-from rowcast.port_values import stored_inputs
-from rowcast.precision import plan_of, tensor_passes
-from rowcast.signatures import signature_of
-from rowcast.stages import settings_of
-from rowcast.terminal import progress
+from rowcast.runtime.port_values import stored_inputs
+from rowcast.support.terminal import progress
 from rowcast.verification.evidence import is_saturated, outputs_that_depend_on, unmoved
 from rowcast.verification.layers import constant_outputs, tap_layers
 from rowcast.verification.metrics import Difference, Frames, compare, stacked, worst

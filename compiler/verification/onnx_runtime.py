@@ -10,7 +10,7 @@ from rowcast.dialects.types import Array
 from rowcast.frontends import ImportRequest
 from rowcast.frontends.onnx.reader import read_model
 from rowcast.frontends.onnx.schedule import needed_nodes
-from rowcast.intrinsics.errors import ModelError, RowcastError
+from rowcast.support.errors import ModelError, RowcastError
 
 _FATAL_ONLY = 4
 

@@ -12,11 +12,11 @@ from mlir import ir
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.build.constants import as_tensor, constant, fold
 from rowcast.dialects.build.tensor import Operand, Tensor
-from rowcast.dialects.dsp import OPS, Kind, OpDef
+from rowcast.dialects.dsp import OPS, AttributeKind, OpDef
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import ShapeError, TensorType, supported
 from rowcast.dialects.write import create_op, open_block
-from rowcast.intrinsics.errors import LimitError
+from rowcast.support.errors import LimitError
 
 MAX_TENSOR_BYTES = 1 << 30
 MAX_RANK = 16
@@ -154,9 +154,9 @@ def _normalised(definition: OpDef, parameters: Mapping[str, Any]) -> dict[str, A
     found = dict(parameters)
     for name, item in parameters.items():
         kind = definition.attributes.get(name)
-        if kind is Kind.INTS or name == "shape":
+        if kind is AttributeKind.INTS or name == "shape":
             found[name] = tuple(int(number) for number in item)
-        elif kind is Kind.INT:
+        elif kind is AttributeKind.INT:
             found[name] = int(item)
         elif name == "dtype":
             found[name] = supported(item)

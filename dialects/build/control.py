@@ -9,7 +9,7 @@ from rowcast.dialects.build.constants import as_tensor
 from rowcast.dialects.build.tensor import Operand, Tensor
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import BOOL, I32, TensorType
-from rowcast.intrinsics.errors import LimitError
+from rowcast.support.errors import LimitError
 
 MAX_TRIPS = (1 << 31) - 1
 

@@ -5,9 +5,9 @@ Each op is one `OpDef`. Its IRDL, its verifier, its evaluator and its documentat
 
 from rowcast.dialects import irdl
 from rowcast.dialects.dsp import control, elementwise, indexing, movement, products, reductions
-from rowcast.dialects.dsp.definition import Group, Kind, OpDef
+from rowcast.dialects.dsp.definition import AttributeKind, Group, OpDef
 
-__all__ = ["ELEMENTWISE", "OPS", "Group", "Kind", "OpDef", "irdl_text"]
+__all__ = ["ELEMENTWISE", "OPS", "AttributeKind", "Group", "OpDef", "irdl_text"]
 
 OPS: dict[str, OpDef] = {
     f"dsp.{definition.name}": definition

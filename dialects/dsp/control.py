@@ -1,8 +1,8 @@
 """Run-time checks, and the bridges to the scalars that `scf` counts and branches on."""
 
-from rowcast.dialects.dsp.definition import Group, Kind, OpDef, require
+from rowcast.dialects.dsp.definition import AttributeKind, Group, OpDef, require
 from rowcast.dialects.types import BOOL, Array, TensorType
-from rowcast.intrinsics.errors import TrapError
+from rowcast.support.errors import TrapError
 
 
 def _flag_type(flag: TensorType) -> TensorType:
@@ -27,7 +27,7 @@ DEFINITIONS = (
         ("ok",),
         _check_type,
         _check,
-        {"message": Kind.STRING},
+        {"message": AttributeKind.STRING},
         has_result=False,
     ),
     OpDef(

@@ -7,7 +7,7 @@ from enum import Enum
 from rowcast.dialects.types import Array, ShapeError, TensorType
 
 
-class Kind(Enum):
+class AttributeKind(Enum):
     """The kind of an attribute, with its IRDL constraint."""
 
     INT = 'irdl.base "#builtin.integer"'
@@ -43,7 +43,7 @@ class OpDef:
     operands: tuple[str, ...]
     infer: Callable[..., TensorType | None]
     evaluate: Callable[..., Array | None]
-    attributes: Mapping[str, Kind] = field(default_factory=dict)
+    attributes: Mapping[str, AttributeKind] = field(default_factory=dict)
     stated: tuple[str, ...] = ()
     has_result: bool = True
     scalars: Mapping[str, str] = field(default_factory=dict)

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from rowcast.dialects.dsp import arithmetic
-from rowcast.dialects.dsp.definition import Group, Kind, OpDef, require
+from rowcast.dialects.dsp.definition import AttributeKind, Group, OpDef, require
 from rowcast.dialects.types import BOOL, F16, F32, I32, Array, DType, ShapeError, TensorType
-from rowcast.intrinsics.errors import TrapError
+from rowcast.support.errors import TrapError
 
 # The NumPy kinds of element that an op takes.
 FLOATS, INTEGERS, NUMBERS, BITS = "f", "iu", "fiu", "iub"
@@ -96,7 +96,7 @@ _PRIMITIVE = (
         ("a", "b"),
         _compare_type,
         lambda a, b, *, direction: DIRECTIONS[direction](a, b),
-        {"direction": Kind.STRING},
+        {"direction": AttributeKind.STRING},
     ),
     OpDef(
         "select",
@@ -149,7 +149,7 @@ _PRIMITIVE = (
         ("x",),
         _narrow_type,
         _narrow,
-        {"reader": Kind.STRING},
+        {"reader": AttributeKind.STRING},
     ),
     OpDef(
         "bitcast_convert",

@@ -3,8 +3,8 @@
 import numpy as np
 
 from rowcast.dialects.dsp.definition import (
+    AttributeKind,
     Group,
-    Kind,
     OpDef,
     require,
     require_axes,
@@ -95,7 +95,7 @@ DEFINITIONS = (
         ("x", "start"),
         _slice_type,
         lambda x, start, *, shape, dimension: x[_window(x, shape, start, dimension)],
-        {"dimension": Kind.INT},
+        {"dimension": AttributeKind.INT},
         stated=("shape",),
     ),
     OpDef(
@@ -105,7 +105,7 @@ DEFINITIONS = (
         ("x", "update", "start"),
         _update_type,
         _update,
-        {"dimension": Kind.INT},
+        {"dimension": AttributeKind.INT},
     ),
     OpDef(
         "gather",
@@ -114,7 +114,7 @@ DEFINITIONS = (
         ("x", "indices"),
         _gather_type,
         lambda x, indices, *, axis: np.take(x, indices, axis, mode="clip"),
-        {"axis": Kind.INT},
+        {"axis": AttributeKind.INT},
     ),
     OpDef(
         "scatter",
@@ -124,6 +124,6 @@ DEFINITIONS = (
         ("x", "indices", "updates"),
         _scatter_type,
         _scatter,
-        {"combine": Kind.STRING},
+        {"combine": AttributeKind.STRING},
     ),
 )

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from rowcast.dialects.dsp.definition import (
+    AttributeKind,
     Group,
-    Kind,
     OpDef,
     require,
     require_axes,
@@ -126,7 +126,7 @@ DEFINITIONS = (
         (),
         lambda *, value: TensorType(value.shape, value.dtype),
         lambda *, value: value,
-        {"value": Kind.DENSE},
+        {"value": AttributeKind.DENSE},
     ),
     OpDef(
         "iota",
@@ -135,7 +135,7 @@ DEFINITIONS = (
         (),
         _iota_type,
         _iota,
-        {"dimension": Kind.INT},
+        {"dimension": AttributeKind.INT},
         stated=("shape", "dtype"),
     ),
     OpDef(
@@ -154,7 +154,7 @@ DEFINITIONS = (
         ("x",),
         _transpose_type,
         lambda x, *, permutation: x.transpose(permutation),
-        {"permutation": Kind.INTS},
+        {"permutation": AttributeKind.INTS},
     ),
     OpDef(
         "broadcast_in_dim",
@@ -163,7 +163,7 @@ DEFINITIONS = (
         ("x",),
         _broadcast_type,
         _broadcast,
-        {"dimensions": Kind.INTS},
+        {"dimensions": AttributeKind.INTS},
         stated=("shape",),
     ),
     OpDef(
@@ -173,7 +173,7 @@ DEFINITIONS = (
         ("x",),
         _slice_type,
         lambda x, *, starts, limits, strides: x[tuple(map(slice, starts, limits, strides))],
-        {"starts": Kind.INTS, "limits": Kind.INTS, "strides": Kind.INTS},
+        {"starts": AttributeKind.INTS, "limits": AttributeKind.INTS, "strides": AttributeKind.INTS},
     ),
     OpDef(
         "reverse",
@@ -182,7 +182,7 @@ DEFINITIONS = (
         ("x",),
         _reverse_type,
         lambda x, *, dimensions: np.flip(x, dimensions),
-        {"dimensions": Kind.INTS},
+        {"dimensions": AttributeKind.INTS},
     ),
     OpDef(
         "pad",
@@ -191,7 +191,7 @@ DEFINITIONS = (
         ("x", "fill"),
         _pad_type,
         pad,
-        {"low": Kind.INTS, "high": Kind.INTS, "interior": Kind.INTS},
+        {"low": AttributeKind.INTS, "high": AttributeKind.INTS, "interior": AttributeKind.INTS},
     ),
     OpDef(
         "concatenate",
@@ -200,6 +200,6 @@ DEFINITIONS = (
         ("a", "b"),
         _concatenate_type,
         lambda a, b, *, dimension: np.concatenate((a, b), dimension),
-        {"dimension": Kind.INT},
+        {"dimension": AttributeKind.INT},
     ),
 )

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rowcast.dialects.dsp.definition import (
+    AttributeKind,
     Group,
-    Kind,
     OpDef,
     require,
     require_axes,
@@ -160,7 +160,8 @@ DEFINITIONS = (
         _dot_type,
         _dot,
         dict.fromkeys(
-            ("lhs_batching", "rhs_batching", "lhs_contracting", "rhs_contracting"), Kind.INTS
+            ("lhs_batching", "rhs_batching", "lhs_contracting", "rhs_contracting"),
+            AttributeKind.INTS,
         ),
         stated=("dtype",),
     ),
@@ -172,7 +173,8 @@ DEFINITIONS = (
         ("x", "w"),
         _convolution_type,
         _convolution,
-        dict.fromkeys(("strides", "dilations", "low", "high"), Kind.INTS) | {"groups": Kind.INT},
+        dict.fromkeys(("strides", "dilations", "low", "high"), AttributeKind.INTS)
+        | {"groups": AttributeKind.INT},
         stated=("dtype",),
     ),
 )

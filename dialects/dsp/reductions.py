@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from rowcast.dialects.dsp.definition import (
+    AttributeKind,
     Group,
-    Kind,
     OpDef,
     require,
     require_axes,
@@ -109,7 +109,7 @@ DEFINITIONS = (
         ("x",),
         _reduce_type,
         _reduce,
-        {"kind": Kind.STRING, "dimensions": Kind.INTS},
+        {"kind": AttributeKind.STRING, "dimensions": AttributeKind.INTS},
     ),
     OpDef(
         "reduce_window",
@@ -118,6 +118,11 @@ DEFINITIONS = (
         ("x",),
         _window_type,
         _window,
-        {"kind": Kind.STRING, "window": Kind.INTS, "strides": Kind.INTS, "dilations": Kind.INTS},
+        {
+            "kind": AttributeKind.STRING,
+            "window": AttributeKind.INTS,
+            "strides": AttributeKind.INTS,
+            "dilations": AttributeKind.INTS,
+        },
     ),
 )

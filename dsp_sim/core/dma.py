@@ -7,8 +7,8 @@ because the core traps on every access that could show the difference.
 from rowcast.dsp_sim.core.accounts import stall_until, stop
 from rowcast.dsp_sim.core.primitives import move_bytes
 from rowcast.dsp_sim.core.records import RING, Core, Region, Stall, Status, Transfer
-from rowcast.intrinsics.integers import wrap
 from rowcast.intrinsics.machine import DRAM_BASE, DRAM_BYTES, SRAM_BASE
+from rowcast.support.integers import wrap
 
 
 def queue(

@@ -9,8 +9,8 @@ from rowcast.dsp_sim.core.accounts import stop
 from rowcast.dsp_sim.core.dma import check_transfers, host_address
 from rowcast.dsp_sim.core.primitives import byte_at
 from rowcast.dsp_sim.core.records import Core, Status
-from rowcast.intrinsics.integers import WORD_MASK
 from rowcast.intrinsics.machine import DRAM_BASE, SRAM_BASE
+from rowcast.support.integers import WORD_MASK
 
 
 def locate(core: Core, address: int, size: int, alignment: int, store: int, mask: int) -> int:

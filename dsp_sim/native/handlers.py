@@ -17,7 +17,7 @@ from rowcast.dsp_sim.native.lanes import ELEMENTS, TRUTH, U32, Element, Lanes, V
 from rowcast.dsp_sim.native.meanings import Meaning
 from rowcast.dsp_sim.native.subset import WORD, Functions, field_of, word_at
 from rowcast.dsp_sim.plans import HANDLERS
-from rowcast.intrinsics.opcode import Effect, Kind, Opcode
+from rowcast.intrinsics.opcode import Effect, Opcode, OperandKind
 
 _POINTER = ir.PointerType()
 _BYTE, _WIDE = ELEMENTS["i8"], ELEMENTS["u64"]
@@ -59,21 +59,21 @@ class _Handler:
 
     def build(self, opcode: Opcode) -> None:
         element = ELEMENTS[opcode.element]
-        kinds = (Kind.REGISTER,) if opcode.effect is Effect.CALL else opcode.results
+        kinds = (OperandKind.REGISTER,) if opcode.effect is Effect.CALL else opcode.results
         targets = [self.operand(kind) for kind in kinds]
         inputs: dict[str, Value] = {}
         address, mask = None, WORD(0)
         for name, kind in zip(ascii_lowercase, opcode.inputs, strict=False):
-            if kind is Kind.ADDRESS:
-                base = self.read(self.operand(Kind.SCALAR), Kind.SCALAR, U32)
-                offset = self.read(self.operand(Kind.SCALAR), Kind.SCALAR, U32)
+            if kind is OperandKind.ADDRESS:
+                base = self.read(self.operand(OperandKind.SCALAR), OperandKind.SCALAR, U32)
+                offset = self.read(self.operand(OperandKind.SCALAR), OperandKind.SCALAR, U32)
                 address = self.lanes.binary("add", base, offset)
             else:
                 source = self.operand(kind)
                 inputs[name] = self.read(source, kind, element)
-                mask = source if kind is Kind.MASK else mask
+                mask = source if kind is OperandKind.MASK else mask
         if opcode.effect is Effect.RETURN:
-            inputs["lr"] = self.read(self.operand(Kind.REGISTER), Kind.REGISTER, U32)
+            inputs["lr"] = self.read(self.operand(OperandKind.REGISTER), OperandKind.REGISTER, U32)
         host = self.locate(opcode, address, mask) if address else None
         if opcode.effect is Effect.LOAD:
             inputs["memory"] = self.load_memory(opcode, host, mask)
@@ -96,12 +96,12 @@ class _Handler:
     def field(self, name: str) -> ir.Value:
         return self.builder.load(field_of(self.builder, self.core, Core, name), typ=WORD)
 
-    def operand(self, kind: Kind) -> ir.Value:
+    def operand(self, kind: OperandKind) -> ir.Value:
         """The host's address of the next operand."""
         builder = self.builder
         place = builder.add(self.step, WORD(next(self.places)))
         offset = builder.load(word_at(builder, self.steps, place), typ=WORD)
-        if kind is not Kind.SCALAR:
+        if kind is not OperandKind.SCALAR:
             return builder.add(self.registers, offset)
         immediate = builder.icmp_signed(">=", offset, WORD(IMMEDIATE))
         text = builder.sub(self.text, WORD(IMMEDIATE))
@@ -115,23 +115,23 @@ class _Handler:
     def store(self, address: ir.Value, value: Value, align: int = 1) -> None:
         self.builder.store(value.ir, self.builder.inttoptr(address, _POINTER), align=align)
 
-    def read(self, address: ir.Value, kind: Kind, element: Element) -> Value:
-        if kind is Kind.MASK:
+    def read(self, address: ir.Value, kind: OperandKind, element: Element) -> Value:
+        if kind is OperandKind.MASK:
             mask = self.load(address, _BYTE, True, _ALIGNMENT)
             return self.lanes.compare("<", mask, self.lanes.constant(0, mask))
-        if kind is Kind.VECTOR:
+        if kind is OperandKind.VECTOR:
             return self.load(address, element, True, _ALIGNMENT)
         return self.load(address, element, False)
 
-    def write(self, address: ir.Value, kind: Kind, value: Value) -> None:
+    def write(self, address: ir.Value, kind: OperandKind, value: Value) -> None:
         lanes, vector_bits = self.lanes, 8 * self.vector_bytes
         if value.element.kind == "f":
             value = lanes.with_default_nan(value)
-        if kind is Kind.REGISTER:
+        if kind is OperandKind.REGISTER:
             bits = value if value.element == TRUTH else lanes.view(value, Element("u", value.bits))
             self.store(address, lanes.convert(bits, U32))
             return
-        if kind is Kind.MASK:
+        if kind is OperandKind.MASK:
             lane = Element("i", vector_bits // (value.count or 1))
             value = lanes.negate(lanes.convert(value, lane))
         if value.bits < vector_bits:
@@ -153,7 +153,7 @@ class _Handler:
     def store_memory(self, opcode: Opcode, value: Value, host: ir.Value, mask: ir.Value) -> None:
         if opcode.masked:
             new, old = self.lanes.view(value, _BYTE), self.load(host, _BYTE, True)
-            value = self.lanes.select(self.read(mask, Kind.MASK, _BYTE), new, old)
+            value = self.lanes.select(self.read(mask, OperandKind.MASK, _BYTE), new, old)
         self.store(host, value)
 
     def act(self, name: str, operands: list[Value]) -> Value:

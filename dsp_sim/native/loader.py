@@ -13,8 +13,9 @@ import llvmlite
 from llvmlite import binding
 
 from rowcast.intrinsics import table
-from rowcast.intrinsics.errors import RowcastError
-from rowcast.intrinsics.files import write_file
+from rowcast.support import integers
+from rowcast.support.errors import RowcastError
+from rowcast.support.files import write_file
 
 _DIGEST_BYTES = 32
 _LOCK = threading.Lock()
@@ -74,7 +75,8 @@ def _fingerprint(host: str) -> str:
     """A digest of all that the core's code depends on."""
     simulator, intrinsics = Path(__file__).parents[1], Path(table.__file__).parent
     sources = [*simulator.glob("core/*.py"), *simulator.glob("native/*.py"), simulator / "plans.py"]
-    sources += [intrinsics / f"{name}.py" for name in ("table", "opcode", "machine", "integers")]
+    sources += [intrinsics / f"{name}.py" for name in ("table", "opcode", "machine")]
+    sources.append(Path(integers.__file__))
     digest = hashlib.sha256(f"{llvmlite.__version__} {host}".encode())
     for source in sorted(sources):
         digest.update(source.read_bytes())

@@ -7,8 +7,8 @@ from rowcast.intrinsics.assembler.expansion import Expander
 from rowcast.intrinsics.assembler.expressions import Scope
 from rowcast.intrinsics.assembler.statements import split_statements
 from rowcast.intrinsics.assembly import Unit
-from rowcast.intrinsics.files import PathLike, read_text
 from rowcast.intrinsics.machine import DRAM_BASE, SRAM_BASE, Machine
+from rowcast.support.files import PathLike, read_text
 
 
 def assemble(

@@ -15,14 +15,14 @@ from rowcast.intrinsics.assembler.expressions import (
 from rowcast.intrinsics.assembler.statements import Statement, split_arguments
 from rowcast.intrinsics.assembly import DATA_SECTIONS, Bundle, Instruction, Label, Operand, Unit
 from rowcast.intrinsics.encoding import encode
-from rowcast.intrinsics.errors import FormatError
-from rowcast.intrinsics.integers import WORD_MASK
 from rowcast.intrinsics.machine import DRAM_BYTES, HARDWARE_LOOPS, PROGRAM_BUNDLES, Machine
 from rowcast.intrinsics.object_checks import MAX_LAYERS
 from rowcast.intrinsics.objects import TEXT
 from rowcast.intrinsics.rules import broken_rule
 from rowcast.intrinsics.signature import Port, Signature, signature_from_dict
 from rowcast.intrinsics.table import OPCODES
+from rowcast.support.errors import FormatError
+from rowcast.support.integers import WORD_MASK
 
 _LOOP_ENDS = {f"endloop{level}": level for level in range(HARDWARE_LOOPS)}
 _PORT_DIRECTIVES = (".input", ".output", ".state")

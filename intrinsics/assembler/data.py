@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from rowcast.intrinsics.assembler.expressions import Scope, evaluate, float_bits, integer, string
 from rowcast.intrinsics.assembly import Datum, Symbol
-from rowcast.intrinsics.errors import FormatError
-from rowcast.intrinsics.integers import round_up
 from rowcast.intrinsics.machine import DRAM_BYTES
+from rowcast.support.errors import FormatError
+from rowcast.support.integers import round_up
 
 _INTEGERS = {".byte": 1, ".half": 2, ".word": 4}
 _FLOATS = {".float": ("f", 4), ".float16": ("e", 2)}

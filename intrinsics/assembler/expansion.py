@@ -19,9 +19,9 @@ from rowcast.intrinsics.assembler.statements import (
     split_arguments,
     split_statements,
 )
-from rowcast.intrinsics.errors import FormatError, RowcastError
-from rowcast.intrinsics.files import read_text
 from rowcast.intrinsics.table import OPCODES
+from rowcast.support.errors import FormatError, RowcastError
+from rowcast.support.files import read_text
 
 _MAX_DEPTH = 64
 _MAX_EXPANSION = 1 << 23

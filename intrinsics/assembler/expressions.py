@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from rowcast.intrinsics.assembler.statements import STRING
 from rowcast.intrinsics.assembly import LINK, STACK_POINTER, Address, M, R, Register, Symbol, V
-from rowcast.intrinsics.errors import FormatError
+from rowcast.support.errors import FormatError
 
 Value = int | float | Register | Symbol | Address
 Scope = dict[str, Value]

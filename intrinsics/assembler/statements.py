@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from rowcast.intrinsics.errors import FormatError
+from rowcast.support.errors import FormatError
 
 STRING = r'"(?:[^"\\]|\\.)*+"'
 _LABEL = rf"(?:{STRING}|(?:[\w.$@]|\\\([^()]*+\)|\\)++):"

@@ -9,9 +9,9 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.dsp.movement import with_extent
 from rowcast.dialects.types import DType, Shape
-from rowcast.intrinsics.errors import UnsupportedError
 from rowcast.passes.autodiff.elementwise import Derivative, Gradients
 from rowcast.passes.autodiff.movement import unslice
+from rowcast.support.errors import UnsupportedError
 
 
 def _product(

@@ -12,7 +12,7 @@ from rowcast.dialects.build.builder import Builder, current, inside
 from rowcast.dialects.read import Op
 from rowcast.dialects.types import TensorType
 from rowcast.dialects.write import set_signature
-from rowcast.intrinsics.errors import FormatError
+from rowcast.support.errors import FormatError
 
 GRADIENT_OF = "autodiff.gradient_of"
 RULE = "autodiff.rule"

@@ -5,8 +5,8 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import Shape
-from rowcast.intrinsics.errors import UnsupportedError
 from rowcast.passes.autodiff.elementwise import Derivative, Gradients
+from rowcast.support.errors import UnsupportedError
 
 
 def _broadcast(g: Tensor, y: Tensor, x: Tensor, shape: Shape, dimensions: Shape) -> Gradients:

@@ -19,9 +19,9 @@ from rowcast.dialects import build as b
 from rowcast.dialects import read
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.read import Op, Value
-from rowcast.intrinsics.errors import UnsupportedError
 from rowcast.passes.autodiff import contractions, elementwise, movement
 from rowcast.passes.autodiff.functions import ARGUMENTS, GRADIENT_OF, RULE
+from rowcast.support.errors import UnsupportedError
 
 _RULES = elementwise.RULES | movement.RULES | contractions.RULES
 

@@ -2,13 +2,13 @@
 
 from rowcast.passes.cleanup import CSE, DCE
 from rowcast.passes.graph.fold import FOLD
+from rowcast.passes.graph.horizontal_fusion import MERGE_SIBLINGS
 from rowcast.passes.graph.layout import LAYOUT
+from rowcast.passes.graph.loop_fusion import MERGE_LOOPS
 from rowcast.passes.graph.loops import LOOPS
 from rowcast.passes.graph.ranges import RANGES
 from rowcast.passes.graph.recurrence import HOIST_PRODUCTS
-from rowcast.passes.graph.siblings import MERGE_SIBLINGS
 from rowcast.passes.graph.simplify import SIMPLIFY
-from rowcast.passes.graph.twins import MERGE_LOOPS
 from rowcast.passes.graph.weights import FOLD_WEIGHTS
 from rowcast.passes.graph.wide import EMULATE_64_BIT
 from rowcast.passes.manager import Pass

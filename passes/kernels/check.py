@@ -7,11 +7,11 @@ buffer is caught by the next. Run-time terms of an address are checked at their 
 from collections.abc import Sequence
 from math import prod
 
-from rowcast.intrinsics.errors import FormatError
-from rowcast.intrinsics.integers import ceil_div
 from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.nest import Mapping, Nest
-from rowcast.passes.kernels.plan import Plan, Role, Run, Transfer, View, walk
+from rowcast.passes.kernels.plan import Call, Plan, Role, Transfer, View, walk
+from rowcast.support.errors import FormatError
+from rowcast.support.integers import ceil_div
 
 _ACCUMULATIONS = ("add", "multiply", "maximum", "minimum", "and", "or")
 
@@ -34,7 +34,7 @@ def check_plan(plan: Plan) -> None:
     for buffer in plan.buffers():
         _require(buffer.role is not Role.CONSTANT or buffer.data is not None, "a constant is empty")
     for step in walk(plan.steps):
-        if isinstance(step, Run) and isinstance(step.kernel, Nest):
+        if isinstance(step, Call) and isinstance(step.kernel, Nest):
             _check_call(step.kernel, step.views, step.layer)
         elif isinstance(step, Transfer) and step.run:
             for view, side in ((step.target, "target"), (step.source, "source")):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
-from rowcast.passes.kernels.formula import Formula, aligned
+from rowcast.passes.kernels.lazy_tensor import LazyTensor, aligned
 from rowcast.passes.kernels.plan import Scalar
 from rowcast.passes.kernels.storage import Storage
 
@@ -72,7 +72,7 @@ def updates_in_place(op: Op) -> bool:
     return bool(read.terminator_of(op.block).operands[carried.arg_number - 1] == op.result)
 
 
-def assign(storage: Storage, values: Sequence[Formula], variables: Sequence[Formula]) -> None:
+def assign(storage: Storage, values: Sequence[LazyTensor], variables: Sequence[LazyTensor]) -> None:
     """Write all values to their variables as if at once, though they may read those variables."""
     pending = [pair for pair in zip(values, variables, strict=True) if not _is_kept(*pair)]
     while pending:
@@ -90,12 +90,14 @@ def assign(storage: Storage, values: Sequence[Formula], variables: Sequence[Form
         pending[at] = storage.store(pending[at][0].in_row_major()), pending[at][1]
 
 
-def _is_kept(value: Formula, variable: Formula) -> bool:
+def _is_kept(value: LazyTensor, variable: LazyTensor) -> bool:
     pair = aligned([value, variable]) if value.is_view and all(value.shape) else None
     return 0 in value.shape or (pair is not None and pair[0].leaves == pair[1].leaves)
 
 
-def _may_write(pair: tuple[Formula, Formula], pending: list[tuple[Formula, Formula]]) -> bool:
+def _may_write(
+    pair: tuple[LazyTensor, LazyTensor], pending: list[tuple[LazyTensor, LazyTensor]]
+) -> bool:
     """No other value reads the variable, and its own reads only the element that it replaces."""
     buffer = pair[1].leaves[0].view.buffer
     others = (other[0] for other in pending if other is not pair)

@@ -9,7 +9,7 @@ from mlir import ir
 from rowcast.dialects.attributes import to_attribute
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.write import create_op, open_block
-from rowcast.intrinsics.integers import wrap
+from rowcast.support.integers import wrap
 
 # MLIR's numbers for the predicates of arith.cmpf and arith.cmpi, by the suffixes of `vcmp`.
 # fmt: off

@@ -7,7 +7,7 @@ from mlir import ir
 from rowcast.dialects import read
 from rowcast.dialects.dsp import ELEMENTWISE, OPS, Group
 from rowcast.dialects.read import Op, Value
-from rowcast.passes.kernels.formula import Formula
+from rowcast.passes.kernels.lazy_tensor import LazyTensor
 
 # A kernel takes a register for each operand, and its body must be scheduled.
 _MOST_LEAVES, _MOST_NODES = 8, 60
@@ -39,13 +39,13 @@ def used_by_one_kernel(block: ir.Block) -> set[Value]:
     return unstored
 
 
-def is_full(formula: Formula) -> bool:
+def is_full(formula: LazyTensor) -> bool:
     ops = (OPS.get(f"dsp.{node.op}") for node in formula.body)
     size = sum(_EXPANDED_NODES if op and op.group is Group.EXPANDED else 1 for op in ops)
     return len(formula.leaves) > _MOST_LEAVES or size > _MOST_NODES
 
 
-def leaves_lanes_empty(formula: Formula) -> bool:
+def leaves_lanes_empty(formula: LazyTensor) -> bool:
     """Whether a reduction gives few results a vector, so that a costly tail is better apart."""
     if not formula.reduced or prod(formula.shape) < 4:
         return False

@@ -6,17 +6,17 @@ import numpy as np
 
 from rowcast.dialects.types import BOOL, I32, U32
 from rowcast.passes.kernels.body import Node
-from rowcast.passes.kernels.formula import Formula, splat, viewing
+from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat, viewing
 from rowcast.passes.kernels.nest import Access, Lookup, Nest
 from rowcast.passes.kernels.padding import cut
-from rowcast.passes.kernels.plan import Run, View, constant_buffer
+from rowcast.passes.kernels.plan import Call, View, constant_buffer
 from rowcast.passes.kernels.storage import Storage
 
 # Constant indices that fall into few enough even runs are copied a run at a time.
 _MOST_RUNS, _ROWS_WORTH_A_RUN = 64, 16
 
 
-def clamped(storage: Storage, indices: Formula, last: int) -> Formula:
+def clamped(storage: Storage, indices: LazyTensor, last: int) -> LazyTensor:
     """The indices, held between 0 and `last`, as a row-major view."""
     if indices.is_constant:
         values = np.clip(indices.array(), 0, last)
@@ -26,7 +26,7 @@ def clamped(storage: Storage, indices: Formula, last: int) -> Formula:
     return storage.dense(indices)
 
 
-def gather(storage: Storage, table: Formula, indices: Formula, axis: int) -> Formula:
+def gather(storage: Storage, table: LazyTensor, indices: LazyTensor, axis: int) -> LazyTensor:
     """Rows are taken in the order in which the table lies, so it need not be transposed."""
     order = table.memory_order()
     stored = storage.dense(table.transposed(order))
@@ -59,8 +59,8 @@ def gather(storage: Storage, table: Formula, indices: Formula, axis: int) -> For
 
 
 def scatter(
-    storage: Storage, base: Formula, indices: Formula, updates: Formula, combine: str
-) -> Formula:
+    storage: Storage, base: LazyTensor, indices: LazyTensor, updates: LazyTensor, combine: str
+) -> LazyTensor:
     """Rows out of range land in one spare row, which is then cut off."""
     rows, width, dtype = base.shape[0], prod(base.shape[1:]), base.dtype
     whole = storage.allocate([rows + 1, *base.shape[1:]], dtype)
@@ -102,7 +102,7 @@ def _even_runs(indices: list[int]) -> list[tuple[int, int, int, int]]:
     return runs
 
 
-def _run(storage: Storage, nest: Nest, operands: list[Formula]) -> None:
+def _run(storage: Storage, nest: Nest, operands: list[LazyTensor]) -> None:
     if all(nest.extents):
         views = tuple(operand.leaves[0].view for operand in operands)
-        storage.steps.append(Run(nest, views, storage.layer))
+        storage.steps.append(Call(nest, views, storage.layer))

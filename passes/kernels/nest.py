@@ -14,8 +14,8 @@ from functools import cached_property
 from math import prod
 
 from rowcast.dialects.types import DType
-from rowcast.intrinsics.errors import FormatError
 from rowcast.passes.kernels.body import Node
+from rowcast.support.errors import FormatError
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Access:
     """A constant stored as whole vectors in lane order. Its strides step from vector to vector."""
     alignment: int = 1
     """A number of bytes of which the pointer is a multiple in every call."""
-    far: bool = False
+    in_dram: bool = False
     """The kernel reaches into DRAM for it."""
 
 
@@ -114,7 +114,9 @@ class Nest:
     @property
     def fetches_rows(self) -> bool:
         """Whether this is a gather from DRAM, which queues a transfer for each row."""
-        return self.is_copy and self.operands[self.body[0].operand].far and not self.output.far
+        return (
+            self.is_copy and self.operands[self.body[0].operand].in_dram and not self.output.in_dram
+        )
 
     @cached_property
     def reads_output(self) -> bool:

@@ -12,7 +12,7 @@ from rowcast.passes.kernels.body import Body, Node, constant_node
 from rowcast.passes.kernels.emit import Cursor
 from rowcast.passes.kernels.nest import Access, Lookup, Mapping, Nest
 
-_FLAGS = ("packed", "far")
+_FLAGS = ("packed", "in_dram")
 # The ops that are not `dsp`'s own, and the attribute that holds each op's detail.
 _OWN_OPS = ("accumulate", "dot")
 _DETAILS = {"accumulate": "kind", "dot": "elements", "compare": "direction", "narrow": "reader"}

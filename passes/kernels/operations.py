@@ -10,26 +10,26 @@ from rowcast.dialects.attributes import compact
 from rowcast.dialects.dsp import ELEMENTWISE, OPS, Group
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import BOOL, I32, DType
-from rowcast.intrinsics.errors import FormatError
 from rowcast.passes.kernels import control, fusion, indexing, products
 from rowcast.passes.kernels import plan as steps
 from rowcast.passes.kernels.body import lane_type
 from rowcast.passes.kernels.control import Position, Scalars
-from rowcast.passes.kernels.formula import Formula, splat, viewing
+from rowcast.passes.kernels.destinations import Destinations, joined_into, padding_of, parts_of
+from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat, viewing
 from rowcast.passes.kernels.padding import cut, pad
 from rowcast.passes.kernels.plan import Scalar, View, constant_buffer
-from rowcast.passes.kernels.rooms import Rooms, joined_into, padding_of, parts_of
 from rowcast.passes.kernels.storage import Storage
+from rowcast.support.errors import FormatError
 
 
 @dataclass(frozen=True)
 class Operations:
     storage: Storage
-    rooms: Rooms
-    formulas: dict[Value, Formula]
+    rooms: Destinations
+    formulas: dict[Value, LazyTensor]
     scalars: Scalars
 
-    def formula_of(self, op: Op) -> Formula | None:
+    def formula_of(self, op: Op) -> LazyTensor | None:
         """The formula of an op's result; None if it gives no tensor, or has no need of one."""
         if op.name == "arith.constant" or (op.name == "dsp.concatenate" and joined_into(op)):
             return None
@@ -57,11 +57,11 @@ class Operations:
                 return self.storage.convert(replace(total, layer=self.storage.layer), dtype)
         return self._source(op, shape, dtype)
 
-    def _source(self, op: Op, shape: tuple[int, ...], dtype: DType) -> Formula:
+    def _source(self, op: Op, shape: tuple[int, ...], dtype: DType) -> LazyTensor:
         if op.name == "dsp.from_scalar":
             cell = self.storage.allocate((), I32)
             counter = self.scalars.counters[op.operands[0]].scalar
-            self.storage.steps.append(steps.Put(counter, cell.leaves[0].view, self.storage.layer))
+            self.storage.steps.append(steps.Store(counter, cell.leaves[0].view, self.storage.layer))
             return cell
         if op.name == "dsp.iota":
             dim = read.attribute(op, "dimension")
@@ -72,7 +72,7 @@ class Operations:
             return splat(value.flat[0], dtype, shape)
         return viewing(View(constant_buffer(value)), dtype, shape)
 
-    def _elementwise(self, op: Op, operands: list[Formula], dtype: DType) -> Formula:
+    def _elementwise(self, op: Op, operands: list[LazyTensor], dtype: DType) -> LazyTensor:
         if OPS[op.name].group is Group.EXPANDED:
             for at, value in enumerate(op.operands):
                 if fusion.leaves_lanes_empty(self.formulas[value]):
@@ -82,7 +82,7 @@ class Operations:
         detail = next(details, None)
         return self.storage.apply(op.name.removeprefix("dsp."), operands, dtype, detail)
 
-    def _move(self, op: Op, operands: list[Formula], shape: tuple[int, ...]) -> Formula:
+    def _move(self, op: Op, operands: list[LazyTensor], shape: tuple[int, ...]) -> LazyTensor:
         storage, given = self.storage, read.parameters(op)
         if op.name == "dsp.concatenate":
             parts = [self.formulas[part] for part in parts_of(op)]
@@ -108,7 +108,7 @@ class Operations:
             operand = cut(storage, operand, dim, start, shape[dim], step)
         return operand
 
-    def _padded(self, op: Op, operand: Formula, filler: Formula) -> Formula:
+    def _padded(self, op: Op, operand: LazyTensor, filler: LazyTensor) -> LazyTensor:
         if 0 in operand.shape:
             return self.storage.view(filler).broadcast(read.shape_of(op.result), [])
         if op in self.rooms.padded:
@@ -118,7 +118,7 @@ class Operations:
         filler = self.storage.store(filler) if filler.is_computed else filler
         return pad(self.storage, operand, filler, padding_of(op))
 
-    def _index(self, op: Op, operands: list[Formula], shape: tuple[int, ...]) -> Formula:
+    def _index(self, op: Op, operands: list[LazyTensor], shape: tuple[int, ...]) -> LazyTensor:
         storage, given = self.storage, read.parameters(op)
         if op.name == "dsp.gather":
             return indexing.gather(storage, operands[0], operands[1], given["axis"])
@@ -137,7 +137,7 @@ class Operations:
             storage.write(update, self._window(whole, op.operands[2], dim, update.shape[dim]))
         return whole
 
-    def _window(self, whole: Formula, start: Value, dim: int, size: int) -> Formula:
+    def _window(self, whole: LazyTensor, start: Value, dim: int, size: int) -> LazyTensor:
         last = whole.shape[dim] - size
         counted = control.counted_position(start, self.scalars.counters)
         if counted and counted.stays_within(last):
@@ -149,7 +149,7 @@ class Operations:
             whole, lambda formula: formula.sliced_at(dim, at.start, at.scalar, at.step, size)
         )
 
-    def _reduce(self, op: Op, operands: list[Formula], dtype: DType) -> Formula:
+    def _reduce(self, op: Op, operands: list[LazyTensor], dtype: DType) -> LazyTensor:
         """A product or a reduction, in the 32-bit type in which it is accumulated."""
         storage, given, wide = self.storage, read.parameters(op), lane_type(dtype)
         if op.name == "dsp.dot_general":
@@ -176,16 +176,16 @@ class Operations:
             kind = {"and": "minimum", "or": "maximum"}[kind]
         return storage.convert(term, wide).accumulated(kind, dimensions)
 
-    def _check(self, condition: Formula, message: str) -> None:
+    def _check(self, condition: LazyTensor, message: str) -> None:
         holds, layer = self._fetch(condition), self.storage.layer
         self.storage.steps.append(steps.If(holds, [], [steps.Trap(message, layer)], layer))
 
-    def _fetch(self, formula: Formula) -> Scalar:
+    def _fetch(self, formula: LazyTensor) -> Scalar:
         cell = self.storage.view(self.storage.convert(formula, I32))
-        fetch = steps.Fetch(Scalar(), cell.leaves[0].view, self.storage.layer)
+        fetch = steps.Load(Scalar(), cell.leaves[0].view, self.storage.layer)
         self.storage.steps.append(fetch)
         return fetch.scalar
 
 
-def _claim_to_lay_out(part: Formula) -> tuple[bool, int]:
+def _claim_to_lay_out(part: LazyTensor) -> tuple[bool, int]:
     return bool(part.leaves) and not part.is_constant, prod(part.shape)

@@ -9,10 +9,10 @@ import numpy as np
 from mlir import ir
 
 from rowcast.dialects.types import Array
-from rowcast.intrinsics.integers import ceil_div
 from rowcast.passes.kernels.nest import Access, Nest, row_major
-from rowcast.passes.kernels.plan import Run, View, constant_buffer
+from rowcast.passes.kernels.plan import Call, View, constant_buffer
 from rowcast.passes.kernels.plan_ir import editing
+from rowcast.support.integers import ceil_div
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Packing:
     width: int = 1
 
 
-def packable(nest: Nest, run: Run) -> tuple[bool, ...]:
+def packable(nest: Nest, run: Call) -> tuple[bool, ...]:
     """A constant that is walked with overlap, as an image is, would grow if it were packed."""
 
     def fits(operand: int, access: Access, view: View) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
-from rowcast.passes.kernels.formula import Formula
+from rowcast.passes.kernels.lazy_tensor import LazyTensor
 from rowcast.passes.kernels.storage import Storage
 
 # A kernel of its own for each edge pays only where it spares this many elements a second write.
@@ -32,7 +32,7 @@ class Padding:
         return max(self.low + self.high + self.interior, default=0) > 0
 
 
-def pad(storage: Storage, operand: Formula, filler: Formula, padding: Padding) -> Formula:
+def pad(storage: Storage, operand: LazyTensor, filler: LazyTensor, padding: Padding) -> LazyTensor:
     """A view of `operand` padded with the scalar `filler`."""
     result = operand
     if padding.adds:
@@ -45,8 +45,8 @@ def pad(storage: Storage, operand: Formula, filler: Formula, padding: Padding) -
 
 
 def canvas(
-    storage: Storage, operand: Formula, filler: Formula, padding: Padding
-) -> tuple[Formula, Formula]:
+    storage: Storage, operand: LazyTensor, filler: LazyTensor, padding: Padding
+) -> tuple[LazyTensor, LazyTensor]:
     """A padded buffer with its padding written, and the part of it that is left for `operand`."""
     lows = [max(0, low) for low in padding.low]
     spans = [
@@ -72,6 +72,6 @@ def canvas(
 
 
 def cut(
-    storage: Storage, formula: Formula, dim: int, start: int, size: int, step: int = 1
-) -> Formula:
+    storage: Storage, formula: LazyTensor, dim: int, start: int, size: int, step: int = 1
+) -> LazyTensor:
     return storage.moved(formula, lambda whole: whole.sliced(dim, start, size, step))

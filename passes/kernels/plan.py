@@ -86,7 +86,7 @@ class View:
 
 
 @dataclass(eq=False)
-class Run:
+class Call:
     """Call a kernel on one view for each of its operands. It writes only the last.
 
     A name stands for a function that is no longer a nest, or for a library routine.
@@ -128,7 +128,7 @@ class Wait:
 
 
 @dataclass(eq=False)
-class Fetch:
+class Load:
     """Read one i32 into a scalar."""
 
     scalar: Scalar
@@ -137,7 +137,7 @@ class Fetch:
 
 
 @dataclass(eq=False)
-class Put:
+class Store:
     """Write a scalar to memory, as an i32."""
 
     scalar: Scalar
@@ -192,7 +192,7 @@ class If:
     layer: str
 
 
-Step = Run | Transfer | Wait | Fetch | Put | Trap | CheckOverflow | For | While | If
+Step = Call | Transfer | Wait | Load | Store | Trap | CheckOverflow | For | While | If
 
 
 def blocks_of(step: Step) -> list[list[Step]]:
@@ -217,17 +217,17 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
 def views_of(step: Step) -> tuple[View, ...]:
     """The views that a step itself touches. If it writes, it writes the last."""
     match step:
-        case Run():
+        case Call():
             return step.views
         case Transfer():
             return step.source, step.target
-        case Fetch() | Put():
+        case Load() | Store():
             return (step.view,)
     return ()
 
 
 def written_by(step: Step) -> Buffer | None:
-    return views_of(step)[-1].buffer if isinstance(step, Run | Transfer | Put) else None
+    return views_of(step)[-1].buffer if isinstance(step, Call | Transfer | Store) else None
 
 
 def read_by(step: Step) -> list[Buffer]:
@@ -237,11 +237,11 @@ def read_by(step: Step) -> list[Buffer]:
 
 def set_views(step: Step, views: Sequence[View]) -> None:
     match step:
-        case Run():
+        case Call():
             step.views = tuple(views)
         case Transfer():
             step.source, step.target = views
-        case Fetch() | Put():
+        case Load() | Store():
             (step.view,) = views
 
 
@@ -259,18 +259,18 @@ class Plan:
     def blocks(self) -> list[list[Step]]:
         return [self.steps, *(block for step in walk(self.steps) for block in blocks_of(step))]
 
-    def runs(self) -> Iterator[Run]:
-        return (step for step in walk(self.steps) if isinstance(step, Run))
+    def runs(self) -> Iterator[Call]:
+        return (step for step in walk(self.steps) if isinstance(step, Call))
 
-    def nests(self) -> list[tuple[Run, Nest]]:
+    def nests(self) -> list[tuple[Call, Nest]]:
         return [(run, run.kernel) for run in self.runs() if isinstance(run.kernel, Nest)]
 
-    def replace_nests(self, replacement: Callable[[Run, Nest], list[Step]]) -> None:
+    def replace_nests(self, replacement: Callable[[Call, Nest], list[Step]]) -> None:
         """Put other steps in the place of each call of a nest."""
         for block in self.blocks():
             steps: list[Step] = []
             for step in block:
-                if isinstance(step, Run) and isinstance(step.kernel, Nest):
+                if isinstance(step, Call) and isinstance(step.kernel, Nest):
                     steps += replacement(step, step.kernel)
                 else:
                     steps.append(step)

@@ -10,7 +10,6 @@ from mlir import ir
 from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import SPELLINGS, ShapeError, from_mlir
-from rowcast.intrinsics.errors import FormatError
 from rowcast.passes.kernels import plan as steps
 from rowcast.passes.kernels.check import check_nest, check_plan
 from rowcast.passes.kernels.emit import Cursor
@@ -18,6 +17,7 @@ from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.nest_ir import is_nest, kind_of, read_nest, write_nest
 from rowcast.passes.kernels.plan import Buffer, Plan, Role, Scalar, Space, Step, Transfer, View
 from rowcast.passes.kernels.step_writer import StepWriter
+from rowcast.support.errors import FormatError
 
 _PORT_ROLES = (Role.INPUT, Role.OUTPUT, Role.STATE)
 
@@ -115,7 +115,7 @@ class _Writer(StepWriter):
         }
         self.top.op("memref.global", attributes=attributes | _placement(buffer))
 
-    def _declare(self, run: steps.Run) -> None:
+    def _declare(self, run: steps.Call) -> None:
         if run.kernel in self.functions:
             return
         if isinstance(run.kernel, str):
@@ -129,7 +129,7 @@ class _Writer(StepWriter):
     def action(self, cursor: Cursor, step: Step, pointers: list[Value]) -> None:
         i32 = cursor.types.i32
         match step:
-            case steps.Run():
+            case steps.Call():
                 callee = {"callee": cursor.symbol(self.functions[step.kernel])}
                 estimate = {"dspk.cycles": step.cycles} if step.cycles else {}
                 cursor.op("func.call", pointers, (), {**callee, **estimate})
@@ -145,9 +145,9 @@ class _Writer(StepWriter):
                 )
             case steps.Wait():
                 cursor.op("dspk.wait", [self.values[step.transfer]])
-            case steps.Fetch():
+            case steps.Load():
                 self.values[step.scalar] = cursor.value("dspk.fetch", pointers, i32)
-            case steps.Put():
+            case steps.Store():
                 cursor.op("dspk.put", [self.values[step.scalar], *pointers])
             case steps.Trap():
                 cursor.op("dspk.trap", attributes={"message": step.message})
@@ -210,7 +210,7 @@ class _Reader:
             case "func.call":
                 callee = op.attributes["callee"].value
                 cycles = read.attribute(op, "dspk.cycles") if "dspk.cycles" in op.attributes else 0
-                return steps.Run(self.nests.get(callee, callee), tuple(views), layer, cycles)
+                return steps.Call(self.nests.get(callee, callee), tuple(views), layer, cycles)
             case "dspk.transfer":
                 lists = (
                     read.attribute(op, key) for key in ("counts", "target_steps", "source_steps")
@@ -222,9 +222,9 @@ class _Reader:
             case "dspk.wait":
                 return steps.Wait(self.transfers[operands[0]], layer)
             case "dspk.fetch":
-                return steps.Fetch(self.scalars.setdefault(op.result, Scalar()), views[0], layer)
+                return steps.Load(self.scalars.setdefault(op.result, Scalar()), views[0], layer)
             case "dspk.put":
-                return steps.Put(self.scalars[operands[0]], views[0], layer)
+                return steps.Store(self.scalars[operands[0]], views[0], layer)
             case "dspk.trap":
                 return steps.Trap(read.attribute(op, "message"), layer)
             case "dspk.check_overflow":

@@ -14,7 +14,7 @@ from math import prod
 import numpy as np
 
 from rowcast.dialects.types import DType
-from rowcast.passes.kernels.formula import Formula, aligned, applied, splat, viewing
+from rowcast.passes.kernels.lazy_tensor import LazyTensor, aligned, applied, splat, viewing
 from rowcast.passes.kernels.padding import Padding, pad
 from rowcast.passes.kernels.plan import View, constant_buffer
 from rowcast.passes.kernels.storage import Storage
@@ -32,18 +32,18 @@ class Window:
 
 @dataclass(frozen=True)
 class DotSide:
-    operand: Formula
+    operand: LazyTensor
     batching: Sequence[int]
     contracting: Sequence[int]
 
-    def arranged(self) -> Formula:
+    def arranged(self) -> LazyTensor:
         """The operand as [batch..., free..., contracted...]."""
         named = [*self.batching, *self.contracting]
         free = [dim for dim in range(len(self.operand.shape)) if dim not in named]
         return self.operand.transposed([*self.batching, *free, *self.contracting])
 
 
-def dot(storage: Storage, left: DotSide, right: DotSide, dtype: DType) -> Formula:
+def dot(storage: Storage, left: DotSide, right: DotSide, dtype: DType) -> LazyTensor:
     batch, depth = len(left.batching), len(left.contracting)
     lhs, rhs = left.arranged(), right.arranged()
     rows = lhs.shape[batch : len(lhs.shape) - depth]
@@ -69,8 +69,13 @@ def dot(storage: Storage, left: DotSide, right: DotSide, dtype: DType) -> Formul
 
 
 def convolution(
-    storage: Storage, image: Formula, weights: Formula, window: Window, groups: int, dtype: DType
-) -> Formula:
+    storage: Storage,
+    image: LazyTensor,
+    weights: LazyTensor,
+    window: Window,
+    groups: int,
+    dtype: DType,
+) -> LazyTensor:
     """`image` is padded already: [N, spatial..., C] with [spatial..., C/groups, F]."""
     spatial = len(window.sizes)
     channels, filters = weights.shape[-2], weights.shape[-1] // groups
@@ -99,11 +104,11 @@ def convolution(
     return storage.reshaped(result, [*pixels, groups * filters])
 
 
-def windows(storage: Storage, view: Formula, window: Window, first: int = 0) -> Formula:
+def windows(storage: Storage, view: LazyTensor, window: Window, first: int = 0) -> LazyTensor:
     """Slide a window over the dimensions from `first` on. Its taps become trailing dimensions."""
     rank, count = len(view.shape), len(window.sizes)
 
-    def slide(formula: Formula) -> Formula | None:
+    def slide(formula: LazyTensor) -> LazyTensor | None:
         for at in reversed(range(count)):
             size, stride, dilation = window.sizes[at], window.strides[at], window.dilations[at]
             places = (formula.shape[first + at] - (size - 1) * dilation - 1) // stride + 1
@@ -117,7 +122,7 @@ def windows(storage: Storage, view: Formula, window: Window, first: int = 0) -> 
     return storage.moved(view, slide)
 
 
-def _contract(lhs: Formula, rhs: Formula, depth: int, dtype: DType) -> Formula:
+def _contract(lhs: LazyTensor, rhs: LazyTensor, depth: int, dtype: DType) -> LazyTensor:
     factors = [
         factor if factor.dtype == dtype else applied("convert", [factor], dtype) or factor
         for factor in (lhs, rhs)
@@ -128,7 +133,7 @@ def _contract(lhs: Formula, rhs: Formula, depth: int, dtype: DType) -> Formula:
     return product.accumulated("add", range(rank - depth, rank)).in_row_major()
 
 
-def _in_rows(storage: Storage, rhs: Formula, columns: range, in_words: bool) -> Formula:
+def _in_rows(storage: Storage, rhs: LazyTensor, columns: range, in_words: bool) -> LazyTensor:
     """The right operand with its columns contiguous, as the row-broadcast product loads them."""
     if rhs.reduced:
         rhs = storage.store(rhs)
@@ -146,7 +151,7 @@ def _in_rows(storage: Storage, rhs: Formula, columns: range, in_words: bool) -> 
     return rows
 
 
-def _in_words(storage: Storage, operand: Formula) -> Formula:
+def _in_words(storage: Storage, operand: LazyTensor) -> LazyTensor:
     """Split the last dimension into [words, elements of a word]."""
     per_word = 4 // operand.dtype.itemsize
     padded = _pad_to_words(storage, operand, len(operand.shape) - 1)
@@ -156,7 +161,7 @@ def _in_words(storage: Storage, operand: Formula) -> Formula:
     return storage.reshaped(padded.in_row_major(), shape)
 
 
-def _walks_words(view: Formula) -> bool:
+def _walks_words(view: LazyTensor) -> bool:
     leaf = view.leaves[0]
     *outer, inner = leaf.strides
     per_word = 4 // leaf.dtype.itemsize
@@ -164,7 +169,7 @@ def _walks_words(view: Formula) -> bool:
     return inner == 1 and whole and leaf.view.is_aligned(4)
 
 
-def _pad_to_words(storage: Storage, operand: Formula, dim: int) -> Formula:
+def _pad_to_words(storage: Storage, operand: LazyTensor, dim: int) -> LazyTensor:
     high = [0] * len(operand.shape)
     high[dim] = -operand.shape[dim] % (4 // operand.dtype.itemsize)
     if not high[dim]:
@@ -177,8 +182,8 @@ def _pad_to_words(storage: Storage, operand: Formula, dim: int) -> Formula:
 
 
 def _widen_channels(
-    storage: Storage, image: Formula, weights: Formula, window: Window
-) -> tuple[Formula, Formula, Window]:
+    storage: Storage, image: LazyTensor, weights: LazyTensor, window: Window
+) -> tuple[LazyTensor, LazyTensor, Window]:
     """Make the channels fill whole words. A few are joined with the taps of the last axis."""
     channels, filters = weights.shape[-2:]
     if channels < 4 // image.dtype.itemsize:

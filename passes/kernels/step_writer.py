@@ -6,13 +6,13 @@ from rowcast.dialects.read import Value
 from rowcast.passes.kernels.emit import Cursor
 from rowcast.passes.kernels.plan import (
     Buffer,
-    Fetch,
+    Call,
     For,
     If,
-    Put,
-    Run,
+    Load,
     Scalar,
     Step,
+    Store,
     Transfer,
     View,
     While,
@@ -78,9 +78,9 @@ class AddressedStepWriter(StepWriter):
     def action(self, cursor: Cursor, step: Step, pointers: list[Value]) -> None:
         """The steps that every target does alike."""
         match step:
-            case Run():
+            case Call():
                 cursor.call(str(step.kernel), pointers)
-            case Fetch():
+            case Load():
                 self.values[step.scalar] = cursor.value("llvm.load", pointers, cursor.types.i32)
-            case Put():
+            case Store():
                 cursor.op("llvm.store", [self.values[step.scalar], *pointers])

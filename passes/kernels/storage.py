@@ -8,13 +8,13 @@ from math import prod
 from rowcast.dialects.dsp.elementwise import overflow_message
 from rowcast.dialects.types import DType
 from rowcast.passes.kernels.body import Body, Node
-from rowcast.passes.kernels.formula import Formula, Leaf, aligned, applied, viewing
+from rowcast.passes.kernels.lazy_tensor import LazyTensor, Leaf, aligned, applied, viewing
 from rowcast.passes.kernels.nest import Access, Nest, row_major
 from rowcast.passes.kernels.plan import (
     Buffer,
+    Call,
     CheckOverflow,
     Role,
-    Run,
     Step,
     View,
     constant_buffer,
@@ -47,13 +47,13 @@ class Storage:
 
     def allocate(
         self, shape: Sequence[int], dtype: DType, memory_order: Sequence[int] | None = None
-    ) -> Formula:
+    ) -> LazyTensor:
         """A new tensor, whose dimensions lie in the given order, the slowest first."""
         buffer = Buffer(Role.TEMPORARY, dtype, prod(shape))
         order = range(len(shape)) if memory_order is None else memory_order
         return viewing(View(buffer), dtype, shape, _strides_in(order, shape))
 
-    def like(self, formula: Formula, dtype: DType) -> Formula:
+    def like(self, formula: LazyTensor, dtype: DType) -> LazyTensor:
         """A new tensor of a formula's shape, laid out as suits that formula."""
         formula = formula.merged()
         if not all(formula.order):
@@ -61,16 +61,16 @@ class Storage:
         order = sorted(range(len(formula.axes)), key=lambda axis: -abs(formula.order[axis]))
         return replace(self.allocate(formula.axes, dtype, order), shape=formula.shape)
 
-    def store(self, formula: Formula) -> Formula:
+    def store(self, formula: LazyTensor) -> LazyTensor:
         """Compute a formula into a new buffer."""
         stored = self.like(formula, formula.dtype)
         self.write(formula.merged(), stored)
         return stored
 
-    def view(self, formula: Formula) -> Formula:
+    def view(self, formula: LazyTensor) -> LazyTensor:
         return formula if formula.is_view else self.store(formula)
 
-    def dense(self, formula: Formula) -> Formula:
+    def dense(self, formula: LazyTensor) -> LazyTensor:
         """The formula as a row-major view, which is copied only if it is not one already."""
         if formula.is_view and formula.leaves[0].strides == row_major(formula.axes):
             return viewing(formula.leaves[0].view, formula.dtype, formula.shape)
@@ -78,18 +78,20 @@ class Storage:
             return viewing(View(constant_buffer(formula.array())), formula.dtype, formula.shape)
         return self.store(formula.in_row_major()).merged()
 
-    def moved(self, formula: Formula, move: Callable[[Formula], Formula | None]) -> Formula:
+    def moved(
+        self, formula: LazyTensor, move: Callable[[LazyTensor], LazyTensor | None]
+    ) -> LazyTensor:
         """Apply a move that may need the formula stored first."""
         result = move(formula) or move(self.dense(formula))
         assert result is not None, "a dense view takes every move"
         return result
 
-    def reshaped(self, formula: Formula, shape: Sequence[int]) -> Formula:
+    def reshaped(self, formula: LazyTensor, shape: Sequence[int]) -> LazyTensor:
         return self.moved(formula, lambda whole: whole.reshaped(shape))
 
     def apply(
-        self, op: str, operands: Sequence[Formula], dtype: DType, detail: str | None = None
-    ) -> Formula:
+        self, op: str, operands: Sequence[LazyTensor], dtype: DType, detail: str | None = None
+    ) -> LazyTensor:
         """An elementwise op. Operands that cannot share a kernel are stored, from the last."""
         # Only a store narrows with a check, so a `narrow` ends its kernel.
         operands = [self.store(each) if each.body[-1].op == "narrow" else each for each in operands]
@@ -101,10 +103,10 @@ class Storage:
             operands[at] = remedy(operands[at])
         return result if result.reduced else replace(result, layer=self.layer)
 
-    def convert(self, formula: Formula, dtype: DType) -> Formula:
+    def convert(self, formula: LazyTensor, dtype: DType) -> LazyTensor:
         return formula if formula.dtype == dtype else self.apply("convert", [formula], dtype)
 
-    def write(self, formula: Formula, destination: Formula) -> None:
+    def write(self, formula: LazyTensor, destination: LazyTensor) -> None:
         """Add the kernel that computes `formula` into the view `destination`."""
         if 0 in formula.shape:
             return
@@ -120,7 +122,7 @@ class Storage:
         elif not (formula.is_view and formula.leaves[0] == target):
             self.steps.append(self._kernel(formula, target))
 
-    def _kernel(self, formula: Formula, target: Leaf) -> Run:
+    def _kernel(self, formula: LazyTensor, target: Leaf) -> Call:
         leaves = [*(leaf for leaf in formula.leaves if leaf != target), target]
         parallel = _loops(formula.axes, [leaf.strides for leaf in leaves], lead=-1)
         lead = max(range(len(leaves)), key=lambda at: _claim_to_lead(leaves[at]))
@@ -147,7 +149,7 @@ class Storage:
             for at, leaf in enumerate(leaves)
         )
         nest = Nest(tuple(loop.extent for loop in loops), len(parallel), operands, nodes)
-        return Run(nest, tuple(views), formula.layer or self.layer)
+        return Call(nest, tuple(views), formula.layer or self.layer)
 
     def _relay(self, leaf: Leaf, at: int, loops: list[_Loop]) -> tuple[View, list[_Loop]]:
         """Copy a constant into the order of the loops, so that it keeps none of them apart."""

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rowcast.intrinsics.integers import round_up
 from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.plan import (
     Buffer,
@@ -17,6 +16,7 @@ from rowcast.passes.kernels.plan import (
     views_of,
 )
 from rowcast.passes.settings import Settings
+from rowcast.support.integers import round_up
 
 _STACK_VECTORS = 24
 # How often a loop with no fixed count is taken to run.

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 from mlir import ir
 
-from rowcast.intrinsics.errors import LimitError
-from rowcast.passes.kernels.plan import Buffer, Plan, Role, Run, Space, Step, Transfer, View
+from rowcast.passes.kernels.plan import Buffer, Call, Plan, Role, Space, Step, Transfer, View
 from rowcast.passes.kernels.plan_ir import editing
 from rowcast.passes.manager import Pass
 from rowcast.passes.memory import residency
 from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
 from rowcast.passes.memory.prefetch import Overlap
 from rowcast.passes.settings import Settings
+from rowcast.support.errors import LimitError
 
 
 def plan_dma(module: ir.Module, settings: Settings) -> None:
@@ -48,7 +48,7 @@ def _stage_tables(plan: Plan) -> dict[Buffer, Transfer]:
     for block in plan.blocks():
         steps: list[Step] = []
         for step in block:
-            if isinstance(step, Run) and step.views and (table := step.views[0].buffer) in tables:
+            if isinstance(step, Call) and step.views and (table := step.views[0].buffer) in tables:
                 table.space = Space.DRAM
                 staged = replace(table, role=Role.STAGING, data=None, space=Space.SRAM)
                 loads[staged] = Transfer(View(staged), View(table), table.nbytes, (), step.layer)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
-from rowcast.intrinsics.integers import ceil_div, round_up
 from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.nest import Access, Nest
 from rowcast.passes.kernels.plan import For, Scalar, Step, Stride, Transfer, View
+from rowcast.support.integers import ceil_div, round_up
 
 # A transfer has a contiguous run and this many strided dimensions around it.
 _STRIDED_DIMENSIONS = 2

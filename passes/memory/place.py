@@ -10,13 +10,12 @@ from collections import Counter
 import numpy as np
 from mlir import ir
 
-from rowcast.intrinsics.errors import LimitError
 from rowcast.intrinsics.machine import DRAM_BYTES, Machine
 from rowcast.passes.kernels.plan import (
     Buffer,
+    Call,
     Plan,
     Role,
-    Run,
     Space,
     Step,
     Transfer,
@@ -30,7 +29,8 @@ from rowcast.passes.manager import Pass
 from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
 from rowcast.passes.memory.residency import redirect
 from rowcast.passes.settings import Settings
-from rowcast.passes.vector.cost import CostModel
+from rowcast.passes.vectorize.cost import CostModel
+from rowcast.support.errors import LimitError
 
 # Shares of the SRAM: kept free of activations for tiles; the least that streamed weights need;
 # and the most that may go to state, to copies of inputs, or be set aside for index tables.
@@ -80,7 +80,7 @@ def _peak(timeline: Timeline, arena: Arena, for_tiles: int) -> int:
     """The most SRAM that activations take at once, with the tiles of those in DRAM."""
 
     def staged(step: Step) -> int:
-        if not isinstance(step, Run) or isinstance(step.kernel, str):
+        if not isinstance(step, Call) or isinstance(step.kernel, str):
             return 0
         buffers = (view.buffer for view in step.views if view.buffer.role is not Role.CONSTANT)
         in_dram = [each for each in buffers if each.space is not Space.SRAM]
@@ -96,7 +96,7 @@ def _keep_constants(timeline: Timeline, room: int, machine: Machine) -> None:
     looked_up: set[Buffer] = set()
     for_routines: set[Buffer] = set()
     for step in timeline.steps:
-        kernel = step.kernel if isinstance(step, Run) else None
+        kernel = step.kernel if isinstance(step, Call) else None
         for operand, view in enumerate(views_of(step)):
             if view.buffer.role is Role.CONSTANT and view.buffer.space is None:
                 uses[view.buffer] += timeline.repeats[step]

@@ -10,10 +10,10 @@ from itertools import accumulate
 
 from rowcast.passes.kernels.plan import (
     Buffer,
+    Call,
     CheckOverflow,
-    Fetch,
+    Load,
     Role,
-    Run,
     Space,
     Step,
     Transfer,
@@ -60,7 +60,7 @@ class Overlap:
             if not 0 <= neighbour < len(self._kernels):
                 continue
             beside = self.block[self._kernels[neighbour]]
-            if not isinstance(beside, Run) or not (across_layers or beside.layer == step.layer):
+            if not isinstance(beside, Call) or not (across_layers or beside.layer == step.layer):
                 continue
             if step in self.loads:
                 self._hoist(step, self._kernels[neighbour], limit, across_layers)
@@ -93,7 +93,7 @@ class Overlap:
         """The estimated cycles of computing before each position."""
         repeats = self.timeline.repeats
         costs = (
-            sum(run.cycles * repeats[run] for run in walk([step]) if isinstance(run, Run))
+            sum(run.cycles * repeats[run] for run in walk([step]) if isinstance(run, Call))
             // repeats[step]
             for step in self.block
         )
@@ -130,7 +130,7 @@ class Overlap:
 def _depends(load: Transfer, step: Step) -> bool:
     scalars = [scalar for view in views_of(load) for scalar, _ in view.terms]
     for each in walk([step]):
-        if isinstance(each, Fetch) and each.scalar in scalars:
+        if isinstance(each, Load) and each.scalar in scalars:
             return True
         if written_by(each) is load.source.buffer:
             return True

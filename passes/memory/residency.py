@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rowcast.intrinsics.integers import round_up
 from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.plan import (
     Buffer,
@@ -23,6 +22,7 @@ from rowcast.passes.kernels.plan import (
 )
 from rowcast.passes.memory.arena import Timeline
 from rowcast.passes.memory.footprint import dma_cycles
+from rowcast.support.integers import round_up
 
 # Up to this many vectors, a constant costs more to queue than to keep.
 _SMALL_VECTORS = 16

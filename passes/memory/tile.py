@@ -10,16 +10,14 @@ from math import prod
 
 from mlir import ir
 
-from rowcast.intrinsics.errors import LimitError
-from rowcast.intrinsics.integers import ceil_div
 from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.nest import Access, Nest
 from rowcast.passes.kernels.plan import (
     Buffer,
+    Call,
     For,
     Plan,
     Role,
-    Run,
     Scalar,
     Space,
     Step,
@@ -33,9 +31,11 @@ from rowcast.passes.memory.footprint import as_transfers, footprint
 from rowcast.passes.memory.partial_totals import piece_of, totals_of
 from rowcast.passes.memory.tile_sizes import Staging, Tiling, choose_tiling, depth_of
 from rowcast.passes.settings import Settings
-from rowcast.passes.vector.cost import CostModel
-from rowcast.passes.vector.region import bytes_along
-from rowcast.passes.vector.search import best_block
+from rowcast.passes.vectorize.cost import CostModel
+from rowcast.passes.vectorize.region import bytes_along
+from rowcast.passes.vectorize.search import best_block
+from rowcast.support.errors import LimitError
+from rowcast.support.integers import ceil_div
 
 # The share of the free SRAM that tiles may take: addresses do not pack perfectly.
 _FILL = 0.94
@@ -59,14 +59,14 @@ class _Stager:
         self.arena = Arena(self.timeline, self.machine, Space.SRAM)
         self._tiling = cache(self._choose_tiling)
 
-    def steps(self, run: Run, nest: Nest) -> list[Step]:
+    def steps(self, run: Call, nest: Nest) -> list[Step]:
         in_dram = [at for at, view in enumerate(run.views) if view.buffer.space is Space.DRAM]
         if len(in_dram) == 1 and (direct := as_transfers(nest, run.views, run.layer, self.machine)):
             return direct
         for at in in_dram:
             if nest.operands[at].lookup:
-                run.kernel = nest = nest.with_operand(at, replace(nest.operands[at], far=True))
-        staged = tuple(at for at in in_dram if not nest.operands[at].far)
+                run.kernel = nest = nest.with_operand(at, replace(nest.operands[at], in_dram=True))
+        staged = tuple(at for at in in_dram if not nest.operands[at].in_dram)
         if not staged:
             return _completed(run)
         staging = Staging(staged, tuple(at for at in staged if run.views[at].is_constant))
@@ -112,7 +112,7 @@ class _Tile:
 
 class _Tiler:
     def __init__(
-        self, nest: Nest, run: Run, staged: tuple[int, ...], tiling: Tiling, machine: Machine
+        self, nest: Nest, run: Call, staged: tuple[int, ...], tiling: Tiling, machine: Machine
     ) -> None:
         self.nest, self.run, self.tiling, self.machine = nest, run, tiling, machine
         self.depths = {operand: depth_of(nest, operand, tiling.order) for operand in staged}
@@ -190,7 +190,7 @@ class _Tiler:
         ]
 
 
-def _completed(run: Run) -> list[Step]:
+def _completed(run: Call) -> list[Step]:
     """A kernel that queues transfers is followed by an empty one, for which others can wait."""
     if isinstance(run.kernel, Nest) and run.kernel.fetches_rows:
         table = run.views[run.kernel.body[0].operand]
@@ -204,9 +204,9 @@ def _staging(access: Access, nbytes: int) -> View:
     )
 
 
-def _run(tile: _Tile, layer: str) -> Run:
+def _run(tile: _Tile, layer: str) -> Call:
     if tile.partial is None:
-        return Run(tile.nest, tile.views, layer)
+        return Call(tile.nest, tile.views, layer)
     views = (*tile.views, tile.partial)
     piece, operands = piece_of(tile.nest, tile.opens, tile.closes)
-    return Run(piece, tuple(views[at] for at in operands), layer)
+    return Call(piece, tuple(views[at] for at in operands), layer)

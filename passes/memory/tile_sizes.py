@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import permutations
 from math import cbrt, prod
 
-from rowcast.intrinsics.integers import ceil_div, round_up
 from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.memory.footprint import footprint
 from rowcast.passes.settings import Settings
-from rowcast.passes.vector.cost import CostModel
+from rowcast.passes.vectorize.cost import CostModel
+from rowcast.support.integers import ceil_div, round_up
 
 # The most tiles that stand one after another with no loop around them.
 _IN_A_ROW, _IN_A_ROW_IF_DMA_BOUND = 32, 96

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 
 from mlir import ir
 
-from rowcast.intrinsics.errors import LimitError
-from rowcast.intrinsics.integers import round_up
 from rowcast.intrinsics.machine import load_machine
 from rowcast.intrinsics.object_file import MAX_OBJECT_BYTES
 from rowcast.passes.kernels.plan import Buffer, Plan, Role, Space
@@ -14,6 +12,8 @@ from rowcast.passes.kernels.plan_ir import editing
 from rowcast.passes.manager import Pass
 from rowcast.passes.memory.arena import Arena, Timeline
 from rowcast.passes.settings import Settings
+from rowcast.support.errors import LimitError
+from rowcast.support.integers import round_up
 
 ALIGNMENT = 64
 """A cache line."""

@@ -24,7 +24,7 @@ from rowcast.passes.settings import Settings
 
 
 @dataclass(frozen=True)
-class Plan:
+class PrecisionPlan:
     """What the user asks for. int8 needs a table or samples, and `max_error` needs samples."""
 
     precision: str = "fp32"
@@ -39,7 +39,7 @@ class Plan:
 
 
 def settle(
-    module: ir.Module, plan: Plan, note: Callable[[str], None]
+    module: ir.Module, plan: PrecisionPlan, note: Callable[[str], None]
 ) -> tuple[dict[str, str], Table | None]:
     """The precision of each product that is to change, and the ranges to go with them."""
     named = match_layers(products_of(module), plan.layers)
@@ -80,7 +80,7 @@ def as_patterns(module: ir.Module, choices: Mapping[str, str]) -> dict[str, str]
     return patterns
 
 
-def precision_pass(plan: Plan) -> Pass:
+def precision_pass(plan: PrecisionPlan) -> Pass:
     def run(module: ir.Module, settings: Settings) -> None:
         apply_choices(module, *settle(module, plan, settings.note), plan.weights_only)
 

@@ -11,11 +11,11 @@ from mlir import ir
 from rowcast.dialects.evaluate import Evaluator, Hook
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import F32, Array
-from rowcast.intrinsics.errors import InputError, TrapError
 from rowcast.passes.precision.channels import seams, widened
 from rowcast.passes.precision.extremes import expected_peak
 from rowcast.passes.precision.products import products_of
 from rowcast.passes.precision.table import Range, Table
+from rowcast.support.errors import InputError, TrapError
 
 DEFAULT_METHOD = "mse"
 UNCLIPPED_METHOD = "headroom"

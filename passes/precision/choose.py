@@ -8,7 +8,6 @@ from mlir import ir
 from rowcast.dialects import read
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import F32
-from rowcast.intrinsics.errors import FormatError
 from rowcast.passes.cleanup import cse, dce
 from rowcast.passes.graph import layout, simplify, weights
 from rowcast.passes.graph.loops import hoist_invariants
@@ -19,6 +18,7 @@ from rowcast.passes.precision.products import Product, match_layers, products_of
 from rowcast.passes.precision.safety import FP16_MAX, delicate_values, range_hazard, weight_hazard
 from rowcast.passes.precision.table import Table
 from rowcast.passes.rewrite import rewrite_and_clean
+from rowcast.support.errors import FormatError
 
 _HEADROOM = 4
 _SMALLEST_RANGE = 1e-3

@@ -15,12 +15,12 @@ from rowcast.dialects import build, read
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import F32, I8, I32, U8, Array
-from rowcast.intrinsics.errors import FormatError
 from rowcast.passes.graph.match import rebuilt
 from rowcast.passes.graph.weights import weight_axes
 from rowcast.passes.precision.narrow import Box, narrowed
 from rowcast.passes.precision.products import Product
 from rowcast.passes.precision.table import SIDES, Range, Table
+from rowcast.support.errors import FormatError
 
 MAX_DEPTH = (1 << 31) // (255 * 255)
 """The longest sum of byte products that cannot overflow."""

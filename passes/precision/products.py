@@ -12,8 +12,8 @@ from mlir import ir
 from rowcast.dialects import read
 from rowcast.dialects.read import Op
 from rowcast.dialects.types import Array
-from rowcast.intrinsics.errors import ModelError
 from rowcast.passes.graph.match import PRODUCTS
+from rowcast.support.errors import ModelError
 
 
 @dataclass(frozen=True)

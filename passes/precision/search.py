@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 from rowcast.dialects import read
 from rowcast.dialects.types import F32
-from rowcast.intrinsics.errors import InputError
 from rowcast.passes.precision.calibrate import Progress
 from rowcast.passes.precision.choose import obstacle
 from rowcast.passes.precision.products import products_of
 from rowcast.passes.precision.trials import Trials, Unseen
+from rowcast.support.errors import InputError
 
 MARGIN = 0.9
 """The share of the bound that the search spends: compiled code rounds in another order."""

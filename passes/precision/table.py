@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rowcast.dialects.types import Array
-from rowcast.intrinsics.errors import FormatError
+from rowcast.support.errors import FormatError
 
 FORMAT = "rowcast-calibration"
 VERSION = 1

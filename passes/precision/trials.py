@@ -10,12 +10,12 @@ from mlir import ir
 
 from rowcast.dialects import read
 from rowcast.dialects.types import Array
-from rowcast.intrinsics.errors import InputError, TrapError
 from rowcast.passes.precision.calibrate import Sample, run_samples
 from rowcast.passes.precision.choose import apply_choices, narrow_products
 from rowcast.passes.precision.error import relative_errors
 from rowcast.passes.precision.extremes import expected_peak
 from rowcast.passes.precision.table import Table
+from rowcast.support.errors import InputError, TrapError
 
 UNSEEN = 1.5
 """How many times the bound the error may be on samples that the search has not seen."""

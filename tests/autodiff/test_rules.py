@@ -7,8 +7,8 @@ from rowcast.dialects import build as b
 from rowcast.dialects.dsp import OPS
 from rowcast.dialects.evaluate import evaluate
 from rowcast.dialects.verify import verify
-from rowcast.intrinsics.errors import UnsupportedError
 from rowcast.passes.autodiff import differentiate, elementwise, value_and_gradient
+from rowcast.support.errors import UnsupportedError
 from tests.nnl.support import normal
 
 

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass
 
-from rowcast.backend import compile_llvm
 from rowcast.dsp_sim.simulator import Simulator
 from rowcast.intrinsics.linker import link
 from rowcast.intrinsics.machine import load_machine
 from rowcast.intrinsics.printer import format_unit
 from rowcast.intrinsics.signature import Signature
 from rowcast.intrinsics.table import INTRINSICS
+from rowcast.targets.dsp.backend import compile_llvm
 
 DSP = load_machine("dsp2048")
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from rowcast.backend import driver
-from rowcast.backend.check.allocation import CheckError
-from rowcast.backend.emit.allocate import allocate
 from rowcast.intrinsics.table import OPCODES
+from rowcast.targets.dsp.backend import driver
+from rowcast.targets.dsp.backend.check.allocation import CheckError
+from rowcast.targets.dsp.backend.emit.allocate import allocate
 from tests.backend import kernels
 from tests.backend.kernels import VECTOR, Kernel
 from tests.backend.support import DSP

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rowcast.backend import compile_llvm, header
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
+from rowcast.targets.dsp.backend import compile_llvm, header
 from tests.backend.support import DSP, run
 
 PROGRAMS = Path(__file__).with_name("programs.c")
@@ -22,7 +22,7 @@ def to_ir(source, *flags):
 
 
 def test_header_is_current(assert_current):
-    assert_current("compiler/backend/include/rowcast_dsp.h", header.render())
+    assert_current("compiler/targets/dsp/backend/include/rowcast_dsp.h", header.render())
 
 
 @pytest.fixture(scope="module")

@@ -135,5 +135,5 @@ def test_chains_that_share_constants_are_interleaved():
 
 def test_loops_stay_plain_if_program_memory_is_short(monkeypatch):
     assert "pipelined" in run_product(2, 4, 4, 50).listing
-    monkeypatch.setattr("rowcast.backend.driver.PROGRAM_BUNDLES", 60)
+    monkeypatch.setattr("rowcast.targets.dsp.backend.driver.PROGRAM_BUNDLES", 60)
     assert "pipelined" not in run_product(2, 4, 4, 50).listing

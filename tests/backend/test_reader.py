@@ -11,17 +11,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from rowcast.backend import compile_llvm
 from rowcast.dsp_sim.simulator import Simulator
 from rowcast.intrinsics.assembler import assemble
-from rowcast.intrinsics.errors import (
+from rowcast.intrinsics.linker import link
+from rowcast.support.errors import (
     FormatError,
     LimitError,
     RowcastError,
     TrapError,
     UnsupportedError,
 )
-from rowcast.intrinsics.linker import link
+from rowcast.targets.dsp.backend import compile_llvm
 from tests.backend.support import DSP, module, run
 
 OVERLAP = Path(__file__).with_name("overlap.ll").read_text()

@@ -10,7 +10,7 @@ from rowcast.dialects.context import new_context
 from rowcast.dialects.evaluate import Evaluator, evaluate
 from rowcast.dialects.ports import read_ports
 from rowcast.dialects.verify import verify
-from rowcast.intrinsics.errors import LimitError, ModelError, TrapError
+from rowcast.support.errors import LimitError, ModelError, TrapError
 
 X = np.random.default_rng(0).normal(size=(2, 3, 4)).astype(np.float32)
 

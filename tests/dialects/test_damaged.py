@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from rowcast.dialects import read
-from rowcast.intrinsics.errors import RowcastError
 from rowcast.passes.autodiff import DIFFERENTIATE
 from rowcast.passes.dumps import module_text, parse_dump
 from rowcast.passes.graph import graph_passes
-from rowcast.passes.kernels.form import FORM_KERNELS
+from rowcast.passes.kernels.builder import FORM_KERNELS
 from rowcast.passes.manager import PassRunner
 from rowcast.passes.math import EXPAND_MATH
-from rowcast.passes.precision import Plan, precision_pass
+from rowcast.passes.precision import PrecisionPlan, precision_pass
+from rowcast.support.errors import RowcastError
 from tests.graph.support import SETTINGS
 
 TESTS = Path(__file__).parent.parent
@@ -33,7 +33,11 @@ func.func @main(%x: !v {dsp.name = "x", dsp.host_type = "int64"}, %ok: tensor<i1
 }
 """
 TEXTS = [STATEFUL, *(re.sub("//.*", "", path.read_text()) for path in FILES)]
-PASSES = [DIFFERENTIATE, *graph_passes(SETTINGS, precision_pass(Plan("fp16"))), EXPAND_MATH]
+PASSES = [
+    DIFFERENTIATE,
+    *graph_passes(SETTINGS, precision_pass(PrecisionPlan("fp16"))),
+    EXPAND_MATH,
+]
 
 REPLACEMENTS = {
     r"(?<![\w%])\d+(?![\w.])": ["0", "1", "2", "-1", "7", "4294967296", "true", '"a"', "1 : i128"],

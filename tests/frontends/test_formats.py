@@ -11,8 +11,8 @@ import pytest
 
 from rowcast.dialects.evaluate import evaluate
 from rowcast.frontends import Format, ImportRequest, detect_format, import_model
-from rowcast.intrinsics.errors import ModelError
 from rowcast.passes.dumps import module_text
+from rowcast.support.errors import ModelError
 from tests.support.onnx_models import make_model, node, normal
 
 X = {"x": normal(2)}

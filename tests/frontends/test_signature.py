@@ -5,7 +5,7 @@ import pytest
 
 from rowcast.frontends import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, resolve_inputs
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 
 DECLARED = [
     DeclaredInput("audio", np.dtype(np.float32), ("batch", "time", 3)),

@@ -5,10 +5,10 @@ import pytest
 
 from rowcast.dialects import build as b
 from rowcast.dialects.evaluate import evaluate
+from rowcast.driver.pipeline import compile_module
 from rowcast.options import Options
 from rowcast.passes.graph import graph_passes
 from rowcast.passes.manager import PassRunner
-from rowcast.pipeline import compile_module
 from tests.graph.support import SETTINGS
 
 F = np.float32

@@ -6,9 +6,9 @@ import pytest
 from rowcast.dialects import build as b
 from rowcast.dialects import read
 from rowcast.dialects.evaluate import evaluate
-from rowcast.intrinsics.errors import TrapError
 from rowcast.passes.graph import graph_passes
 from rowcast.passes.manager import PassRunner
+from rowcast.support.errors import TrapError
 from tests.graph.random_graphs import random_graph
 from tests.graph.support import SETTINGS, normal, op_counts, optimise
 

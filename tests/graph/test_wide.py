@@ -9,9 +9,9 @@ from rowcast.dialects import build as b
 from rowcast.dialects import read
 from rowcast.dialects.evaluate import evaluate
 from rowcast.dialects.types import NARROWED
-from rowcast.intrinsics.errors import TrapError
 from rowcast.passes.graph import CLEAN_UP
 from rowcast.passes.manager import PassRunner
+from rowcast.support.errors import TrapError
 from tests.graph.support import SETTINGS
 
 COUNT = 20_000

@@ -7,8 +7,8 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 
-from rowcast import pipeline
 from rowcast.dialects import build as b
+from rowcast.driver import pipeline
 from rowcast.options import Options
 from rowcast.targets import c_header
 from tests.support.onnx_models import node, normal, save_model
@@ -23,7 +23,7 @@ def need_tools(*tools):
 def need_opencl():
     if find_spec("pyopencl") is None:
         pytest.skip("pyopencl is not installed")
-    from rowcast.targets.opencl_runtime import DeviceError, choose_device
+    from rowcast.targets.opencl.program import DeviceError, choose_device
 
     try:
         choose_device()

@@ -9,7 +9,7 @@ from llvmlite import binding
 
 import rowcast
 from rowcast.intrinsics.native_object import NativeFile
-from rowcast.targets.processor import Processor, host_processor
+from rowcast.targets.cpu.processor import Processor, host_processor
 from tests.hosts.support import product, small_network
 from tests.support.cli import run_rowcast
 from tests.support.onnx_models import assert_close, check_model, oracle

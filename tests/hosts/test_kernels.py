@@ -5,7 +5,7 @@ import pytest
 
 import rowcast
 from rowcast.dialects import build as b
-from rowcast.intrinsics.errors import InputError, TrapError
+from rowcast.support.errors import InputError, TrapError
 from tests.hosts.support import compile_graph, need_opencl, product, running_sum, small_network
 from tests.support.onnx_models import check_model, normal
 

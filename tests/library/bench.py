@@ -7,9 +7,9 @@ from rowcast.intrinsics.assembler import assemble
 from rowcast.intrinsics.assembly import Datum
 from rowcast.intrinsics.linker import link
 from rowcast.intrinsics.machine import load_machine
-from rowcast.library.call import Call, Kind, Loop
-from rowcast.library.linking import units_for
-from rowcast.library.streaming import bind
+from rowcast.targets.dsp.library.call import LoopRole, RoutineCall, RoutineLoop
+from rowcast.targets.dsp.library.linking import units_for
+from rowcast.targets.dsp.library.streaming import bind
 
 NAMES = ("a", "b", "c", "out")
 SENTINEL = 0xA5
@@ -20,8 +20,8 @@ def normal(*shape, seed=0):
     return np.random.default_rng(seed + len(shape)).standard_normal(shape).astype(np.float32)
 
 
-def loop(extent, a=0, b=0, c=0, out=0, kind=Kind.PARALLEL, granule=1):
-    return Loop(extent, (a, b, c, out), kind, granule)
+def loop(extent, a=0, b=0, c=0, out=0, kind=LoopRole.PARALLEL, granule=1):
+    return RoutineLoop(extent, (a, b, c, out), kind, granule)
 
 
 def run(routine, loops, inputs, like, dram="", room=24_000, machine="dsp2048", reached=()):
@@ -30,7 +30,7 @@ def run(routine, loops, inputs, like, dram="", room=24_000, machine="dsp2048", r
     arrays = [*inputs, *[None] * (3 - len(inputs)), like]
     sizes = tuple(0 if array is None else array.itemsize for array in arrays)
     in_dram = frozenset(at for at, name in enumerate(NAMES) if name in dram.split() and sizes[at])
-    call = Call(routine, tuple(loops), sizes)
+    call = RoutineCall(routine, tuple(loops), sizes)
     code, workspace = bind(call, in_dram - set(reached), room, machine, True)
 
     arguments = ["words", *NAMES[:3], *["workspace"] * (workspace is not None), "out"]

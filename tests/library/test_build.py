@@ -8,8 +8,8 @@ import pytest
 import rowcast
 from rowcast.intrinsics.assembler import assemble_file
 from rowcast.intrinsics.machine import load_machine
-from rowcast.library.linking import FOLDER, routine_files
 from rowcast.models.catalogue import save_example
+from rowcast.targets.dsp.library.linking import FOLDER, routine_files
 from tests.support.cli import run_rowcast
 from tests.support.onnx_models import assert_close, node, normal, oracle, save_model
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from rowcast.library.call import B, Clamp, Kind
-from rowcast.library.routines.lanewise import Lanewise
-from rowcast.library.routines.lookup import AllBelow, Lookup
-from rowcast.library.routines.shuffle import Pick, StridedCopy, Transpose
+from rowcast.targets.dsp.library.call import B, Clamp, LoopRole
+from rowcast.targets.dsp.library.routines.lanewise import Lanewise
+from rowcast.targets.dsp.library.routines.lookup import AllBelow, Lookup
+from rowcast.targets.dsp.library.routines.shuffle import Pick, StridedCopy, Transpose
 from tests.library.bench import check, loop, normal, run
 
 spaces = pytest.mark.parametrize("dram", ["", "a b out"])
@@ -50,7 +50,7 @@ def loops_over(want, *inputs):
     *outer, lane = (loop(*each) for each in zip(want.shape, *strides, want.strides, strict=True))
     sizes = [each.itemsize * (each.shape[-1] == want.shape[-1]) for each in inputs]
     lane = lane._replace(strides=(*sizes, *[0] * (3 - len(sizes)), want.itemsize))
-    return [*outer, lane._replace(kind=Kind.LANE, granule=64)]
+    return [*outer, lane._replace(kind=LoopRole.LANE, granule=64)]
 
 
 @spaces
@@ -153,8 +153,8 @@ def test_pick(dram):
     x, indices = normal(9, 400), np.random.default_rng(0).integers(0, 400, 150)
     loops = [
         loop(9, a=1600, out=600),
-        loop(400, a=4, kind=Kind.DEPTH, granule=0),
-        loop(150, out=4, kind=Kind.DEPTH, granule=0),
+        loop(400, a=4, kind=LoopRole.DEPTH, granule=0),
+        loop(150, out=4, kind=LoopRole.DEPTH, granule=0),
     ]
     check(Pick(tuple(indices.tolist())), loops, [x], x[:, indices].copy("C"), 0, dram=dram)
 
@@ -164,7 +164,10 @@ def test_pick(dram):
 def test_lookup(count, width, dram):
     table, indices = normal(50, width), (normal(count) * 40).astype("i4")
     want = table[np.clip(indices, 0, 49)]
-    loops = [loop(count, a=4, out=4 * width), loop(width, b=4, out=4, kind=Kind.LANE, granule=64)]
+    loops = [
+        loop(count, a=4, out=4 * width),
+        loop(width, b=4, out=4, kind=LoopRole.LANE, granule=64),
+    ]
     routine = Lookup(50, 4 * width, "b" in dram)
     check(routine, loops, [indices, table], want, 0, dram=dram, room=9000, reached=[B])
 
@@ -174,5 +177,5 @@ def test_lookup(count, width, dram):
 def test_all_below(place, value, dram):
     indices = np.zeros(5000, "i4")
     indices[place] = value
-    loops = [loop(5000, a=4, kind=Kind.DEPTH, granule=64)]
+    loops = [loop(5000, a=4, kind=LoopRole.DEPTH, granule=64)]
     check(AllBelow(10), loops, [indices], np.int32([value == 9]), 0, dram=dram)

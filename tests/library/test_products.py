@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from rowcast.library.call import Clamp, Kind
-from rowcast.library.routines.gemv import Gemv
-from rowcast.library.routines.rows import ByRows
-from rowcast.library.routines.tiled import Tiled
+from rowcast.targets.dsp.library.call import Clamp, LoopRole
+from rowcast.targets.dsp.library.routines.gemv import Gemv
+from rowcast.targets.dsp.library.routines.rows import ByRows
+from rowcast.targets.dsp.library.routines.tiled import Tiled
 from tests.library.bench import check, loop, normal
 
 SPACES = ["", "b", "a b c out"]
@@ -16,8 +16,8 @@ CLAMPS = [Clamp(), Clamp(0), Clamp(-1, 2)]
 def gemm_loops(m, k, n, out=4, cut=4):
     return [
         loop(m, a=4 * k, out=out * n, granule=8),
-        loop(n, b=4, c=4, out=out, kind=Kind.LANE, granule=16),
-        loop(k, a=4, b=4 * n, kind=Kind.DEPTH, granule=cut),
+        loop(n, b=4, c=4, out=out, kind=LoopRole.LANE, granule=16),
+        loop(k, a=4, b=4 * n, kind=LoopRole.DEPTH, granule=cut),
     ]
 
 
@@ -65,8 +65,8 @@ def test_gemm_in_pairs(m, k, n, dram):
     clamp = CLAMPS[m % 3]
     loops = [
         loop(m, a=4 * k, out=4 * n, granule=8),
-        loop(n, b=8, c=8, out=4, kind=Kind.LANE, granule=32),
-        loop(k // 2, a=8, b=8 * n, kind=Kind.DEPTH, granule=8),
+        loop(n, b=8, c=8, out=4, kind=LoopRole.LANE, granule=32),
+        loop(k // 2, a=8, b=8 * n, kind=LoopRole.DEPTH, granule=8),
     ]
     inputs = [a.view("u8"), in_pairs(b).view("u8"), np.stack([c, 0 * c], 1).view("u8")]
     want = np.clip(a @ b + c, clamp.low, clamp.high)
@@ -81,9 +81,9 @@ def test_channels_last_convolution(dram):
     want = np.ascontiguousarray(want)
     loops = [
         *(loop(want.shape[d], a=windows.strides[d], out=want.strides[d]) for d in range(3)),
-        loop(70, b=4, c=4, out=4, kind=Kind.LANE, granule=64),
+        loop(70, b=4, c=4, out=4, kind=LoopRole.LANE, granule=64),
         *(
-            loop(w.shape[d], a=x.strides[d + 1], b=w.strides[d], kind=Kind.DEPTH, granule=0)
+            loop(w.shape[d], a=x.strides[d + 1], b=w.strides[d], kind=LoopRole.DEPTH, granule=0)
             for d in range(3)
         ),
     ]
@@ -98,9 +98,9 @@ def test_channels_first_convolution(filters, dram):
     want = np.ascontiguousarray(np.einsum("cpt,fct->fp", windows, w) + bias[:, None])
     loops = [
         loop(filters, a=120, c=4, out=4 * 329, granule=8),
-        loop(329, b=4, out=4, kind=Kind.LANE, granule=64),
-        loop(6, a=20, b=4 * 333, kind=Kind.DEPTH, granule=2),
-        loop(5, a=4, b=4, kind=Kind.DEPTH, granule=0),
+        loop(329, b=4, out=4, kind=LoopRole.LANE, granule=64),
+        loop(6, a=20, b=4 * 333, kind=LoopRole.DEPTH, granule=2),
+        loop(5, a=4, b=4, kind=LoopRole.DEPTH, granule=0),
     ]
     check(Tiled("gemm_rows_f32"), loops, [w, x, bias], want, dram=dram, room=12_000)
 
@@ -119,8 +119,8 @@ def test_gemv(symbol, m, k, n, dram):
     want = want.astype("f2" if symbol == "gemv_f16" else "f4")
     loops = [
         loop(m, a=4 * k, out=want.itemsize * n),
-        loop(n, b=4, c=4, out=want.itemsize, kind=Kind.LANE, granule=64),
-        loop(k, a=4, b=4 * padded, kind=Kind.DEPTH, granule=4 * (want.itemsize == 4)),
+        loop(n, b=4, c=4, out=want.itemsize, kind=LoopRole.LANE, granule=64),
+        loop(k, a=4, b=4 * padded, kind=LoopRole.DEPTH, granule=4 * (want.itemsize == 4)),
     ]
     inputs = [a.view("u4"), (in_pairs(b) if halves else b).view("u4"), c]
     check(Gemv(symbol, Clamp(-3, 4)), loops, inputs, want, 1e-3, dram=dram, room=40_000)
@@ -133,7 +133,7 @@ def test_dot(m, k, n, dram):
     loops = [
         loop(m, b=4 * k, out=4 * n),
         loop(n, a=4 * k, c=4, out=4),
-        loop(k, a=4, b=4, kind=Kind.LANE, granule=0),
+        loop(k, a=4, b=4, kind=LoopRole.LANE, granule=0),
     ]
     want = np.maximum(x @ w.T + c, -1)
     check(ByRows("dot_f32", tuple(Clamp(-1).words())), loops, [w, x, c], want, dram=dram)

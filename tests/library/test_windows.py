@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rowcast.library.call import Clamp, Kind, float_word
-from rowcast.library.routines.depthwise import Depthwise3x3
-from rowcast.library.routines.rows import ByRows
-from rowcast.library.routines.tiled import Tiled
+from rowcast.targets.dsp.library.call import Clamp, LoopRole, float_word
+from rowcast.targets.dsp.library.routines.depthwise import Depthwise3x3
+from rowcast.targets.dsp.library.routines.rows import ByRows
+from rowcast.targets.dsp.library.routines.tiled import Tiled
 from tests.library.bench import check, loop, normal
 
 spaces = pytest.mark.parametrize("dram", ["", "a b c out"])
@@ -19,8 +19,8 @@ def window_loops(x, windows, want, weights=None):
     taps = weights.strides if weights is not None else (0, 0, 0)
     return [
         *(loop(want.shape[d], a=windows.strides[d], out=want.strides[d]) for d in range(2)),
-        loop(x.shape[2], a=4, b=taps[2], c=taps[2], out=4, kind=Kind.LANE, granule=64),
-        *(loop(3, a=x.strides[d], b=taps[d], kind=Kind.DEPTH, granule=0) for d in range(2)),
+        loop(x.shape[2], a=4, b=taps[2], c=taps[2], out=4, kind=LoopRole.LANE, granule=64),
+        *(loop(3, a=x.strides[d], b=taps[d], kind=LoopRole.DEPTH, granule=0) for d in range(2)),
     ]
 
 
@@ -43,8 +43,8 @@ def test_planar_depthwise(dram):
     want = np.einsum("cpt,ct->cp", sliding_window_view(x, 5, 1), w) + bias[:, None]
     loops = [
         loop(3, a=2800, b=20, c=4, out=4 * 696),
-        loop(696, a=4, out=4, kind=Kind.LANE, granule=64),
-        loop(5, a=4, b=4, kind=Kind.DEPTH, granule=0),
+        loop(696, a=4, out=4, kind=LoopRole.LANE, granule=64),
+        loop(5, a=4, b=4, kind=LoopRole.DEPTH, granule=0),
     ]
     check(Tiled("depthwise_planar_f32"), loops, [x, w, bias], want.copy("C"), dram=dram)
 
@@ -66,14 +66,17 @@ def test_pooling(kind, shape, dram):
 def test_reducing_rows(kind, shape, dram):
     x = normal(*shape) + {"max": -9, "min": 9, "sum": 1}[kind]
     want = {"max": np.max, "min": np.min, "sum": np.mean}[kind](x, 1)
-    loops = [loop(shape[0], a=x.strides[0], out=4), loop(shape[1], a=4, kind=Kind.LANE, granule=0)]
+    loops = [
+        loop(shape[0], a=x.strides[0], out=4),
+        loop(shape[1], a=4, kind=LoopRole.LANE, granule=0),
+    ]
     check(ByRows(f"row_{kind}_f32", (float_word(1 / shape[1]), 0)), loops, [x], want, dram=dram)
 
 
 def row_loops(x, scales=0):
     return [
         loop(len(x), a=x.strides[0], out=x.strides[0]),
-        loop(x.shape[1], a=4, b=scales, c=scales, out=4, kind=Kind.LANE, granule=0),
+        loop(x.shape[1], a=4, b=scales, c=scales, out=4, kind=LoopRole.LANE, granule=0),
     ]
 
 
@@ -104,8 +107,8 @@ def test_planar_depthwise_3x3(length, gap, dram):
     want = (np.einsum("cpij,cij->cp", windows, w) + bias[:, None]).copy("C")
     loops = [
         loop(3, a=4 * length, b=36, c=4, out=want.strides[0]),
-        loop(want.shape[1], a=4, out=4, kind=Kind.LANE, granule=64),
-        loop(3, a=4 * gap, b=12, kind=Kind.DEPTH, granule=0),
-        loop(3, a=4, b=4, kind=Kind.DEPTH, granule=0),
+        loop(want.shape[1], a=4, out=4, kind=LoopRole.LANE, granule=64),
+        loop(3, a=4 * gap, b=12, kind=LoopRole.DEPTH, granule=0),
+        loop(3, a=4, b=4, kind=LoopRole.DEPTH, granule=0),
     ]
     check(Depthwise3x3("depthwise3x3_planar_f32"), loops, [x, w, bias], want, dram=dram)

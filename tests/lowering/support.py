@@ -3,8 +3,8 @@
 import numpy as np
 
 from rowcast.dialects import build as b
+from rowcast.driver.pipeline import compile_module
 from rowcast.options import Options
-from rowcast.pipeline import compile_module
 
 
 def run(function, *arrays, **options):

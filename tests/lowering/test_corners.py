@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from rowcast.dialects import build as b
+from rowcast.driver.stages import settings_of
 from rowcast.options import Options
-from rowcast.passes.kernels.form import Former
-from rowcast.stages import settings_of
+from rowcast.passes.kernels.builder import KernelBuilder
 from tests.lowering.support import check, small_machine
 from tests.support.onnx_models import normal
 
@@ -48,7 +48,7 @@ def test_a_chain_of_concatenations_deeper_than_the_stack():
             part = -part
             joined = b.concatenate([joined, part], 0)
         graph.output("y", joined)
-    plan = Former(graph.module, settings_of(Options())).plan()
+    plan = KernelBuilder(graph.module, settings_of(Options())).plan()
     written = [run.views[-1] for run in plan.runs()]
     offsets = [view.offset for view in written if view.buffer.name == "output.0"]
     assert offsets == list(range(0, 12 * 1051, 12))
@@ -69,6 +69,6 @@ def test_a_position_computed_by_a_chain_deeper_than_the_stack():
 
 def test_constant_indices_repeat_the_only_row(monkeypatch):
     # The graph passes would make this a broadcast; `rowcast opt` need not run them.
-    monkeypatch.setattr("rowcast.pipeline.tensor_passes", lambda *_: [])
+    monkeypatch.setattr("rowcast.driver.pipeline.tensor_passes", lambda *_: [])
     x, rows = normal(1, 5), np.array([0, -1, 4, 0] * 10, np.int32)
     check(lambda x: b.take(x, rows, 0), x.take(rows, 0, mode="clip"), x)

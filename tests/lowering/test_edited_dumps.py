@@ -9,12 +9,12 @@ import pytest
 
 from rowcast.dialects import build as b
 from rowcast.dialects.verify import VerificationError
-from rowcast.intrinsics.errors import FormatError, RowcastError
 from rowcast.intrinsics.machine import load_machine
 from rowcast.passes.dumps import module_text, parse_dump
-from rowcast.passes.lowering import dsp_passes
 from rowcast.passes.manager import PassRunner
 from rowcast.passes.settings import Settings
+from rowcast.support.errors import FormatError, RowcastError
+from rowcast.targets.dsp.lowering.pipeline import dsp_passes
 
 PASSES = dsp_passes()
 SETTINGS = Settings(load_machine("dsp2048"))

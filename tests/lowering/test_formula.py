@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rowcast.passes.kernels.formula import viewing
+from rowcast.passes.kernels.lazy_tensor import viewing
 from rowcast.passes.kernels.plan import View, constant_buffer
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from rowcast.dialects import build as b
-from rowcast.intrinsics.integers import ceil_div
-from rowcast.passes.vector import choose, search
+from rowcast.passes.vectorize import choose, search
+from rowcast.support.integers import ceil_div
 from tests.lowering.support import check, conv, convolve, small_machine
 from tests.support.onnx_models import normal
 

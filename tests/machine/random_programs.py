@@ -15,13 +15,18 @@ from rowcast.intrinsics.assembly import (
     V,
 )
 from rowcast.intrinsics.machine import DRAM_BASE, SRAM_BASE
-from rowcast.intrinsics.opcode import Effect, Kind
+from rowcast.intrinsics.opcode import Effect, OperandKind
 from rowcast.intrinsics.rules import broken_rule
 from rowcast.intrinsics.table import OPCODES
 from tests.machine.support import DSP, IDEAL, changed
 
 MEMORY_BYTES = 1 << 17
-DATA = {Kind.REGISTER: R[:6], Kind.SCALAR: R[:6], Kind.VECTOR: V[:5], Kind.MASK: M[:3]}
+DATA = {
+    OperandKind.REGISTER: R[:6],
+    OperandKind.SCALAR: R[:6],
+    OperandKind.VECTOR: V[:5],
+    OperandKind.MASK: M[:3],
+}
 NEAR, FAR, STEP, TICKET, SAVED_LINK = R[6:11]
 DESCRIPTION = R[11:20]
 COMPUTING, MEMORY, BRANCHES = (
@@ -166,9 +171,9 @@ class Generator:
 
     def input(self, kind, opcode=None):
         random = self.random
-        if kind is Kind.ADDRESS:
+        if kind is OperandKind.ADDRESS:
             return self.address(opcode)
-        if kind is Kind.SCALAR and random.random() < 0.3:
+        if kind is OperandKind.SCALAR and random.random() < 0.3:
             return random.choice([random.randint(-4, 300), random.getrandbits(32)])
         return random.choice(DATA[kind])
 

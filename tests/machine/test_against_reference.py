@@ -12,7 +12,7 @@ from rowcast.intrinsics.assembly import Bundle, Label, M, R, Unit, V
 from rowcast.intrinsics.disassembler import disassemble
 from rowcast.intrinsics.linker import link
 from rowcast.intrinsics.object_file import read_object
-from rowcast.intrinsics.opcode import Kind
+from rowcast.intrinsics.opcode import OperandKind
 from tests.machine.random_programs import (
     COMPUTING,
     MEMORY_BYTES,
@@ -25,7 +25,12 @@ from tests.machine.reference import Reference, Trapped
 from tests.machine.reference_values import compute
 from tests.machine.support import changed, loaded
 
-FILES = {Kind.REGISTER: R[1:], Kind.SCALAR: R[1:], Kind.VECTOR: V, Kind.MASK: M}
+FILES = {
+    OperandKind.REGISTER: R[1:],
+    OperandKind.SCALAR: R[1:],
+    OperandKind.VECTOR: V,
+    OperandKind.MASK: M,
+}
 WIDTHS = [512, 1024, 2048, 4096]
 
 

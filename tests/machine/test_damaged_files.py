@@ -17,7 +17,7 @@ from rowcast.intrinsics.linker import link
 from rowcast.intrinsics.machine import load_machine
 from rowcast.intrinsics.object_file import checksum, read_object
 from rowcast.intrinsics.objects import Object
-from rowcast.program import DspProgram
+from rowcast.runtime.program import DspProgram
 from tests.machine.random_programs import Generator, random_machine
 from tests.machine.support import build, damaged
 

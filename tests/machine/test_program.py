@@ -14,10 +14,10 @@ import rowcast
 from rowcast import InputError, RowcastError, TrapError
 from rowcast.dsp_sim.native import build as native_build
 from rowcast.dsp_sim.native import loader
-from rowcast.intrinsics.files import writing
 from rowcast.intrinsics.signature import Port
-from rowcast.port_values import host_value, stored_value
-from rowcast.program import DspProgram
+from rowcast.runtime.port_values import host_value, stored_value
+from rowcast.runtime.program import DspProgram
+from rowcast.support.files import writing
 from tests.machine.support import build, loaded, scalar
 
 FIXTURES = Path(__file__).parent / "fixtures"

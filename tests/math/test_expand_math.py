@@ -7,10 +7,10 @@ from benchmarks.math_accuracy import BINARY, samples, ulp_errors
 from rowcast.dialects import build as b
 from rowcast.dialects import dsp, read
 from rowcast.dialects.evaluate import evaluate
+from rowcast.driver.pipeline import compile_module
 from rowcast.options import Options
 from rowcast.passes.math import expand_math
 from rowcast.passes.math.expand import ON_FLOATS
-from rowcast.pipeline import compile_module
 
 ULP_BOUNDS = {
     **{"divide": 0.51, "remainder": 0, "sqrt": 2, "rsqrt": 1.1},

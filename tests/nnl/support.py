@@ -44,7 +44,7 @@ def imported(text, **request):
 def execute(module, inputs, target=None):
     if target is None:
         return evaluate(module, inputs)
-    from rowcast.pipeline import compile_module
+    from rowcast.driver.pipeline import compile_module
 
     return compile_module(module, Options(target=target)).run(inputs).outputs
 

@@ -8,7 +8,7 @@ from rowcast.frontends.nnl.importer import LIBRARY
 from rowcast.frontends.nnl.parser import parse
 from rowcast.frontends.nnl.printer import format_program
 from rowcast.frontends.nnl.source import Source
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 from tests.nnl import test_fuzz
 from tests.nnl.support import assert_close, normal, run
 from tests.nnl.test_language import RECURRENT

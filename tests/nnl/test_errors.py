@@ -2,7 +2,7 @@
 
 import pytest
 
-from rowcast.intrinsics.errors import LimitError, ModelError
+from rowcast.support.errors import LimitError, ModelError
 from tests.nnl.support import around, imported
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from rowcast.frontends import ImportRequest
 from rowcast.frontends.nnl.importer import LIBRARY, read_network
-from rowcast.intrinsics.errors import RowcastError
+from rowcast.support.errors import RowcastError
 from tests.nnl import test_backward, test_errors, test_language
 from tests.nnl.support import around, gradient_module, imported, saved
 

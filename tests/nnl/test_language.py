@@ -8,7 +8,7 @@ import pytest
 
 from rowcast.dialects import read
 from rowcast.dialects.evaluate import Evaluator
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 from tests.nnl.support import around, assert_close, gradients, imported, normal, run
 
 X = np.array([-1.5, -0.25, 0, 0.5, 2], np.float32)

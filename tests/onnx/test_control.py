@@ -5,9 +5,9 @@ import pytest
 from onnx import AttributeProto, TensorProto, helper
 
 from rowcast.dialects import read
-from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
 from rowcast.passes.graph import CLEAN_UP
 from rowcast.passes.manager import PassRunner
+from rowcast.support.errors import LimitError, ModelError, UnsupportedError
 from tests.graph.support import SETTINGS
 from tests.onnx.support import check, floats, ints, load, ops_named, subgraph
 from tests.support.onnx_models import make_model, node, normal

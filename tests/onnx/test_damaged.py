@@ -10,7 +10,7 @@ from onnx import TensorProto, numpy_helper
 from rowcast.dialects.evaluate import evaluate
 from rowcast.dialects.verify import verify
 from rowcast.frontends import import_model
-from rowcast.intrinsics.errors import LimitError, ModelError, RowcastError
+from rowcast.support.errors import LimitError, ModelError, RowcastError
 from tests.fuzz.damage import damaged
 from tests.fuzz.generate import generate
 from tests.onnx.support import floats, ints, load, one_node

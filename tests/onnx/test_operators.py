@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from rowcast.dialects.evaluate import evaluate
-from rowcast.intrinsics.errors import ModelError, TrapError
+from rowcast.support.errors import ModelError, TrapError
 from tests.onnx.support import Fed, check, check_node, floats, ints, load, one_node, ops_named
 from tests.support.onnx_models import make_model, node, normal, oracle
 

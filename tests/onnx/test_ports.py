@@ -6,7 +6,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from rowcast.dialects.evaluate import Evaluator, evaluate
 from rowcast.dialects.ports import read_ports
-from rowcast.intrinsics.errors import ModelError, UnsupportedError
+from rowcast.support.errors import ModelError, UnsupportedError
 from tests.onnx.support import check, floats, ints, load, one_node
 from tests.support.onnx_models import make_model, node, normal
 

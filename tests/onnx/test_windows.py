@@ -7,7 +7,7 @@ import pytest
 
 from rowcast.dialects import read
 from rowcast.dialects.evaluate import evaluate
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 from tests.onnx.support import Fed, check_node, floats, ints, load, one_node, ops_named
 from tests.support.onnx_models import normal
 

@@ -7,11 +7,11 @@ from rowcast.dialects import build as b
 from rowcast.dialects import read
 from rowcast.dialects.evaluate import evaluate
 from rowcast.dialects.verify import VerificationError
-from rowcast.intrinsics.errors import FormatError
 from rowcast.passes.cleanup import CSE, DCE
 from rowcast.passes.dump_folder import MANIFEST
 from rowcast.passes.dumps import load_dump, parse_dump
 from rowcast.passes.manager import Pass, PassRunner
+from rowcast.support.errors import FormatError
 from tests.graph.support import SETTINGS
 
 INPUTS = {"x": np.ones((2, 300), np.float32)}

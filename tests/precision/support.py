@@ -6,10 +6,10 @@ import numpy as np
 
 from rowcast.dialects import build, read
 from rowcast.dialects.evaluate import evaluate
+from rowcast.driver.precision import tensor_passes
 from rowcast.options import Options
 from rowcast.passes.manager import PassRunner
 from rowcast.passes.precision.trials import copy_of
-from rowcast.precision import tensor_passes
 from tests.graph.support import SETTINGS
 
 

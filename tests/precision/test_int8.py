@@ -4,7 +4,7 @@ import pytest
 import rowcast
 from rowcast.dialects import build as b
 from rowcast.dialects import read
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 from tests.graph.random_graphs import RandomOps
 from tests.graph.support import normal, op_counts
 from tests.precision.support import Narrowed, dense

@@ -5,8 +5,8 @@ import pytest
 
 from rowcast.dialects import build as b
 from rowcast.dialects.evaluate import Evaluator
-from rowcast.intrinsics.errors import InputError
 from rowcast.passes.precision.extremes import expected_peak
+from rowcast.support.errors import InputError
 from tests.graph.support import normal
 from tests.precision.support import Narrowed, dense
 from tests.precision.test_int8 import W, three_layers

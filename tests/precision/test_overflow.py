@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rowcast
-from rowcast.intrinsics.errors import TrapError
+from rowcast.support.errors import TrapError
 from tests.hosts.support import need_opencl
 from tests.support.cli import run_rowcast
 from tests.support.onnx_models import assert_close, check_model, node, normal, oracle, save_model

@@ -9,12 +9,12 @@ import pytest
 
 from rowcast.dialects import build as b
 from rowcast.dialects.evaluate import evaluate
-from rowcast.intrinsics.errors import RowcastError
-from rowcast.passes.precision import Plan, settle
+from rowcast.passes.precision import PrecisionPlan, settle
 from rowcast.passes.precision.calibrate import Sample, calibrate
 from rowcast.passes.precision.choose import narrow_products
 from rowcast.passes.precision.table import format_table, parse_table
 from rowcast.passes.precision.trials import copy_of
+from rowcast.support.errors import RowcastError
 from tests.graph.support import normal
 from tests.precision.support import dense
 
@@ -49,7 +49,7 @@ def serves(module, text):
     trial = copy_of(module)
     try:
         with warnings.catch_warnings(action="error"):
-            plan = Plan("int8", table=parse_table(text, "table"))
+            plan = PrecisionPlan("int8", table=parse_table(text, "table"))
             narrow_products(trial, *settle(trial, plan, print), weights_only=False)
     except RowcastError:
         return False

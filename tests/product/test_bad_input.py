@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from rowcast import InputError, LimitError
-from rowcast.tensor_files import npz_bytes, read_tensors
+from rowcast.runtime.tensor_files import npz_bytes, read_tensors
 from tests.support.cli import run_rowcast
 from tests.support.onnx_models import make_model, node, normal
 
@@ -162,7 +162,7 @@ def test_a_damaged_archive_gives_its_array_or_an_error(method):
 
 
 def test_the_limit_on_tensors_counts_unpacked_bytes(monkeypatch):
-    monkeypatch.setattr("rowcast.tensor_files.MAX_TENSOR_FILE_BYTES", 1000)
+    monkeypatch.setattr("rowcast.runtime.tensor_files.MAX_TENSOR_FILE_BYTES", 1000)
     np.savez_compressed("zeros.npz", x=np.zeros(1000))
     for name, message in (("x.npy", "larger than"), ("zeros.npz", "unpacks to")):
         with pytest.raises(LimitError, match=message):

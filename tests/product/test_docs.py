@@ -21,17 +21,17 @@ import rowcast
 from rowcast.cli import command_parser
 from rowcast.dialects import build
 from rowcast.dialects.build.builder import MAX_OPS
+from rowcast.driver.stages import settings_of
 from rowcast.dsp_sim.simulator import MAX_CYCLES
 from rowcast.frontends import limits
 from rowcast.frontends.onnx.support import OPERATORS
-from rowcast.intrinsics.files import read_text
 from rowcast.intrinsics.machine import DRAM_BYTES, PROGRAM_BUNDLES
 from rowcast.intrinsics.object_file import MAX_OBJECT_BYTES
 from rowcast.options import Options
 from rowcast.passes.manager import PassRunner
 from rowcast.passes.memory.workspace import MAX_BUFFER_BYTES
-from rowcast.stages import settings_of
-from rowcast.tensor_files import MAX_TENSOR_FILE_BYTES
+from rowcast.runtime.tensor_files import MAX_TENSOR_FILE_BYTES
+from rowcast.support.files import read_text
 from tests.support.cli import run_rowcast
 from tests.support.filecheck import filecheck
 from tests.support.onnx_models import assert_close, make_model, node, normal

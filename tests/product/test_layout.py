@@ -6,11 +6,11 @@ import tomllib
 import pytest
 
 MAY_IMPORT = {
-    "intrinsics": set(),
-    "dialects": {"intrinsics"},
-    "dsp_sim": {"intrinsics"},
-    "kernels": {"intrinsics"},
-    "passes": {"intrinsics", "dialects"},
+    "support": set(),
+    "intrinsics": {"support"},
+    "dialects": {"support", "intrinsics"},
+    "dsp_sim": {"support", "intrinsics"},
+    "passes": {"support", "intrinsics", "dialects"},
 }
 
 

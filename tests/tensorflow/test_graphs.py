@@ -11,7 +11,7 @@ import rowcast
 from rowcast.dialects import read
 from rowcast.frontends import ImportRequest, import_model
 from rowcast.frontends.tensorflow import reference_runner
-from rowcast.intrinsics.errors import LimitError
+from rowcast.support.errors import LimitError
 from tests.tensorflow.running import assert_same, both_ways, evaluated, normal, version_1
 
 X, W = normal(2, 3), normal(3, 3)

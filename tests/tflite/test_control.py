@@ -5,7 +5,7 @@ import pytest
 
 import rowcast
 from rowcast.frontends.tflite import interpreter
-from rowcast.intrinsics.errors import LimitError, UnsupportedError
+from rowcast.support.errors import LimitError, UnsupportedError
 from tests.tensorflow.running import assert_same, both_ways, evaluated, simulated
 from tests.tflite.flatbuffer import Operator, Subgraph, Tensor, ints, weight, write_model
 from tests.tflite.test_float import X, Y, assert_matches, op, state, w

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rowcast
-from rowcast.intrinsics.errors import ModelError, TrapError
+from rowcast.support.errors import ModelError, TrapError
 from tests.tensorflow.running import assert_same, both_ways, evaluated, normal
 from tests.tflite.flatbuffer import Operator, Tensor, ints, result, weight, write_model
 from tests.tflite.test_float import CUBE, SEQUENCE_LSTM, assert_matches, lstm, op, state, w

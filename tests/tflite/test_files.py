@@ -11,7 +11,7 @@ import rowcast
 from rowcast.dialects.ports import read_ports
 from rowcast.dialects.read import walk
 from rowcast.frontends import ImportRequest, import_model
-from rowcast.intrinsics.errors import LimitError
+from rowcast.support.errors import LimitError
 from tests.tensorflow.running import assert_same, both_ways, evaluated, normal
 from tests.tflite import test_float, test_quantised
 from tests.tflite.flatbuffer import Tensor, ints, weight, write_model

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from rowcast.intrinsics.errors import ModelError, RowcastError, UnsupportedError
+from rowcast.support.errors import ModelError, RowcastError, UnsupportedError
 from tests.tensorflow.running import assert_same, both_ways, evaluated, normal
 from tests.tflite.flatbuffer import Operator, Subgraph, Tensor, weight, write_model
 from tests.tflite.test_float import X, Y, assert_matches, op, w

@@ -14,8 +14,8 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import Array
 from rowcast.frontends.limits import check_table
-from rowcast.intrinsics.errors import LimitError
-from rowcast.intrinsics.integers import ceil_div
+from rowcast.support.errors import LimitError
+from rowcast.support.integers import ceil_div
 
 LONGEST_UNSPLIT = 128
 LARGEST_PRIME_FACTOR = 2048

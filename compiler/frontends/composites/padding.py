@@ -8,7 +8,7 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.limits import check_table
-from rowcast.intrinsics.integers import ceil_div
+from rowcast.support.integers import ceil_div
 
 Mode = Literal["edge", "reflect", "symmetric", "wrap"]
 

@@ -17,24 +17,24 @@ _MOST_UNROLLED_TAPS = 6
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Interpolation:
     """An interpolation kernel: the weight of a sample, given its distance."""
 
     radius: int
     weight: Callable[[Array], Array]
 
 
-LINEAR = Kernel(1, lambda distance: np.maximum(1 - distance, 0))
+LINEAR = Interpolation(1, lambda distance: np.maximum(1 - distance, 0))
 
 
-def cubic(a: float) -> Kernel:
+def cubic(a: float) -> Interpolation:
     """Keys' cubic convolution kernel."""
 
     def weight(d: Array) -> Array:
         near, far = ((a + 2) * d - (a + 3)) * d * d + 1, ((d - 5) * d + 8) * d * a - 4 * a
         return np.where(d <= 1, near, np.where(d < 2, far, 0))
 
-    return Kernel(2, weight)
+    return Interpolation(2, weight)
 
 
 def pick(x: Tensor, axis: int, indices: Array) -> Tensor:
@@ -46,7 +46,7 @@ def interpolate(
     x: Tensor,
     axis: int,
     coordinates: Array,
-    kernel: Kernel = LINEAR,
+    kernel: Interpolation = LINEAR,
     stretch: float = 1.0,
     exclude_outside: bool = False,
 ) -> Tensor:

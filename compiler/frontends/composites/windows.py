@@ -12,7 +12,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.dsp.reductions import identity
 from rowcast.dialects.types import Array, Shape
 from rowcast.frontends.composites.indexing import take
-from rowcast.intrinsics.integers import ceil_div
+from rowcast.support.integers import ceil_div
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from rowcast.frontends.limits import check_shape
 from rowcast.frontends.nnl import operators
 from rowcast.frontends.nnl.source import NnlError, NnlLimitError, Position, unknown_name
 from rowcast.frontends.nnl.syntax import Expression, Name, Number, Row
-from rowcast.intrinsics.errors import LimitError
+from rowcast.support.errors import LimitError
 
 _LARGEST = 1 << 31
 

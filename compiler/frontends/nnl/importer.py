@@ -18,7 +18,7 @@ from rowcast.frontends.nnl.schedule import schedule
 from rowcast.frontends.nnl.source import read_source
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, check_names, check_state, resolve_inputs
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 
 LIBRARY = Path(__file__).with_name("library.nnl")
 _F32 = np.dtype(np.float32)

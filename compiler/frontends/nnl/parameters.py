@@ -15,7 +15,7 @@ from rowcast.frontends.nnl.emit_block import TermBuilder
 from rowcast.frontends.nnl.links import Side
 from rowcast.frontends.nnl.network import Network, Node, Terminal
 from rowcast.frontends.nnl.terms import Term, in_order
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 
 _PLAIN_RANGE = 0.05
 """Bounds the first values of a weight that belongs to no connection."""

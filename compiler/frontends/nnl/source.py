@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from rowcast.intrinsics.errors import LimitError, ModelError
-from rowcast.intrinsics.files import read_bytes
+from rowcast.support.errors import LimitError, ModelError
+from rowcast.support.files import read_bytes
 
 MAX_SOURCE_BYTES = 1 << 20
 _SHOWN_COLUMNS = 60

@@ -12,7 +12,7 @@ from rowcast.frontends.nnl.network import Edge, Kind, Network, Node, Terminal
 from rowcast.frontends.nnl.source import NnlError, Position
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import check_names
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 
 
 def analyse(network: Network, request: ImportRequest, start: Position) -> Network:

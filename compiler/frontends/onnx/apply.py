@@ -11,7 +11,7 @@ from rowcast.frontends.onnx.node import Node, Operator
 from rowcast.frontends.onnx.schemas import Schema
 from rowcast.frontends.onnx.values import Value, typed
 from rowcast.frontends.refusals import MALFORMED
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 
 
 def apply_operator(operator: Operator, node: Node, schema: Schema | None) -> Sequence[Value]:

@@ -6,7 +6,7 @@ import onnx
 
 from rowcast.frontends.limits import MAX_NESTING, MAX_NODES
 from rowcast.frontends.onnx.schedule import subgraphs
-from rowcast.intrinsics.errors import LimitError
+from rowcast.support.errors import LimitError
 
 
 class Functions:

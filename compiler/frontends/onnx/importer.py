@@ -20,7 +20,7 @@ from rowcast.frontends.onnx.schemas import Attributes, Schema, find_schema, opse
 from rowcast.frontends.onnx.support import qualified_name, reason_to_refuse
 from rowcast.frontends.onnx.values import Refused, Value, from_array
 from rowcast.frontends.refusals import Refusals
-from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
+from rowcast.support.errors import LimitError, ModelError, UnsupportedError
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from rowcast.frontends.onnx.values import is_native
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, Dimension
-from rowcast.intrinsics.errors import ModelError, UnsupportedError
+from rowcast.support.errors import ModelError, UnsupportedError
 
 _LARGEST_SHAPE_OPERAND = 64
 

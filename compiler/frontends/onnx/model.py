@@ -18,7 +18,7 @@ from rowcast.frontends.onnx.values import Refused, Value, is_native, model_dtype
 from rowcast.frontends.ports import add_input, add_outputs
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import check_names, resolve_inputs
-from rowcast.intrinsics.errors import ModelError, UnsupportedError
+from rowcast.support.errors import ModelError, UnsupportedError
 
 
 def import_model(path: Path, request: ImportRequest) -> ir.Module:

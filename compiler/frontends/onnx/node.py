@@ -10,7 +10,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import Array
 from rowcast.frontends.onnx.values import Value
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from rowcast.frontends.onnx.importer import Subgraph

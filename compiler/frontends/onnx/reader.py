@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from rowcast.frontends.limits import MAX_FILE_BYTES, check_shape
-from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
-from rowcast.intrinsics.file_guard import protect
+from rowcast.support.errors import LimitError, ModelError, UnsupportedError
+from rowcast.support.file_guard import protect
 
 
 def read_model(path: Path) -> onnx.ModelProto:

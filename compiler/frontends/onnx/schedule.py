@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Iterator
 
 import onnx
 
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 
 
 def needed_nodes(

@@ -12,7 +12,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I64, DType
 from rowcast.frontends.onnx.values import Value, model_dtype
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29

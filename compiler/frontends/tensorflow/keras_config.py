@@ -13,7 +13,7 @@ from rowcast.frontends.formats import Format
 from rowcast.frontends.limits import MAX_FILE_BYTES
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.tensorflow.runtime import blaming, require
-from rowcast.intrinsics.errors import LimitError, ModelError
+from rowcast.support.errors import LimitError, ModelError
 
 _ARCHIVED = ("config.json", "metadata.json", "model.weights.h5")
 _WAY_OUT = "export the model as a SavedModel (model.export), which holds its graph"

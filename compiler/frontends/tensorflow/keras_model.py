@@ -25,7 +25,7 @@ from rowcast.frontends.tensorflow.keras_config import (
 )
 from rowcast.frontends.tensorflow.runtime import blaming, require
 from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 
 _LAYER_MARK = "rowcast_layer_"
 _loading = threading.Lock()

@@ -16,7 +16,7 @@ from tensorflow.python.framework import op_def_registry, tensor_util
 
 from rowcast.frontends.tensorflow.hlo.operators import CHECKS
 from rowcast.frontends.tensorflow.source import GUARD, HIDDEN_SCOPE
-from rowcast.intrinsics.errors import ModelError, UnsupportedError
+from rowcast.support.errors import ModelError, UnsupportedError
 
 _PASSED_THROUGH = {"Identity", "RefIdentity", "PlaceholderWithDefault", "LoopCond", "NextIteration"}
 _DROPPED = {"NoOp", "ControlTrigger"}

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 
-from rowcast.intrinsics.errors import ModelError, RowcastError
+from rowcast.support.errors import ModelError, RowcastError
 
 _SHOW_LOGS = "ROWCAST_TENSORFLOW_LOGS"
 _STDERR = 2

@@ -15,7 +15,7 @@ from rowcast.frontends.tensorflow.replay import tensor_name
 from rowcast.frontends.tensorflow.runtime import blaming
 from rowcast.frontends.tensorflow.sizes import check_constants
 from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
-from rowcast.intrinsics.errors import ModelError, UnsupportedError
+from rowcast.support.errors import ModelError, UnsupportedError
 
 _DEFAULT_SIGNATURE = "serving_default"
 

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from rowcast.frontends.signature import DeclaredInput, Input
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 HIDDEN_SCOPE = "rowcast_scope"
 """Names a scope of our own making, which is left out of layer names."""

@@ -20,7 +20,7 @@ from rowcast.frontends.tensorflow.runtime import blaming, cause_of
 from rowcast.frontends.tensorflow.screening import screen
 from rowcast.frontends.tensorflow.sizes import check_results
 from rowcast.frontends.tensorflow.source import Source
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.frontends.limits import MAX_UNROLLED_ITERATIONS
 from rowcast.frontends.tflite.node import Node, moves
 from rowcast.frontends.tflite.variables import Variables, handle_name, uses_in_call
-from rowcast.intrinsics.errors import ModelError, UnsupportedError
+from rowcast.support.errors import ModelError, UnsupportedError
 
 
 @moves("IF")

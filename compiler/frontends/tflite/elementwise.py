@@ -11,7 +11,7 @@ from rowcast.frontends.composites import functions
 from rowcast.frontends.composites.fourier import Complex
 from rowcast.frontends.tflite.fixed_point import round_away
 from rowcast.frontends.tflite.node import Node, real
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 
 def _squared_difference(x: Tensor, y: Tensor) -> Tensor:

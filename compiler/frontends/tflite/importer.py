@@ -29,7 +29,7 @@ from rowcast.frontends.tflite.model import PACKED_BITS, Model, Operator, Subgrap
 from rowcast.frontends.tflite.schedule import check_size, live_operators
 from rowcast.frontends.tflite.support import refuse_unsupported
 from rowcast.frontends.tflite.variables import Variables
-from rowcast.intrinsics.errors import ModelError, UnsupportedError
+from rowcast.support.errors import ModelError, UnsupportedError
 
 RULE_MODULES = (
     *(comparisons, control, elementwise, indexing, integer_elementwise, movement),

@@ -7,7 +7,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I32
 from rowcast.frontends.composites import indexing
 from rowcast.frontends.tflite.node import OPEN_SLICE, Node, OpenSlice, moves, real
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 
 def _checked(node: Node, indices: Tensor, extents: int | Sequence[int]) -> Tensor:

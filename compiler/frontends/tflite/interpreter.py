@@ -16,7 +16,7 @@ from rowcast.frontends.tflite.node import EXACT, MOVES, OPEN_SLICE, REAL, Node, 
 from rowcast.frontends.tflite.scales import real_operand, uses_scales
 from rowcast.frontends.tflite.schedule import called_operators
 from rowcast.frontends.tflite.variables import Variables
-from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
+from rowcast.support.errors import LimitError, ModelError, UnsupportedError
 
 _BYTES = ("int8", "uint8")
 _REDUNDANT_OPTIONS = (

@@ -13,7 +13,7 @@ from rowcast.frontends.limits import check_shape, check_table
 from rowcast.frontends.tflite.fixed_point import dequantise, nearest, quantise
 from rowcast.frontends.tflite.indexing import update_list
 from rowcast.frontends.tflite.node import Node, OpenSlice, moves, real
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 
 def _zero(node: Node) -> int:

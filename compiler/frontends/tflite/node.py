@@ -17,7 +17,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import DType
 from rowcast.frontends.tflite.fields import names_of
 from rowcast.frontends.tflite.model import Operator, Quantisation, TensorInfo
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 if TYPE_CHECKING:
     from rowcast.frontends.tflite.interpreter import Interpreter

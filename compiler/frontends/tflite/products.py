@@ -11,7 +11,7 @@ from rowcast.frontends.composites.padding import same_padding
 from rowcast.frontends.composites.windows import Window, transposed_convolution
 from rowcast.frontends.tflite.fixed_point import Factor, centred, requantise, requantise_exactly
 from rowcast.frontends.tflite.node import Node, exact, real
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 _SAME = 0
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D", "CONV_3D")

@@ -23,7 +23,7 @@ from rowcast.frontends.tflite.model import (
     TensorInfo,
     text,
 )
-from rowcast.intrinsics.errors import LimitError, ModelError, UnsupportedError
+from rowcast.support.errors import LimitError, ModelError, UnsupportedError
 
 _MOST_OPERANDS = 1 << 16
 _EMPTY = np.zeros(0, np.int32)

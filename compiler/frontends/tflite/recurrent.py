@@ -7,7 +7,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.tflite.fixed_point import dequantise, quantise
 from rowcast.frontends.tflite.node import Node, real
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 Step = Callable[[Tensor, list[Tensor]], list[Tensor]]
 """From one frame's input term and the state, to the next state, whose first part is the output."""

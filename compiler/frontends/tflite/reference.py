@@ -13,7 +13,7 @@ from rowcast.frontends.tensorflow import Tensors
 from rowcast.frontends.tensorflow.runtime import blaming, quiet
 from rowcast.frontends.tflite.importer import Ports, select_ports
 from rowcast.frontends.tflite.reader import read_model
-from rowcast.intrinsics.errors import ModelError
+from rowcast.support.errors import ModelError
 
 
 def _interpreter(content: bytes, keeps_tensors: bool) -> Any:

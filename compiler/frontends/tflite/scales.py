@@ -9,7 +9,7 @@ from rowcast.dialects.types import I8, U8
 from rowcast.frontends.tflite.fixed_point import dequantise
 from rowcast.frontends.tflite.model import Quantisation
 from rowcast.frontends.tflite.node import Node
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 UNSCALED = {
     *("ARG_MAX", "ARG_MIN", "TOPK_V2", "MAXIMUM", "MINIMUM", "REDUCE_MAX", "REDUCE_MIN"),

@@ -6,7 +6,7 @@ from functools import cache
 from rowcast.frontends.limits import MAX_NESTING, MAX_NODES
 from rowcast.frontends.tflite.model import Model, Operator, Subgraph
 from rowcast.frontends.tflite.variables import uses_by_operator
-from rowcast.intrinsics.errors import LimitError
+from rowcast.support.errors import LimitError
 
 
 def live_operators(

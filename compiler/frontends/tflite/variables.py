@@ -10,7 +10,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import Array
 from rowcast.frontends.tflite.model import ABSENT, Model, Operator, Subgraph, TensorInfo, text
 from rowcast.frontends.tflite.node import RECURRENT
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 
 @dataclass

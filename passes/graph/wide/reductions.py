@@ -10,9 +10,9 @@ from rowcast.dialects.dsp.products import free_axes
 from rowcast.dialects.dsp.reductions import identity
 from rowcast.dialects.read import Op
 from rowcast.dialects.types import NARROWED, Shape
-from rowcast.intrinsics.errors import UnsupportedError
 from rowcast.passes.graph.match import operands_of
 from rowcast.passes.rewrite import pattern
+from rowcast.support.errors import UnsupportedError
 
 
 def _is_wide(op: Op) -> bool:

@@ -10,7 +10,7 @@ from rowcast.frontends.composites import functions
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.reader import element_dtype
 from rowcast.frontends.onnx.values import BFLOAT16, from_array, is_native, model_dtype, typed
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 _REMARK = "to 8-bit floats and 4-bit types, constants only"
 # How a significand, from 1 to 2, becomes 1 or 2 in the type that holds only powers of two.

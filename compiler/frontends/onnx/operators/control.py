@@ -17,7 +17,7 @@ from rowcast.frontends.onnx import probe
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.probe import Step
 from rowcast.frontends.onnx.values import Refused, Value, model_dtype, typed
-from rowcast.intrinsics.errors import LimitError, UnsupportedError
+from rowcast.support.errors import LimitError, UnsupportedError
 
 if TYPE_CHECKING:
     from rowcast.frontends.onnx.importer import Subgraph

@@ -10,7 +10,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32
 from rowcast.frontends.composites import functions
 from rowcast.frontends.onnx.node import Node, operator
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 _EXACT: dict[str, Callable[..., Tensor]] = {
     "Abs": b.absolute,

@@ -10,7 +10,7 @@ from rowcast.frontends.composites.functions import floor_divide, floor_remainder
 from rowcast.frontends.limits import check_table
 from rowcast.frontends.onnx.node import DATA_DEPENDENT, Node, operator
 from rowcast.frontends.onnx.values import from_array
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 _COMBINE = {"none": "replace", "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
 _CONSTANT_ONLY = "constant operands, as the result's shape depends on them"

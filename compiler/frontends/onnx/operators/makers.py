@@ -12,8 +12,8 @@ from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.offsets import constant_difference
 from rowcast.frontends.onnx.reader import element_dtype
 from rowcast.frontends.onnx.values import from_array, model_dtype, typed
-from rowcast.intrinsics.errors import UnsupportedError
-from rowcast.intrinsics.integers import ceil_div
+from rowcast.support.errors import UnsupportedError
+from rowcast.support.integers import ceil_div
 
 _NUMBER_TYPES = {"value_float": F32, "value_int": I64}
 

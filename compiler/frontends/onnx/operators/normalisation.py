@@ -7,7 +7,7 @@ from rowcast.frontends.composites import functions
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.operators.reductions import softmax_view
 from rowcast.frontends.onnx.values import model_dtype, typed
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 
 @operator("Softmax LogSoftmax", in_fp32=True)

@@ -16,7 +16,7 @@ from rowcast.frontends.onnx.operators.windows import (
 )
 from rowcast.frontends.onnx.reader import element_dtype
 from rowcast.frontends.onnx.values import model_dtype, stand_in, typed
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 
 def to_codes(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:

@@ -11,7 +11,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.composites import functions
 from rowcast.frontends.onnx.node import Node, operator
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 Activation = Callable[[Tensor], Tensor]
 

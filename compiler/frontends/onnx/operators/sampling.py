@@ -12,7 +12,7 @@ from rowcast.dialects.types import I32
 from rowcast.frontends.composites.indexing import checked_indices, positions_along
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.operators.windows import channels_first, channels_last, stated_window
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 Tap = tuple[Tensor, Tensor]
 """A whole-number position along one axis, as a float, and its weight."""

@@ -6,7 +6,7 @@ from rowcast.dialects.types import I64
 from rowcast.frontends.limits import MAX_UNROLLED_ITERATIONS
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.values import Value, model_dtype, typed
-from rowcast.intrinsics.errors import LimitError
+from rowcast.support.errors import LimitError
 
 _POSITION = "constant position"
 

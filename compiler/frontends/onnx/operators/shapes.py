@@ -10,7 +10,7 @@ from rowcast.frontends.onnx.dequantised import transpose_keeping_codes
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.offsets import constant_difference
 from rowcast.frontends.onnx.values import Value
-from rowcast.intrinsics.integers import ceil_div
+from rowcast.support.integers import ceil_div
 
 
 @operator("Identity", takes_sequences=True)

@@ -17,8 +17,8 @@ from rowcast.frontends.limits import MAX_NODES
 from rowcast.frontends.onnx.dequantised import MOST_INTEGER_TERMS, Dequantised, integer_convolution
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.operators.products import sum_dtype
-from rowcast.intrinsics.errors import LimitError, UnsupportedError
-from rowcast.intrinsics.integers import ceil_div
+from rowcast.support.errors import LimitError, UnsupportedError
+from rowcast.support.integers import ceil_div
 
 _CONVOLUTION_AXES = range(1, 4)
 

@@ -4,7 +4,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.tensorflow.hlo.translator import Instruction, complex_rule, rule
 from rowcast.frontends.tensorflow.hlo.values import Value, from_literal
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 DYNAMIC_SHAPE = "the shape of the result depends on the data; cut the graph before this layer"
 

@@ -9,7 +9,7 @@ from rowcast.dialects.types import DType, Shape
 from rowcast.frontends.composites.fourier import Complex
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.tensorflow.hlo.values import COMPLEX, Value, dtype_of, stand_in
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 Rule = Callable[..., Any]
 """Takes the `Instruction` and then its operands, and gives its `Value`."""

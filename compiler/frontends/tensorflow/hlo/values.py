@@ -8,7 +8,7 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.types import Array, DType
 from rowcast.frontends.composites.fourier import Complex
-from rowcast.intrinsics.errors import UnsupportedError
+from rowcast.support.errors import UnsupportedError
 
 Value: TypeAlias = "b.Tensor | Complex | tuple[Value, ...]"
 

@@ -1,5 +1,0 @@
-"""The back end: from LLVM IR text to a unit of assembly."""
-
-from rowcast.backend.driver import compile_llvm
-
-__all__ = ["compile_llvm"]

@@ -1,0 +1,1 @@
+"""Takes a model through its front end, the graph passes and a target."""

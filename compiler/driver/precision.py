@@ -1,0 +1,50 @@
+"""From the precision options, and the calibration data that they name, to the graph passes."""
+
+from os import PathLike
+from pathlib import Path
+
+from mlir import ir
+
+from rowcast.driver.samples import holds_samples, read_samples
+from rowcast.driver.signatures import signature_of
+from rowcast.options import OptionError, Options
+from rowcast.passes.graph import graph_passes
+from rowcast.passes.manager import Pass
+from rowcast.passes.precision import PrecisionPlan, precision_pass
+from rowcast.passes.precision.calibrate import DEFAULT_METHOD, UNCLIPPED_METHOD
+from rowcast.passes.precision.table import parse_table
+from rowcast.passes.settings import Settings
+from rowcast.support.files import read_text
+from rowcast.support.terminal import progress
+
+
+def tensor_passes(module: ir.Module, options: Options, settings: Settings) -> list[Pass]:
+    """Every pass between the front end and the target."""
+    if options.precision == "fp32" and not options.layer_precision and options.max_error is None:
+        if options.calibration is not None:
+            options.note("--calibration has no effect without --precision or --max-error")
+        return graph_passes(settings)
+    return graph_passes(settings, precision_pass(plan_of(module, options)))
+
+
+def plan_of(module: ir.Module, options: Options) -> PrecisionPlan:
+    source, table, samples = options.calibration, None, []
+    if isinstance(source, str | PathLike) and not holds_samples(Path(source)):
+        table = parse_table(read_text(source), str(source))
+        if options.max_error is not None:
+            raise OptionError(f"--max-error needs sample inputs, but {source} is a table")
+        if options.calibration_method is not None:
+            options.note(f"--calibration-method has no effect, as {source} is a table")
+    elif source is not None:
+        samples = read_samples(source, signature_of(module).inputs)
+    default = DEFAULT_METHOD if options.max_error is None else UNCLIPPED_METHOD
+    return PrecisionPlan(
+        options.precision,
+        options.layer_precision,
+        table,
+        samples,
+        options.calibration_method or default,
+        options.max_error,
+        progress,
+        weights_only=not options.is_dsp,
+    )

@@ -1,1 +1,0 @@
-"""The parameter records of the assembly routines, one module for each frame in kernels/."""

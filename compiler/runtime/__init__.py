@@ -1,0 +1,1 @@
+"""Loads compiled programs and calls them. This imports no compiler."""

@@ -1,0 +1,85 @@
+"""Cuts, splits and reorders the parallel loops of a nest that has its mapping."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from rowcast.passes.kernels.nest import Mapping, Nest
+from rowcast.passes.kernels.plan import Call
+from rowcast.passes.vectorize.region import bytes_along
+from rowcast.support.integers import ceil_div
+
+T = TypeVar("T")
+
+
+def nest_of(run: Call) -> Nest:
+    assert isinstance(run.kernel, Nest)
+    return run.kernel
+
+
+def block_size(nest: Nest, loop: int) -> int:
+    """The iterations of one trip."""
+    return nest.mapped.lanes[loop] * nest.mapped.block[loop]
+
+
+def trips(nest: Nest, loop: int) -> int:
+    return ceil_div(nest.extents[loop], block_size(nest, loop))
+
+
+def shortened(nest: Nest, loop: int, count: int) -> Nest:
+    return replace(nest, extents=_spliced(nest.extents, loop, count))
+
+
+def cut(run: Call, loop: int, start: int, count: int) -> Call:
+    """The call that does `count` iterations of a loop, from `start`."""
+    nest = nest_of(run)
+    views = (view.moved(bytes_along(nest, at, loop, start)) for at, view in enumerate(run.views))
+    return Call(shortened(nest, loop, count), tuple(views), run.layer)
+
+
+def split(run: Call, loop: int, size: int) -> tuple[Call, Call | None]:
+    """A call in which the loop has become two, the inner of `size`; and one for what is left."""
+    nest = nest_of(run)
+    mapping = nest.mapped
+    count, rest = divmod(nest.extents[loop], size)
+    operands = tuple(
+        replace(
+            each,
+            strides=_spliced(each.strides, loop, each.strides[loop] * size, each.strides[loop]),
+        )
+        for each in nest.operands
+    )
+    renumbered = Mapping(
+        _spliced(mapping.lanes, loop, 1, mapping.lanes[loop]),
+        tuple(each + (each >= loop) for each in mapping.lane_order),
+        _spliced(mapping.block, loop, 1, mapping.block[loop]),
+        tuple(each + (each >= loop) for each in mapping.fold_along),
+    )
+    extents = _spliced(nest.extents, loop, count, size)
+    whole = Nest(extents, nest.parallel + 1, operands, nest.body, renumbered)
+    return replace(run, kernel=whole), cut(run, loop, count * size, rest) if rest else None
+
+
+def moved(run: Call, loop: int, position: int) -> Call:
+    """The call with one loop at another depth."""
+    nest = nest_of(run)
+    mapping = nest.mapped
+    order = [each for each in range(len(nest.extents)) if each != loop]
+    order.insert(position, loop)
+
+    def ordered(values: Sequence[int]) -> tuple[int, ...]:
+        return tuple(values[each] for each in order)
+
+    renumbered = Mapping(
+        ordered(mapping.lanes),
+        tuple(map(order.index, mapping.lane_order)),
+        ordered(mapping.block),
+        tuple(map(order.index, mapping.fold_along)),
+    )
+    operands = tuple(replace(each, strides=ordered(each.strides)) for each in nest.operands)
+    kernel = Nest(ordered(nest.extents), nest.parallel, operands, nest.body, renumbered)
+    return replace(run, kernel=kernel)
+
+
+def _spliced(values: Sequence[T], at: int, *new: T) -> tuple[T, ...]:
+    return (*values[:at], *new, *values[at + 1 :])

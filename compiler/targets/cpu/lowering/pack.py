@@ -1,0 +1,30 @@
+"""`pack-weights` for a processor: constants as whole vectors, in the order of their use."""
+
+from mlir import ir
+
+from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.kernels.packing import Packing, pack_constants
+from rowcast.passes.settings import Settings
+from rowcast.targets.cpu.lowering.cutting import trips
+from rowcast.targets.cpu.lowering.unit import width_of
+
+
+def pack_weights(module: ir.Module, _settings: Settings) -> None:
+    pack_constants(module, _packing_of)
+
+
+def layout_order(nest: Nest) -> list[int]:
+    """The loops as a kernel meets them. One that a register block covers whole is the fastest."""
+    inside = [loop for loop in nest.parallel_loops if trips(nest, loop) == 1]
+    outside = [loop for loop in nest.parallel_loops if loop not in inside]
+    return [*outside, *nest.reduced_loops, *inside]
+
+
+def _packing_of(nest: Nest, operand: int) -> Packing | None:
+    mapping = nest.mapped
+    # Once accumulators are folded together, the lanes hold other loops.
+    if mapping.fold_along and operand not in nest.term_operands:
+        return None
+    if not nest.walks(operand) & set(mapping.lane_order):
+        return None
+    return Packing(tuple(layout_order(nest)), mapping.lanes, mapping.lane_order, width_of(nest))

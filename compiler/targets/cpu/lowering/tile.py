@@ -1,0 +1,144 @@
+"""`tile` for a processor: orders a product's loops so that what it reads again is in a cache.
+
+    for each tile of rows:          its inputs stay in the second-level cache
+        for each panel:             the weights of one register block, contiguous
+            for each block of rows:
+                the register block
+
+Weights that fit the first-level cache are simply read again for each block of rows.
+"""
+
+from dataclasses import replace
+from math import prod
+
+from mlir import ir
+
+from rowcast.passes.kernels.body import Node
+from rowcast.passes.kernels.nest import Access, Nest, row_major
+from rowcast.passes.kernels.packing import packable
+from rowcast.passes.kernels.plan import Buffer, Call, Role, Step, View
+from rowcast.passes.kernels.plan_ir import editing
+from rowcast.passes.settings import Settings
+from rowcast.targets.cpu.lowering.choose import mapped
+from rowcast.targets.cpu.lowering.core import Core
+from rowcast.targets.cpu.lowering.cutting import block_size, moved, nest_of, split, trips
+from rowcast.targets.cpu.lowering.pack import layout_order
+
+# A run-time operand is copied into panels if this many blocks of rows will read it.
+_READS_WORTH_A_COPY = 8
+
+
+def tile(core: Core, module: ir.Module, settings: Settings) -> None:
+    if settings.opt_level < 2:
+        return
+    with editing(module) as plan:
+        plan.replace_nests(lambda run, _: _tiled(run, core))
+
+
+def _tiled(step: Call, core: Core) -> list[Step]:
+    if (weights := _weights(step, core)) is None:
+        return [step]
+    nest = nest_of(step)
+    columns = [
+        loop
+        for loop in nest.parallel_loops
+        if loop in nest.walks(weights) and block_size(nest, loop) > 1
+    ]
+    if len(columns) != 1:
+        return [step]
+    (loop,) = columns
+    run, rest = step, None
+    if trips(nest, loop) > 1:
+        run, rest = split(step, loop, block_size(nest, loop))
+
+    steps: list[Step] = []
+    if not packable(nest, step)[weights]:
+        copy, run = _staged(run, weights, core)
+        steps.append(copy)
+    steps += _in_cache_order(run, weights, loop, core) if trips(nest, loop) > 1 else [run]
+    if rest:
+        steps += _tiled(replace(rest, kernel=mapped(nest_of(rest), rest, core)), core)
+    return steps
+
+
+def _weights(run: Call, core: Core) -> int | None:
+    """The operand to lay out in panels: a constant, or else one that is worth copying."""
+    nest = nest_of(run)
+    constants = packable(nest, run)
+    in_lanes = [
+        operand
+        for operand in sorted(nest.term_operands)
+        if nest.walks(operand) & set(nest.mapped.lane_order)
+        and nest.walks(operand) & set(nest.reduced_loops)
+    ]
+    for operand in in_lanes:
+        if constants[operand]:
+            return operand
+    for operand in in_lanes:
+        size = _bytes_read(nest, operand)
+        reads = prod(trips(nest, loop) for loop in _rows(nest, operand))
+        overlaps = prod(nest.extents[loop] for loop in nest.walks(operand)) * 4 > size
+        if size > core.first_cache_bytes and reads >= _READS_WORTH_A_COPY and not overlaps:
+            return operand
+    return None
+
+
+def _rows(nest: Nest, weights: int) -> list[int]:
+    """The parallel loops that read the same weights again."""
+    walked = nest.walks(weights)
+    return [loop for loop in nest.parallel_loops if loop not in walked and nest.extents[loop] > 1]
+
+
+def _bytes_read(nest: Nest, operand: int, first_loop: int = 0) -> int:
+    """About how much of an operand the loops from `first_loop` inward read."""
+    access = nest.operands[operand]
+    walked = [loop for loop in nest.walks(operand) if loop >= first_loop]
+    span = 1 + sum(abs(access.strides[loop]) * (nest.extents[loop] - 1) for loop in walked)
+    return min(span, prod(nest.extents[loop] for loop in walked)) * access.dtype.itemsize
+
+
+def _in_cache_order(run: Call, weights: int, panels: int, core: Core) -> list[Call]:
+    nest = nest_of(run)
+    rows = _rows(nest, weights)
+    inputs = nest.term_operands - {weights}
+    if (
+        not rows
+        or rows[0] > panels
+        or any(panels in nest.walks(operand) for operand in inputs)
+        or _bytes_read(nest, weights, rows[0]) <= core.first_cache_bytes // 2
+    ):
+        return [run]
+
+    room = core.second_cache_bytes // 2
+    for loop in rows:
+        whole = sum(_bytes_read(nest, operand, loop) for operand in inputs)
+        if whole <= room or loop > panels:
+            return [moved(run, panels, min(loop, panels))]
+        blocks = trips(nest, loop) * room // whole
+        if blocks > 1:
+            tiles, rest = split(run, loop, blocks * block_size(nest, loop))
+            last = [moved(rest, panels, loop)] if rest else []
+            return [moved(tiles, panels + 1, loop + 1), *last]
+    return [run]
+
+
+def _staged(run: Call, operand: int, core: Core) -> tuple[Call, Call]:
+    """A call that copies an operand into panels, and the product that reads them."""
+    nest = nest_of(run)
+    access = nest.operands[operand]
+    order = [loop for loop in layout_order(nest) if access.strides[loop]]
+    extents = tuple(nest.extents[loop] for loop in order)
+    dense = dict(zip(order, row_major(extents), strict=True))
+    panels = View(Buffer(Role.STAGING, access.dtype, prod(extents)))
+
+    operands = (
+        Access(access.dtype, tuple(access.strides[loop] for loop in order)),
+        Access(access.dtype, row_major(extents)),
+    )
+    copying = Nest(extents, len(extents), operands, (Node("read", (), access.dtype, 0),))
+    copy = Call(copying, (run.views[operand], panels), run.layer)
+    copy.kernel = mapped(copying, copy, core)
+
+    strides = tuple(dense.get(loop, 0) for loop in range(len(nest.extents)))
+    views = (*run.views[:operand], panels, *run.views[operand + 1 :])
+    return copy, Call(nest.with_operand(operand, Access(access.dtype, strides)), views, run.layer)

@@ -1,0 +1,121 @@
+"""The vector unit of a real processor, for the code generator that the DSP uses."""
+
+from dataclasses import replace
+from functools import partial
+from math import prod
+
+from rowcast.dialects.read import Value
+from rowcast.dialects.types import Array, DType
+from rowcast.passes.kernels.emit import Cursor
+from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.vectorize.arithmetic import Arithmetic
+from rowcast.passes.vectorize.region import Place, Region
+from rowcast.passes.vectorize.vector_unit import VectorUnit
+from rowcast.support.integers import power_of_two_from
+from rowcast.targets.cpu.lowering.core import Core, machine_with
+from rowcast.targets.cpu.lowering.instructions import Instructions
+from rowcast.targets.cpu.lowering.math import HostArithmetic
+from rowcast.targets.cpu.lowering.pieces import Piece, loaded_pieces, spread_of, stored_pieces
+from rowcast.targets.cpu.lowering.vectors import UNUSED, Vectors
+
+
+def width_of(nest: Nest) -> int:
+    """A kernel's vectors are as long as its lanes need. LLVM fits them to the registers."""
+    return power_of_two_from(prod(nest.mapped.lanes))
+
+
+class HostUnit(VectorUnit):
+    """Masks and permutes are constants of the code, so there is no table."""
+
+    def __init__(self, nest: Nest, core: Core, vectors: Vectors) -> None:
+        super().__init__(nest, machine_with(vectors.lanes), None)
+        self.core, self.vectors = core, vectors
+
+    def issue(self, region: Region, name: str, *operands: "Value | int") -> Value:
+        vectors, first = self.vectors, operands[0]
+        if not isinstance(first, int):
+            return Instructions(vectors, region.cursor).issue(name, *operands)
+        if name == "mfirst":
+            return vectors.flags((4 * self.lane < first).tolist())
+        return vectors.view(vectors.entry, vectors.splat(first), "f32")
+
+    def arithmetic(self, region: Region) -> Arithmetic[Value]:
+        return HostArithmetic(partial(self.issue, region))
+
+    def after_folding(self) -> "HostUnit":
+        mapping = self.nest.mapped.after_folding(self.nest.parallel)
+        return HostUnit(replace(self.nest, mapping=mapping), self.core, self.vectors)
+
+    def permute(self, region: Region, sources: list[Value], indices: Array) -> Value:
+        return self.vectors.shuffle(region.cursor, sources, indices.tolist())
+
+    def mask(self, region: Region, active: Array, element_bytes: int = 4) -> Value:
+        return self.vectors.flags(active.tolist())
+
+    def load(self, region: Region, operand: int, place: Place) -> Value:
+        access, cursor, vectors = self.nest.operands[operand], region.cursor, self.vectors
+        pointer, offset = self.locate(region, operand, place)
+        if access.packed:
+            whole = tuple((lane, lane) for lane in range(vectors.lanes))
+            pieces: tuple[Piece, ...] = (Piece(0, vectors.lanes, whole),)
+        else:
+            spread = spread_of(self.nest.mapped, access.strides, place.counts)
+            pieces = loaded_pieces(spread, vectors.lanes)
+        value = None
+        for piece in pieces:
+            address = cursor.moved(pointer.value, offset + piece.start * access.dtype.itemsize)
+            value = self._merge(
+                cursor, value, self._read(cursor, address, piece, access.dtype), piece
+            )
+        return Instructions(vectors, cursor).widened(value, access.dtype)
+
+    def store(self, region: Region, value: Value, place: Place) -> None:
+        access, cursor = self.nest.output, region.cursor
+        pointer, offset = self.locate(region, len(self.nest.operands) - 1, place)
+        value = Instructions(self.vectors, cursor).narrowed(value, access.dtype)
+        size = access.dtype.itemsize
+        spread = spread_of(self.nest.mapped, access.strides, place.counts)
+        for piece in stored_pieces(spread, self.vectors.lanes):
+            address = cursor.moved(pointer.value, offset + piece.start * size)
+            if self._is_predicated(piece):
+                mask = self.vectors.flags((self.lane < piece.count).tolist())
+                alignment = {"alignment": cursor.parsed(f"{size} : i32")}
+                cursor.op("llvm.intr.masked.store", [value, address, mask], (), alignment)
+            else:
+                run = self.vectors.shuffle(cursor, [value], [lane for lane, _ in piece.lanes])
+                cursor.op("llvm.store", [run, address], (), {"alignment": size})
+
+    def _is_predicated(self, piece: Piece) -> bool:
+        """On SVE a mask is cheaper than a shorter vector. Elsewhere a masked store is slow."""
+        return bool(self.core.vscale) and piece.in_order and 1 < piece.count < self.vectors.lanes
+
+    def _read(self, cursor: Cursor, address: Value, piece: Piece, dtype: DType) -> Value:
+        """One element, or a vector that begins with the piece."""
+        size, vectors = dtype.itemsize, self.vectors
+        element = f"{'f' if size == 4 or dtype.kind == 'f' else 'i'}{8 * size}"
+        if piece.count == 1:
+            return cursor.value("llvm.load", [address], cursor.types.named(element))
+        is_predicated = self._is_predicated(piece)
+        width = vectors.lanes if is_predicated else power_of_two_from(piece.count)
+        if width == piece.count or (size < 4 and not is_predicated):
+            kind = vectors.type(element, piece.count)
+            return cursor.value("llvm.load", [address], kind, alignment=size)
+        mask = vectors.flags([lane < piece.count for lane in range(width)])
+        alignment = cursor.parsed(f"{size} : i32")
+        kind = vectors.type(element, width)
+        return cursor.value("llvm.intr.masked.load", [address, mask], kind, alignment=alignment)
+
+    def _merge(self, cursor: Cursor, earlier: Value | None, read: Value, piece: Piece) -> Value:
+        """Move what was read into its lanes, and keep the other lanes of `earlier`."""
+        vectors = self.vectors
+        positions, lanes = dict(piece.lanes), range(vectors.lanes)
+        if piece.count > 1:
+            placed = vectors.shuffle(cursor, [read], [positions.get(at, UNUSED) for at in lanes])
+        elif earlier is not None and len(positions) == 1:
+            return vectors.insert(cursor, read, earlier, *positions)
+        else:
+            placed = vectors.broadcast(cursor, read)
+        if earlier is None:
+            return placed
+        blend = [at + vectors.lanes * (at in positions) for at in lanes]
+        return vectors.shuffle(cursor, [earlier, placed], blend)

@@ -1,0 +1,1 @@
+"""The simulated DSP: its lowering, its own back end and its handwritten library."""

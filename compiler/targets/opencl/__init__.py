@@ -1,0 +1,1 @@
+"""OpenCL C kernels, and the commands that launch them."""

@@ -1,0 +1,185 @@
+"""The registers in which one vector of results is accumulated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from rowcast.dialects.read import Value
+from rowcast.dialects.types import Array
+from rowcast.passes.kernels.body import identity
+from rowcast.passes.kernels.nest import Mapping
+from rowcast.passes.vectorize.access_patterns import lane_strides
+from rowcast.passes.vectorize.packed_dot import HALF, PAIRED
+from rowcast.passes.vectorize.reduction import Reduction
+from rowcast.passes.vectorize.region import Place, Region
+from rowcast.passes.vectorize.units import Unit, intrinsic
+from rowcast.passes.vectorize.vector_unit import VectorUnit
+
+Total = tuple[Value, ...]
+"""One register, or a pair of them; none before the first step."""
+
+
+@dataclass(frozen=True)
+class Accumulators:
+    unit: Unit
+    reduction: Reduction
+
+    @property
+    def folds(self) -> bool:
+        """Whether terms lie side by side in the lanes, and must be combined in the end."""
+        nest = self.unit.nest
+        return any(nest.mapped.lanes[loop] > 1 for loop in nest.reduced_loops)
+
+    @property
+    def bias(self) -> int | None:
+        """The node from which the accumulators start, if any."""
+        return None if self.folds else self.reduction.bias
+
+    def filled(self, region: Region, total: Total) -> Total:
+        """The total, with the identity in each register that it lacks."""
+        return total + (self._identity(region),) * (self.reduction.registers - len(total))
+
+    def step(self, region: Region, total: Total, inputs: Sequence[Value], place: Place) -> Total:
+        """Take in one term, or one product of two factors."""
+        counts = self._term_counts(place)
+        if self.reduction.elements == HALF:
+            unit = self._vectors
+            inputs = [unit.zeroed(region, inputs[0], unit.active(place.counts)), inputs[1]]
+        if counts == self._term_counts(self._first_place()):
+            return self._advance(region, total, inputs)
+        total = self.filled(region, total)
+        live = self._vectors.mask(region, self._vectors.active(counts))
+        advanced = zip(self._advance(region, total, inputs), total, strict=True)
+        return tuple(self.unit.issue(region, "vsel", live, new, old) for new, old in advanced)
+
+    def finish(
+        self, region: Region, totals: dict[Place, list[Total]], place: Place
+    ) -> dict[int, Value]:
+        """The node that the accumulation gives, and its value at a place of the epilogue."""
+        nest = self.unit.nest
+        node = nest.accumulation if self.bias is None else self.reduction.biased
+        assert node is not None
+        if not self.folds:
+            return {node: self._sum(region, totals[place])}
+        if not nest.mapped.fold_along:
+            return {node: self._fold(region, self._sum(region, totals[place]))}
+        (loop,) = nest.mapped.fold_along
+        width, first, count = nest.mapped.lanes[loop], place.starts[loop], place.counts[loop]
+        members = [
+            place.along(loop, first + at, min(width, count - at)) for at in range(0, count, width)
+        ]
+        return {
+            node: self._fold_together(region, [self._sum(region, totals[at]) for at in members])
+        }
+
+    def _sum(self, region: Region, totals: Sequence[Total]) -> Value:
+        """Combine the partial totals of one accumulator."""
+        values = [value for total in totals for value in total]
+        if self.reduction.elements == HALF:
+            values = [half for value in values for half in self._halves(region, value)]
+        while len(values) > 1:
+            values = [*values[2:], self._combine(region, *values[:2])]
+        return values[0]
+
+    def _advance(self, region: Region, total: Total, inputs: Sequence[Value]) -> Total:
+        arithmetic, reduction = self.unit.arithmetic(region), self.reduction
+        if reduction.elements:
+            total = self.filled(region, total)
+            if reduction.elements != PAIRED:
+                return (arithmetic.dot_add(reduction.elements, total[0], *inputs),)
+            pair = intrinsic(region.cursor, self.unit.machine, "vfmacw.20", *total, *inputs)
+            return tuple(pair.results)
+        if len(inputs) == 1:
+            return (self._combine(region, total[0], inputs[0]) if total else inputs[0],)
+        if not total:
+            return (arithmetic.combine("multiply", reduction.dtype, *inputs),)
+        return (arithmetic.multiply_add(reduction.dtype, total[0], *inputs),)
+
+    def _fold(self, region: Region, value: Value) -> Value:
+        """Combine the terms of one vector. Each result stays in the lane of its first term."""
+        unit, nest = self._vectors, self.unit.nest
+        in_lanes = lane_strides(nest.mapped)
+        if min(in_lanes) >= nest.parallel and (at_once := self.reduction.across_lanes):
+            return unit.issue(region, at_once, self._cleared(region, value, unit.lane >= 0))
+        value = self._cleared(region, value, unit.active(nest.mapped.lanes))
+        for loop in nest.reduced_loops:
+            for bit in range(nest.mapped.lanes[loop].bit_length() - 1):
+                partners = (unit.lane + (in_lanes[loop] << bit)) % unit.machine.lanes
+                value = self._combine(region, value, unit.permute(region, [value], partners))
+        return value
+
+    def _fold_together(self, region: Region, values: list[Value]) -> Value:
+        """Halve the terms of two vectors into one, and so on, until results fill the lanes."""
+        unit, nest, width = self._vectors, self.unit.nest, self.unit.machine.lanes
+        mapping = nest.mapped
+        values = [self._cleared(region, value, unit.active(mapping.lanes)) for value in values]
+        # One row for each result, which holds the lanes of its terms.
+        terms: Array = _lane_numbers(mapping).reshape(prod(mapping.lanes[: nest.parallel]), -1)
+        (loop,) = mapping.fold_along
+        shape = [*mapping.lanes[:loop], terms.shape[1], *mapping.lanes[loop : nest.parallel]]
+        final = np.moveaxis(
+            _lane_numbers(mapping.after_folding(nest.parallel)).reshape(shape), loop, 0
+        )
+        while terms.shape[1] > 1:
+            halves = np.split(np.concatenate([terms, terms + width]), 2, axis=1)
+            terms = np.arange(halves[0].size).reshape(len(halves[0]), -1)
+            targets = terms if terms.shape[1] > 1 else final
+            indices = np.zeros((2, width), int)
+            indices[:, targets.ravel()] = np.reshape(halves, (2, -1))
+            pairs = [(values[at : at + 2] * 2)[:2] for at in range(0, len(values), 2)]
+            values = [
+                self._combine(region, *(unit.permute(region, pair, each) for each in indices))
+                for pair in pairs
+            ]
+        return values[0]
+
+    def _cleared(self, region: Region, value: Value, read: Array) -> Value:
+        """The value, with the identity in those of the `read` lanes that never held a term."""
+        live = self._vectors.active(self._term_counts(self._first_place()))
+        if not (read & ~live).any():
+            return value
+        mask = self._vectors.mask(region, live)
+        return self.unit.issue(region, "vsel", mask, value, self._identity(region))
+
+    @property
+    def _vectors(self) -> VectorUnit:
+        assert isinstance(self.unit, VectorUnit), "scalar code has no lanes to fold"
+        return self.unit
+
+    def _halves(self, region: Region, value: Value) -> list[Value]:
+        """The low and the high fp16 of each lane, as fp32."""
+        unit = self._vectors
+        halves = []
+        for half in (0, 1):
+            indices = np.resize(2 * unit.lane + half, 2 * unit.machine.lanes).astype(np.uint16)
+            gathered = unit.issue(region, "vperm.16", value, unit.constant(region, indices))
+            halves.append(unit.issue(region, "vwiden.20", gathered))
+        return halves
+
+    def _first_place(self) -> Place:
+        nest = self.unit.nest
+        counts = tuple(map(min, nest.extents, nest.mapped.lanes))
+        return Place((0,) * len(counts), counts)
+
+    def _term_counts(self, place: Place) -> tuple[int, ...]:
+        """The lanes that hold a term at a place, whether or not its result is kept."""
+        nest = self.unit.nest
+        return nest.mapped.lanes[: nest.parallel] + place.counts[nest.parallel :]
+
+    def _identity(self, region: Region) -> Value:
+        start = identity(self.reduction.kind, self.reduction.dtype)
+        return self.unit.arithmetic(region).constant(start.value)
+
+    def _combine(self, region: Region, left: Value, right: Value) -> Value:
+        return self.unit.arithmetic(region).combine(
+            self.reduction.kind, self.reduction.dtype, left, right
+        )
+
+
+def _lane_numbers(mapping: Mapping) -> Array:
+    """The lane of each iteration of a vector, with an axis for each loop."""
+    units = lane_strides(mapping)
+    grids = np.indices(mapping.lanes)
+    return sum((grids[loop] * unit for loop, unit in units.items()), np.zeros(mapping.lanes, int))

@@ -1,0 +1,60 @@
+"""The arithmetic of a nest's term and of its epilogue, counted once for any mapping."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from rowcast.intrinsics.machine import Machine
+from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.vectorize.arithmetic import Arithmetic
+from rowcast.passes.vectorize.demand import Counter, Demand
+from rowcast.passes.vectorize.reduction import Reduction
+
+
+@dataclass
+class Phase:
+    operands: list[int] = field(default_factory=list)
+    work: dict[frozenset[int], Demand] = field(default_factory=dict)
+    """The arithmetic, by the loops along which it changes."""
+    depth: int = 0
+    """The latency of its longest chain of instructions."""
+
+    def counting(self, loops: frozenset[int], machine: Machine) -> Arithmetic[int]:
+        return Arithmetic(Counter(machine, self.work.setdefault(loops, Demand())))
+
+
+def term_of(nest: Nest, reduction: Reduction | None, machine: Machine) -> Phase:
+    """One step of the accumulation, with what it takes in."""
+    if reduction is None:
+        return Phase()
+    phase = _computing(reduction.inputs, nest, reduction, machine)
+    arithmetic, ready = phase.counting(frozenset(range(len(nest.extents))), machine), phase.depth
+    if reduction.elements:
+        phase.depth = arithmetic.dot_add(reduction.elements, 0, ready, ready)
+    elif len(reduction.inputs) == 2:
+        phase.depth = arithmetic.multiply_add(reduction.dtype, 0, ready, ready)
+    else:
+        phase.depth = arithmetic.combine(reduction.kind, reduction.dtype, 0, ready)
+    return phase
+
+
+def epilogue_of(nest: Nest, reduction: Reduction | None, machine: Machine) -> Phase:
+    return _computing([len(nest.body) - 1], nest, reduction, machine)
+
+
+def _computing(
+    roots: Sequence[int], nest: Nest, reduction: Reduction | None, machine: Machine
+) -> Phase:
+    phase = Phase()
+    ready: dict[int, int] = {}
+    # The accumulators start from the bias, so adding it takes no instruction.
+    free = reduction.biased if reduction else None
+    for at in sorted({at for root in roots for at in nest.needed_by(root)}):
+        node, ready[at] = nest.body[at], 0
+        if node.op == "read":
+            phase.operands.append(node.operand)
+        elif node.op not in ("constant", "accumulate") and at != free:
+            types = [nest.body[arg].dtype for arg in node.args]
+            args = [ready[arg] for arg in node.args]
+            ready[at] = phase.counting(nest.varies[at], machine).apply(node, types, args)
+    phase.depth = max(ready.values(), default=0)
+    return phase

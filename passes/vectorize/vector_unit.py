@@ -1,0 +1,220 @@
+"""Vector loads and stores for any pattern of lanes.
+
+The machine has no strided load. A pattern that is neither one element nor a contiguous run is put
+together from *windows*, which are plain loads, by permutes whose indices stand in a table.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from rowcast.dialects.read import Value
+from rowcast.dialects.types import Array
+from rowcast.intrinsics.machine import Machine
+from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.vectorize.access_patterns import lane_strides
+from rowcast.passes.vectorize.arithmetic import narrow_suffix
+from rowcast.passes.vectorize.region import Place, Pointer, Region
+from rowcast.passes.vectorize.units import Unit, intrinsic
+
+_ANYWHERE: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True)
+class _Window:
+    """A vector's worth of elements of an operand, from `start` elements past a pointer."""
+
+    operand: int
+    pointer: Pointer
+    start: int
+
+
+@dataclass(frozen=True)
+class _Pattern:
+    """The lanes that are in use, and how many elements each lies from lane 0's."""
+
+    lanes: Array
+    offsets: Array
+
+    @cached_property
+    def distinct(self) -> list[int]:
+        return sorted(set(self.offsets.tolist()))
+
+    @cached_property
+    def is_contiguous(self) -> bool:
+        return bool((self.offsets == self.lanes).all())
+
+    @cached_property
+    def alternates(self) -> bool:
+        return bool((self.offsets == self.lanes % 2).all())
+
+
+class VectorUnit(Unit):
+    def __init__(self, nest: Nest, machine: Machine, table: Value) -> None:
+        """`table` will point to `self.constants`, the index vectors and masks of the kernel."""
+        super().__init__(nest, machine)
+        self.constants: dict[bytes, int] = {}
+        self._table = table
+        self.lane = np.arange(machine.lanes)
+        widths = nest.mapped.lanes
+        self._used = self.lane < np.prod(widths, dtype=int)
+        self._coordinates = {
+            loop: self.lane // unit % widths[loop]
+            for loop, unit in lane_strides(nest.mapped).items()
+        }
+        self._pattern = cache(self._find_pattern)
+
+    def issue(self, region: Region, name: str, *operands: "Value | int") -> Value:
+        def make() -> Value:
+            return intrinsic(region.cursor, self.machine, name, *operands).result
+
+        return region.recall((name, operands), make) if isinstance(operands[0], int) else make()
+
+    def after_folding(self) -> "VectorUnit":
+        nest = replace(self.nest, mapping=self.nest.mapped.after_folding(self.nest.parallel))
+        unit = VectorUnit(nest, self.machine, self._table)
+        unit.constants = self.constants
+        return unit
+
+    def active(self, counts: tuple[int, ...]) -> Array:
+        """Which lanes hold an iteration."""
+        active: Array = self._used
+        for loop, coordinate in self._coordinates.items():
+            active = active & (coordinate < counts[loop])
+        return active
+
+    def permute(self, region: Region, sources: list[Value], indices: Array) -> Value:
+        name = "vperm.32" if len(sources) == 1 else "vperm2.32"
+        return self.issue(region, name, *sources, self.constant(region, indices.astype(np.int32)))
+
+    def mask(self, region: Region, active: Array, element_bytes: int = 4) -> Value:
+        count = int(active.sum())
+        if active[:count].all():
+            return self.issue(region, "mfirst", count * element_bytes)
+        flags = np.zeros(self.machine.vector_bytes, np.uint8)
+        flags[: active.size * element_bytes] = np.repeat(active, element_bytes)
+
+        def make(where: Region) -> Value:
+            return self.issue(where, "vtomask", self.constant(where, flags))
+
+        return region.obtain(("mask", flags.tobytes()), _ANYWHERE, make)
+
+    def zeroed(self, region: Region, value: Value, active: Array) -> Value:
+        """The other lanes hold whatever lay in memory, which must not set the overflow flag."""
+        if active.all():
+            return value
+        zero = self.issue(region, "vsplat.32", 0)
+        return self.issue(region, "vsel", self.mask(region, active), value, zero)
+
+    def load(self, region: Region, operand: int, place: Place) -> Value:
+        access = self.nest.operands[operand]
+        size = access.dtype.itemsize
+        pointer, offset = self.locate(region, operand, place)
+        pattern = self._pattern(operand, place.counts)
+        if len(pattern.distinct) == 1 and size > 1 and not access.packed:
+            address = region.cursor.moved(pointer.value, offset)
+            return self._widen(region, operand, self.issue(region, f"vloadr.{8 * size}", address))
+        first = offset // size
+        if access.packed or pattern.is_contiguous:
+            return self._window(region, _Window(operand, pointer, first))
+
+        if size == 4 and pattern.alternates and pointer.is_aligned(offset, 8):
+            return self.issue(region, "vloadr.64", region.cursor.moved(pointer.value, offset))
+
+        known = [
+            key.start
+            for key in region.remembered()
+            if isinstance(key, _Window) and (key.operand, key.pointer) == (operand, pointer)
+        ]
+        wanted = [first + distance for distance in pattern.distinct]
+        starts = min(self._cover(wanted, known), self._cover(wanted, []), key=len)
+        windows = [self._window(region, _Window(operand, pointer, start)) for start in starts]
+        return self._assemble(region, windows, [start - first for start in starts], pattern)
+
+    def store(self, region: Region, value: Value, place: Place) -> None:
+        operand = len(self.nest.operands) - 1
+        size = self.nest.output.dtype.itemsize
+        pointer, offset = self.locate(region, operand, place)
+        pattern = self._pattern(operand, place.counts)
+        for start in self._cover(pattern.distinct, []):
+            inside = (pattern.offsets >= start) & (pattern.offsets < start + self.machine.lanes)
+            indices, written = self.lane.copy(), np.zeros(self.machine.lanes, bool)
+            indices[pattern.offsets[inside] - start] = pattern.lanes[inside]
+            written[pattern.offsets[inside] - start] = True
+            window = (
+                value if (indices == self.lane).all() else self.permute(region, [value], indices)
+            )
+            if self.is_checked:
+                window = self.issue(region, "vnarrow.20.o", self.zeroed(region, window, written))
+            elif size < 4:
+                window = self.issue(
+                    region, f"vnarrow.{narrow_suffix(self.nest.output.dtype)}", window
+                )
+            masks = [] if size == 4 and written.all() else [self.mask(region, written, size)]
+            at = offset + start * size
+            name = f"vstore{self._unaligned(pointer, at)}{'m' * len(masks)}.32"
+            address = region.cursor.moved(pointer.value, at)
+            intrinsic(region.cursor, self.machine, name, window, address, *masks)
+
+    def _find_pattern(self, operand: int, counts: tuple[int, ...]) -> _Pattern:
+        strides = self.nest.operands[operand].strides
+        lanes = np.flatnonzero(self.active(counts))
+        offsets = np.zeros_like(lanes)
+        for loop, coordinate in self._coordinates.items():
+            offsets += strides[loop] * coordinate[lanes]
+        return _Pattern(lanes, offsets)
+
+    def _cover(self, wanted: list[int], known: list[int]) -> list[int]:
+        """Where windows start that hold all the sorted offsets, known ones where they serve."""
+        starts: list[int] = []
+        width = self.machine.lanes
+        for offset in wanted:
+            if not starts or offset >= starts[-1] + width:
+                starts.append(max((at for at in known if 0 <= offset - at < width), default=offset))
+        return starts
+
+    def _assemble(
+        self, region: Region, windows: list[Value], starts: list[int], pattern: _Pattern
+    ) -> Value:
+        """Permute the first two windows together, and then merge in one more at a time."""
+        width = self.machine.lanes
+        source = np.searchsorted(starts, pattern.offsets, side="right") - 1
+        within = pattern.offsets - np.array(starts)[source]
+        indices = np.zeros(width, int)
+        indices[pattern.lanes] = np.where(source < 2, within + width * source, 0)
+        result = self.permute(region, windows[:2], indices)
+        for number, window in enumerate(windows[2:], start=2):
+            indices = self.lane.copy()
+            indices[pattern.lanes[source == number]] = width + within[source == number]
+            result = self.permute(region, [result, window], indices)
+        return result
+
+    def _window(self, region: Region, window: _Window) -> Value:
+        def make() -> Value:
+            offset = window.start * self.nest.operands[window.operand].dtype.itemsize
+            address = region.cursor.moved(window.pointer.value, offset)
+            loaded = self.issue(
+                region, f"vload{self._unaligned(window.pointer, offset)}.32", address
+            )
+            return self._widen(region, window.operand, loaded)
+
+        return region.recall(window, make)
+
+    def _widen(self, region: Region, operand: int, loaded: Value) -> Value:
+        dtype = self.nest.operands[operand].dtype
+        if dtype.itemsize == 4:
+            return loaded
+        return self.issue(region, f"vwiden.{narrow_suffix(dtype)}", loaded)
+
+    def constant(self, region: Region, content: Array) -> Value:
+        number = self.constants.setdefault(content.tobytes(), len(self.constants))
+
+        def make(where: Region) -> Value:
+            address = where.cursor.moved(self._table, number * self.machine.vector_bytes)
+            return self.issue(where, "vload.32", address)
+
+        return region.obtain(("table", number), _ANYWHERE, make)
+
+    def _unaligned(self, pointer: Pointer, offset: int) -> str:
+        return "" if pointer.is_aligned(offset, self.machine.vector_bytes) else "u"
