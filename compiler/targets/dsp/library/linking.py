@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-import rowcast.targets.dsp.library.asm
 from rowcast.dialects.dsp import ELEMENTWISE
 from rowcast.intrinsics.assembler import assemble
 from rowcast.intrinsics.assembly import Unit
@@ -13,7 +12,7 @@ from rowcast.intrinsics.machine import Machine
 from rowcast.support.errors import FormatError, UnsupportedError
 from rowcast.support.files import read_text
 
-FOLDER = Path(rowcast.targets.dsp.library.asm.__file__).parent
+FOLDER = Path(__file__).with_name("asm")
 _DEFINITION = re.compile(r"^(?:instance|simple|forms|\.global) +(\w+)", re.MULTILINE)
 _INCLUDE = re.compile(r'(?<=\.include ")[\w.]+(?=")')
 

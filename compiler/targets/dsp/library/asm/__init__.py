@@ -1,1 +1,0 @@
-"""The handwritten kernel library, in assembly."""
