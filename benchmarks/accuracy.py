@@ -44,4 +44,4 @@ def main() -> None:
         error = f"{np.abs(scores - exact).max():.3f}"
         rows.append((f"`{flags}`", right, f"{right / len(labels):.1%}", error, results[0].cycles))
     header = ("flags", f"right, of {len(labels)}", "top-1", "largest change of a score", "cycles")
-    record("docs/precision.md", "accuracy", markdown_table(header, rows))
+    record("docs/results.md", "accuracy", markdown_table(header, rows))

@@ -80,4 +80,4 @@ def main() -> None:
         f"By clang {version}, which has no vectoriser for this machine. The C programs find their "
         "input in SRAM and leave their output there; the compiled model also moves both by DMA."
     )
-    record("docs/paper.md", "clang", f"{table}\n\n{note}")
+    record("docs/results.md", "clang", f"{table}\n\n{note}")

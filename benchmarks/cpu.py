@@ -50,7 +50,11 @@ def against_onnxruntime() -> None:
         )
     rows.append(("geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"))
     table = markdown_table(("model", "onnxruntime, µs", "rowcast, µs", "speed-up"), rows)
-    record("docs/cpu.md", "models", f"{table}\n\nonnxruntime {onnxruntime.__version__}; {host()}.")
+    record(
+        "docs/results.md",
+        "cpu-models",
+        f"{table}\n\nonnxruntime {onnxruntime.__version__}; {host()}.",
+    )
 
 
 def against_blas() -> None:
@@ -69,7 +73,7 @@ def against_blas() -> None:
         if each["user_api"] == "blas"
     )
     table = markdown_table(("", "ms", "GFLOP/s", "of BLAS"), rows)
-    record("docs/cpu.md", "blas", f"{table}\n\nNumPy with {libraries}; {host()}.")
+    record("docs/results.md", "blas", f"{table}\n\nNumPy with {libraries}; {host()}.")
 
 
 def on_opencl() -> None:
@@ -84,7 +88,7 @@ def on_opencl() -> None:
         (seconds,) = _medians([_checked(workload, target="opencl")], 21, time.perf_counter)
         rows.append((workload.name, f"{seconds * 1e3:.2f}"))
     where = f"`{device.name}`, through {device.platform.name} {device.driver_version}; {host()}."
-    record("docs/opencl.md", "opencl", f"{markdown_table(('model', 'ms'), rows)}\n\n{where}")
+    record("docs/results.md", "opencl", f"{markdown_table(('model', 'ms'), rows)}\n\n{where}")
 
 
 def _product() -> Workload:

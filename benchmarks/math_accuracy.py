@@ -1,7 +1,7 @@
 """Measure the error of each expanded function in ULP, and its cycles, on the simulator.
 
 The reference is NumPy in fp64. Samples are random bit patterns, which cover every exponent, and
-numbers of the sizes that networks see. The table goes into docs/math.md.
+numbers of the sizes that networks see. The table goes into docs/results.md.
 """
 
 import math
@@ -102,4 +102,4 @@ def main() -> None:
         largest, mean, cycles = measure(name, SAMPLES)
         rows.append((f"`{name}`", f"{largest:.1f}", f"{mean:.2f}", f"{cycles:.0f}"))
     header = ("function", "largest error", "mean error", "cycles a vector")
-    record("docs/math.md", "math-accuracy", markdown_table(header, rows))
+    record("docs/results.md", "math-accuracy", markdown_table(header, rows))

@@ -22,7 +22,7 @@ from rowcast.frontends.nnl.tables import tabulate
 from rowcast.reports.table import markdown_table
 from rowcast.targets.opencl.program import choose_device
 
-PAGE = "docs/nnl-results.md"
+PAGE = "docs/results.md"
 NETWORKS = ("mlp", "lenet5", "lstm", "lrcn")
 ROUNDS, CALLS = 30, 20
 HELD_OUT = 360

@@ -14,7 +14,7 @@ from rowcast.reports.comparison import Comparison
 from rowcast.reports.table import markdown_table, percent
 from rowcast.runtime.program import DspProgram
 
-PAGE = "docs/paper.md"
+PAGE = "docs/results.md"
 SIDE = 1024
 
 ABLATION: dict[str, dict[str, Any]] = {
@@ -66,7 +66,9 @@ def against_library(workloads: list[Workload]) -> None:
         f"\n  [The paper]({PAGE}) reports 21.27% over its own library."
     )
     record("README.md", "library", headline)
-    (ROOT / "docs/paper.svg").write_text(bar_chart(cycles, ("handwritten library", "compiler")))
+    (ROOT / "docs/images/paper.svg").write_text(
+        bar_chart(cycles, ("handwritten library", "compiler"))
+    )
 
 
 def ablation(workloads: list[Workload]) -> None:

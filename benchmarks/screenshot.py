@@ -42,4 +42,4 @@ def main() -> None:
         model, page = save_example("recommender-dlrm", Path(folder)), Path(folder, "page.html")
         command = ["-m", "rowcast", "profile", str(model), "--html", str(page)]
         subprocess.run([sys.executable, *command], check=True)
-        open_in_chromium(page, f"--screenshot={ROOT / 'docs/profile.png'}")
+        open_in_chromium(page, f"--screenshot={ROOT / 'docs/images/profile.png'}")

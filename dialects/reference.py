@@ -6,7 +6,7 @@ from rowcast.dialects.types import SPELLINGS
 _INTRODUCTION = """\
 # The `dsp` dialect
 
-Every front end gives one `func.func @main` in this dialect, and the [graph passes](graph-passes.md)
+Every front end gives one `func.func @main` in this dialect, and the [graph passes](../lowering.md)
 work on it. Its ops have mhlo's names and meanings, cut down so that the lowering stays small.
 `make docs` writes this page from the declarations in `dialects/dsp/`.
 

@@ -1,4 +1,4 @@
-"""Objects as ELF32 files. docs/objects.md describes the sections."""
+"""Objects as ELF32 files. docs/assembly.md describes the sections."""
 
 import json
 import struct

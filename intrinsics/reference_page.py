@@ -1,4 +1,4 @@
-"""Writes docs/instructions.md from the instruction table."""
+"""Writes docs/reference/instructions.md from the instruction table."""
 
 from string import ascii_lowercase
 
@@ -21,8 +21,8 @@ _SLOTS = {
 _INTRODUCTION = """\
 # Instructions
 
-Generated from `intrinsics/table.py`. [machine.md](machine.md) has the timing rules, and
-[assembly.md](assembly.md) the syntax.
+Generated from `intrinsics/table.py`. [The machine](../machine.md) has the timing rules, and
+[Assembly](../assembly.md) the syntax.
 
 An instruction's results come first, then its inputs, which its meaning calls `a`, `b`, `c` and so
 on. The inputs are read as elements of the type shown, and the meaning applies to each element. The

@@ -89,4 +89,4 @@ def test_every_op_has_a_summary():
 
 
 def test_dialect_page_is_current(assert_current):
-    assert_current("docs/dialect.md", render())
+    assert_current("docs/reference/dialect.md", render())

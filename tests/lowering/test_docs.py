@@ -1,9 +1,14 @@
-import re
-
 from rowcast.dialects import dspk
 
+HEADING = """\
+# The `dspk` dialect
 
-def test_the_table_of_kernel_ops_is_current(root, assert_current):
-    page = (root / "docs/lowering.md").read_text()
-    table = re.compile(r"(?<=<!-- dspk -->\n).*(?=<!-- /dspk -->)", re.DOTALL)
-    assert_current("docs/lowering.md", table.sub(dspk.render(), page))
+<!-- Generated from the dialect's declarations; `make docs` rewrites it. -->
+
+[Lowering](../lowering.md) explains how the passes use these ops.
+
+"""
+
+
+def test_the_table_of_kernel_ops_is_current(assert_current):
+    assert_current("docs/reference/kernel-dialect.md", HEADING + dspk.render())

@@ -169,7 +169,7 @@ def test_a_listing_without_its_large_data_is_refused():
 
 
 def test_the_instruction_page_is_current(assert_current):
-    assert_current("docs/instructions.md", render())
+    assert_current("docs/reference/instructions.md", render())
 
 
 def test_the_example_in_the_manual_assembles(root):

@@ -82,11 +82,18 @@ def test_the_python_example_computes_its_recurrence(root):
     np.testing.assert_allclose(names["states"], want, atol=1e-5)
 
 
-def test_the_list_of_blocks_is_current(root, assert_current):
+BLOCKS_HEADING = """\
+# NNL's standard blocks
+
+<!-- Generated from library.nnl; `make docs` rewrites it. -->
+
+[The NNL language](../nnl-language.md#standard-blocks) says how these blocks are defined.
+
+"""
+
+
+def test_the_list_of_blocks_is_current(assert_current):
     blocks = re.findall(r"((?:^# .*\n)+)block (.*) \{", LIBRARY.read_text(), re.MULTILINE)
     rows = [(f"`{head}`", " ".join(comment.replace("#", "").split())) for comment, head in blocks]
-    table = markdown_table(("block", ""), rows)
-    before, _, after = re.split("<!-- /?blocks -->", (root / "docs/nnl-reference.md").read_text())
-    assert_current(
-        "docs/nnl-reference.md", f"{before}<!-- blocks -->\n{table}\n<!-- /blocks -->{after}"
-    )
+    table = markdown_table(("block", "meaning"), rows)
+    assert_current("docs/reference/nnl-blocks.md", f"{BLOCKS_HEADING}{table}\n")

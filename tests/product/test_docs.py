@@ -37,7 +37,7 @@ from tests.support.filecheck import filecheck
 from tests.support.onnx_models import assert_close, make_model, node, normal
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(language):

@@ -1,4 +1,4 @@
-"""NNL: a network as a graph of blocks. docs/nnl.md teaches it, and docs/nnl-reference.md states it.
+"""NNL: a network as a graph of blocks. docs/nnl.md teaches it, and docs/nnl-language.md states it.
 
 text -> `parser` -> `syntax` -> `instances` -> `topology` -> `schedule` -> `emit` -> `dsp`
 """

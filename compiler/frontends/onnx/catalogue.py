@@ -35,7 +35,7 @@ def refused_operators() -> list[Entry]:
 
 
 def render() -> str:
-    """The page docs/onnx-operators.md."""
+    """The page docs/reference/onnx-operators.md."""
     supported = supported_operators()
     lines = [
         "# ONNX operators",
@@ -45,7 +45,7 @@ def render() -> str:
         f"{len(supported)} operators compile, each with the meaning of its own version, in opsets "
         f"{OLDEST_OPSET} to {NEWEST_OPSET}.",
         "*Constant* means known at compile time: a weight, arithmetic on shapes, or an input that",
-        "`--const` pins. [ONNX models](onnx.md) has the rules that hold for all of them.",
+        "`--const` pins. [ONNX models](../importing.md) has the rules that hold for all of them.",
         "",
         "## Without conditions",
         "",

@@ -7,7 +7,7 @@ _INTRODUCTION = """# TensorFlow operators
 
 <!-- Generated from the HLO rules. `make docs` rewrites it. -->
 
-A [TensorFlow](tensorflow.md) operator compiles if XLA lowers it to these HLO instructions.
+A [TensorFlow](../importing.md) operator compiles if XLA lowers it to these HLO instructions.
 """
 
 

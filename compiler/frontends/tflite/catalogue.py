@@ -9,7 +9,7 @@ _INTRODUCTION = """# TFLite operators
 
 <!-- Generated from the rules. `make docs` rewrites it. -->
 
-[TFLite](tflite.md) explains the three ways in which an operator treats int8 and uint8 tensors.
+[TFLite](../importing.md) explains the three ways that an operator treats int8 and uint8 tensors.
 """
 
 
