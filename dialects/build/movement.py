@@ -16,6 +16,10 @@ from rowcast.dialects.build.tensor import Axes, Operand, Tensor
 from rowcast.dialects.dsp.movement import with_extent
 from rowcast.dialects.types import I32
 
+INDEX_GUARD = 3 << 30
+"""A 64-bit index is checked by its low word, and against this magnitude. No index within it wraps
+into the range of an axis, and no sum of an i32 and an axis's extent passes it."""
+
 
 def full(shape: Sequence[int], fill: Operand, dtype: DTypeLike | None = None) -> Tensor:
     return broadcast_to(as_tensor(fill) if dtype is None else constant(fill, dtype), shape)

@@ -11,6 +11,7 @@ import numpy as np
 from mlir import ir
 
 from rowcast.dialects import build, read
+from rowcast.dialects.build.movement import INDEX_GUARD
 from rowcast.dialects.dsp import OPS, Group
 from rowcast.dialects.ports import Port, read_ports, write_ports
 from rowcast.dialects.read import Op, Value
@@ -122,9 +123,9 @@ def _checked_bounds(body: ir.Block) -> Iterator[tuple[Value, bool]]:
 
 
 def _beside_small_constant(op: Op) -> Value | None:
-    """The operand that meets a constant of 32 bits."""
+    """The operand that meets a constant of 32 bits, or the guard of a check of its low word."""
     operands = split_constant(op)
     if operands is None or not is_integer(operands.variable):
         return None
     fits = np.array_equal(operands.array, operands.array.astype(I32))
-    return operands.variable if fits else None
+    return operands.variable if fits or (abs(operands.array) == INDEX_GUARD).all() else None

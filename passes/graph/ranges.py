@@ -14,10 +14,10 @@ from rowcast.dialects.types import I32, I64, NARROWED
 from rowcast.passes.cleanup import dce
 from rowcast.passes.graph import simplify
 from rowcast.passes.graph.intervals import Intervals, is_integer
-from rowcast.passes.graph.match import operands_of, split_constant
+from rowcast.passes.graph.match import operands_of, rebuilt, sole_producer, split_constant
 from rowcast.passes.graph.narrow_ports import narrow_indices, narrow_outputs
 from rowcast.passes.manager import Pass
-from rowcast.passes.rewrite import rewrite_and_clean
+from rowcast.passes.rewrite import pattern, rewrite_and_clean
 from rowcast.passes.settings import Settings
 
 _WIDTH_MATTERS = ("dsp.constant", "dsp.bitcast_convert", "dsp.power")
@@ -73,6 +73,16 @@ def without_offset(op: Op, intervals: Intervals) -> Tensor | None:
     return build.compare(build.convert(total.variable, I32), moved, read.attribute(op, "direction"))
 
 
+@pattern("dsp.convert")
+def low_word_of_arithmetic(op: Op) -> Tensor | None:
+    """narrow(a + b) = narrow(a) + narrow(b), as both wrap. The same holds for - and *."""
+    wide, dtype = op.operands[0], read.dtype_of(op.result)
+    source = sole_producer(wide, "dsp.add", "dsp.subtract", "dsp.multiply")
+    if source is None or not _is_wide(wide) or dtype != NARROWED[read.dtype_of(wide)]:
+        return None
+    return rebuilt(source, *(x.astype(dtype) for x in operands_of(source)))
+
+
 def _is_wide(value: Value) -> bool:
     return is_integer(value) and read.dtype_of(value) in NARROWED
 
@@ -102,7 +112,7 @@ def _apply_ranges(module: ir.Module, _settings: Settings) -> None:
         changed = True
     if changed:
         dce(module)
-        rewrite_and_clean(module, simplify.PATTERNS)
+        rewrite_and_clean(module, (low_word_of_arithmetic, *simplify.PATTERNS))
 
 
 RANGES = Pass(

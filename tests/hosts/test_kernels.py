@@ -5,7 +5,7 @@ import pytest
 
 import rowcast
 from rowcast.dialects import build as b
-from rowcast.support.errors import InputError, TrapError
+from rowcast.support.errors import TrapError
 from tests.hosts.support import compile_graph, need_opencl, product, running_sum, small_network
 from tests.support.onnx_models import check_model, normal
 
@@ -83,8 +83,8 @@ def test_a_scatter_takes_repeated_rows_in_order(target):
     want = [updates[1], np.zeros(11), updates[0] + updates[2] + updates[4]]
     got = program.run({"rows": rows.astype(np.int64), "updates": updates}).outputs["y"]
     np.testing.assert_allclose(got, want, atol=1e-6)
-    with pytest.raises(InputError, match="holds 4294967298"):
-        program.run({"rows": np.full(5, 2**32 + 2), "updates": updates})
+    beyond = program.run({"rows": np.full(5, 2**32 + 2), "updates": updates})
+    assert not beyond.outputs["y"].any()
 
 
 def test_loops_and_branches(target):

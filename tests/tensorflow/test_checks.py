@@ -134,6 +134,20 @@ def test_an_assertion_keeps_its_text(tf, freeze):
         evaluated(path, outputs=["out0"])({"in0:0": X})
 
 
+def test_a_list_that_is_pushed_to_is_refused(tf, freeze):
+    def model(x):
+        empty = tf.raw_ops.EmptyTensorList(
+            element_shape=[3], max_num_elements=4, element_dtype=tf.float32
+        )
+        pushed = tf.raw_ops.TensorListPushBack(input_handle=empty, tensor=x[0])
+        return tf.raw_ops.TensorListStack(
+            input_handle=pushed, element_shape=[3], element_dtype=tf.float32
+        )
+
+    with pytest.raises(rowcast.UnsupportedError, match="TensorListPushBack fills"):
+        evaluated(freeze(model, X), outputs=["out0"])
+
+
 def test_an_array_that_would_grow_stops_the_program(tf, freeze):
     def model(x, i):
         return tf.TensorArray(tf.float32, 4, dynamic_size=True).write(i, x).read(3)

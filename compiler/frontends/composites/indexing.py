@@ -11,6 +11,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Operand, Tensor
+from rowcast.dialects.build.movement import INDEX_GUARD
 from rowcast.dialects.types import I32, U32, Array
 
 
@@ -31,8 +32,8 @@ def checked_indices(indices: Tensor, extents: int | Sequence[int], what: str) ->
     # As an unsigned number, an index that is still negative is too large.
     in_range = b.bitcast(wrapped, U32) < limits.astype(U32)
     if indices.dtype.itemsize > I32.itemsize:
-        in_range &= indices <= np.iinfo(I32).max
-        in_range &= indices >= (np.iinfo(I32).min if indices.dtype.kind == "i" else 0)
+        in_range &= indices <= INDEX_GUARD
+        in_range &= indices >= (-INDEX_GUARD if indices.dtype.kind == "i" else 0)
     b.check(in_range, f"{what}: an index is out of range for a size of {extents}")
     return wrapped
 

@@ -21,6 +21,10 @@ from rowcast.frontends.tensorflow.hlo.operators import CHECKS, REPLACEMENT, REPL
 from rowcast.frontends.tensorflow.hlo.translator import CHECK
 from rowcast.frontends.tensorflow.rewrites import clamp_shift, separate_ranges
 from rowcast.frontends.tensorflow.source import GUARD
+from rowcast.support.errors import UnsupportedError
+
+# XLA gives these a list's capacity in place of its length.
+_READS_WHOLE_LIST = ("TensorListStack", "TensorListLength", "TensorListConcatV2")
 
 
 def with_markers(traced: Any) -> Any:
@@ -47,6 +51,11 @@ def _mark(function: Any) -> None:
     for node in nodes.values():
         if node.op == "Assert":
             _keep_text_only(node, nodes)
+        if node.op in _READS_WHOLE_LIST and _has_grown(node.input[0], nodes):
+            raise UnsupportedError(
+                f"layer {node.name!r}: the length of a list that TensorListPushBack fills depends "
+                "on the data; use a tf.TensorArray of a fixed size"
+            )
         if node.op in CHECKS:
             _add_check(function, node)
         if node.op == "StridedSlice":
@@ -60,6 +69,17 @@ def _mark(function: Any) -> None:
             node.input[:] = [replaced.get(name, name) for name in node.input]
     for key, name in list(function.ret.items()):
         function.ret[key] = replaced.get(name, name)
+
+
+def _has_grown(edge: str, nodes: dict[str, Any]) -> bool:
+    """Whether a tensor list began empty. A loop's results stand in the order of its operands."""
+    while node := nodes.get(edge.partition(":")[0]):
+        if node.op == "EmptyTensorList":
+            return True
+        if node.op not in ("While", "StatelessWhile", "Identity", "TensorListPushBack"):
+            return False
+        edge = node.input[int(edge.rpartition(":")[2])]
+    return False
 
 
 def _keep_text_only(assertion: Any, nodes: dict[str, Any]) -> None:
