@@ -6,13 +6,12 @@ from typing import Any
 from benchmarks.chart import bar_chart
 from benchmarks.record import ROOT, record
 from benchmarks.workloads import Workload, generated
-from rowcast.commands.measuring import measure
 from rowcast.driver.pipeline import emit
 from rowcast.models import dense, recommenders, speech
 from rowcast.options import Options
 from rowcast.reports.comparison import Comparison
 from rowcast.reports.table import markdown_table, percent
-from rowcast.runtime.program import DspProgram
+from rowcast.targets.dsp.program import DspProgram
 
 PAGE = "docs/results.md"
 SIDE = 1024
@@ -44,7 +43,7 @@ def compare(workload: Workload) -> Comparison:
         program = workload.compile(library=library)
         assert isinstance(program, DspProgram)
         workload.run(program)
-        reports.append(measure(program, workload.inputs)[1])
+        reports.append(program.measure(workload.inputs)[1])
     return Comparison(*reports)
 
 

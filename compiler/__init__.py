@@ -17,7 +17,8 @@ from rowcast.support.interrupts import interruptible
 if TYPE_CHECKING:
     from rowcast.api import compile
     from rowcast.options import OptionError
-    from rowcast.runtime.program import Program, Result, load
+    from rowcast.runtime.program import Program, Result
+    from rowcast.targets.base import load
     from rowcast.training import train
 
 __version__ = "0.1.0"
@@ -44,7 +45,7 @@ _HOMES = {
     "Program": "runtime.program",
     "Result": "runtime.program",
     "compile": "api",
-    "load": "runtime.program",
+    "load": "targets.base",
     "train": "training",
 }
 

@@ -18,7 +18,7 @@ def compile(model: StrPath, **options: Any) -> Program:
 
     target       "dsp2048" (the default), "dsp1024", "ideal", "cpu", "opencl", or a machine's file
     precision    "fp32" (the default), "fp16" or "int8"
-    opt_level    0 scalar loops; 1 the paper's algorithm as printed; 2 (the default) everything
+    opt_level    0 scalar loops; 1 vectorised, without register blocking; 2 (the default) everything
     shapes       {input: shape}, for inputs with open dimensions
     dims         {symbolic dimension: size}
     constants    {input: value}, for inputs that are fixed at compile time
@@ -27,6 +27,7 @@ def compile(model: StrPath, **options: Any) -> Program:
     outputs      tensors at which the graph ends
     calibration  for int8: an iterable of input dicts, or a file of samples or of ranges
     library      call the handwritten kernels instead of generating code
+    plugins      Python files that add operators, rewrites or passes
     dump_ir      a folder for the IR after every pass
 
     Whatever is wrong with the model or the options raises a `RowcastError`.

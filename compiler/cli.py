@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import importlib
 import io
 import os
@@ -58,6 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(str(error))
     except OSError as error:
         return _fail(_under_limits(str(error)))
+    finally:
+        gc.freeze()  # Or Python searches millions of objects for cycles as it exits.
 
 
 def _run(argv: Sequence[str]) -> int:

@@ -7,18 +7,15 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike
-from typing import Any
+from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
 
 from rowcast.support.errors import RowcastError
+from rowcast.support.precisions import Precision
 
-PRECISIONS = ("fp32", "fp16", "int8")
+PRECISIONS = tuple(map(str, Precision))
 CALIBRATION_METHODS = ("minmax", "percentile", "mse", "headroom")
-HOST_TARGETS = {
-    "cpu": "native code for this processor, or for another with --triple",
-    "opencl": "OpenCL kernels for a GPU or any other OpenCL device",
-}
 
 _C_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 
@@ -38,10 +35,21 @@ def log_note(message: str) -> None:
 class Options:
     """The keywords of `rowcast.compile`. docs/python.md describes each."""
 
+    OF_SOME_TARGETS: ClassVar = (
+        "library",
+        "routines",
+        "threads",
+        "triple",
+        "cpu",
+        "features",
+        "symbol_prefix",
+    )
+
     target: StrPath = "dsp2048"
     opt_level: int = 2
     library: bool = False
     routines: Sequence[StrPath] = ()
+    plugins: Sequence[StrPath] = ()
     fusion: bool = True
     cross_scheduling: bool = True
     prefetch: bool = True
@@ -55,7 +63,7 @@ class Options:
     signature: str | None = None
     weights: StrPath | None = None
 
-    precision: str = "fp32"
+    precision: str = Precision.FP32
     layer_precision: Mapping[str, str] = field(default_factory=dict)
     calibration: StrPath | Samples | None = None
     calibration_method: str | None = None
@@ -85,9 +93,24 @@ class Options:
                 raise OptionError(f"there is no option {name!r}; {hint}")
         return cls(**{name: value for name, value in keywords.items() if value is not None})
 
+    def changed(self) -> dict[str, Any]:
+        """The options that do not have their default values."""
+        defaults = vars(Options())
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if (tuple(value) if isinstance(value, list) else value) != defaults[name]
+        }
+
     @property
-    def is_dsp(self) -> bool:
-        return self.target not in HOST_TARGETS
+    def precisions(self) -> list[Precision]:
+        """All that are asked for."""
+        return [Precision(name) for name in (self.precision, *self.layer_precision.values())]
+
+    @property
+    def keeps_precision(self) -> bool:
+        """Whether every product stays as the model has it."""
+        return set(self.precisions) == {Precision.FP32} and self.max_error is None
 
     def quietly(self) -> "Options":
         """For a second compilation of the model, which repeats no note, dump or report."""
@@ -118,7 +141,8 @@ class Options:
         for name in ("inputs", "outputs", "print_ir_after"):
             value = getattr(self, name)
             self._expect(name, value is None or _are_names(value), "a list of names")
-        self._expect("routines", _are_names(self.routines, PathLike), "a list of paths")
+        for name in ("routines", "plugins"):
+            self._expect(name, _are_names(getattr(self, name), PathLike), "a list of paths")
         self._expect("state", _are_names(list(self.state.values())), "a dict of names")
         self._expect(
             "calibration",
@@ -159,17 +183,13 @@ class Options:
 
     def _check_combinations(self) -> None:
         if self.calibration is None:
-            if "int8" in (self.precision, *self.layer_precision.values()):
-                raise OptionError("int8 needs sample inputs: pass --calibration FILE")
+            for precision in self.precisions:
+                if precision.needs_calibration:
+                    raise OptionError(f"{precision} needs sample inputs: pass --calibration FILE")
             if self.max_error is not None:
                 raise OptionError("--max-error needs sample inputs: pass --calibration FILE")
         if self.routines and not self.library:
             raise OptionError("--routine adds to the library, so it needs --library")
-        if self.library and not self.is_dsp:
-            raise OptionError(f"--library calls DSP routines, which {self.target} cannot run")
-        for name in ("threads", "triple", "cpu", "features", "symbol_prefix"):
-            if getattr(self, name) != getattr(Options, name) and self.target != "cpu":
-                raise OptionError(f"--{name.replace('_', '-')} needs --target cpu")
 
     def _expect(self, name: str, holds: bool, expected: str) -> None:
         if not holds:

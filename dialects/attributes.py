@@ -8,6 +8,11 @@ from mlir import ir
 from rowcast.dialects.types import BOOL, Array, TensorType, from_mlir
 
 
+def items_of(sequence: Any) -> list[Any]:
+    """One of MLIR's sequences. Iterating would end in a C++ exception, which is slow."""
+    return [sequence[at] for at in range(len(sequence))]
+
+
 def compact(array: Array) -> Array:
     """Undo broadcasting: every axis of stride 0 shrinks to one element."""
     if 0 not in array.strides or array.size == 0:
@@ -61,7 +66,7 @@ def to_attribute(value: object, context: ir.Context | None = None) -> ir.Attribu
 def from_attribute(attribute: ir.Attribute) -> Any:
     """The inverse of `to_attribute`; sequences come back as tuples, other kinds unchanged."""
     if isinstance(attribute, ir.DenseI64ArrayAttr):
-        return tuple(attribute)
+        return tuple(items_of(attribute))
     if isinstance(attribute, ir.StringAttr | ir.BoolAttr | ir.IntegerAttr | ir.FloatAttr):
         return attribute.value
     if isinstance(attribute, ir.DenseElementsAttr):

@@ -17,6 +17,6 @@ def new_context() -> ir.Context:
     context.enable_multithreading(False)
     text = "".join(dialect.irdl_text() for dialect in (dsp, dspk, dspv))
     irdl.load_dialects(ir.Module.parse(text, context))
-    for upstream in ("func", "scf", "arith", "memref"):
+    for upstream in ("func", "scf", "arith", "memref", "vector"):
         context.dialects[upstream]
     return context

@@ -1,7 +1,7 @@
 """The `dspk` dialect: kernels over buffers, and the steps of @main that run them.
 
-A kernel is a `func.func` of pointers. Its attributes `dspk.parallel` and `dspk.reduced` give the
-extents of its loops, and its body is one point of that loop nest, in `dsp` ops on rank-0 tensors.
+A kernel has the iterator types and the indexing maps of `linalg.generic`, which cannot serve here:
+it has no place for the tail after a reduction, nor for a run-time index in the result's address.
 """
 
 from collections.abc import Mapping
@@ -10,48 +10,49 @@ from dataclasses import dataclass, field
 from rowcast.dialects import irdl
 from rowcast.dialects.dsp import AttributeKind
 
-POINTER, SCALAR, ELEMENT, BUFFER = "!llvm.ptr", "i32", "tensor<T>", "memref<NxT>"
-_CONSTRAINTS = {
-    POINTER: "irdl.is !llvm.ptr",
-    SCALAR: "irdl.is i32",
-    ELEMENT: 'irdl.base "!builtin.tensor"',
-    BUFFER: 'irdl.base "!builtin.memref"',
-}
+SCALAR, ANY = "irdl.is i32", "irdl.any"
+ELEMENT, BUFFER = 'irdl.base "!builtin.tensor"', 'irdl.base "!builtin.memref"'
 
 
 @dataclass(frozen=True)
 class KernelOp:
+    """An operand whose name ends in `...` may be left out or repeated."""
+
     name: str
     summary: str
     operands: Mapping[str, str]
     result: str | None = None
     attributes: Mapping[str, AttributeKind] = field(default_factory=dict)
+    has_region: bool = False
 
 
 OPS = (
     KernelOp(
+        "kernel",
+        "A nest of loops of these `extents`, whose region is one point of it. The loops of type "
+        "`parallel` come first, and those of type `reduction` go with a `dspk.accumulate`.",
+        {},
+        attributes={"extents": AttributeKind.INTS, "iterator_types": AttributeKind.ARRAY},
+        has_region=True,
+    ),
+    KernelOp(
         "read",
-        "The element at the sum of each loop's index times its stride.",
-        {"base": POINTER},
+        "The element at the place that `map` gives for the loops' indices. A run-time index is "
+        "the map's symbol.",
+        {"operand": BUFFER, "index...": ELEMENT},
         ELEMENT,
-        {"strides": AttributeKind.INTS},
+        {"map": AttributeKind.MAP},
     ),
     KernelOp(
         "write",
-        "Stores the kernel's result, at an address found as for `read`.",
-        {"value": ELEMENT, "base": POINTER},
-        attributes={"strides": AttributeKind.INTS},
-    ),
-    KernelOp(
-        "lookup",
-        "The base moved by `stride` elements for each unit of a run-time index.",
-        {"base": POINTER, "index": ELEMENT},
-        POINTER,
-        {"stride": AttributeKind.INT},
+        "Stores the kernel's result, at a place found as for `read`.",
+        {"value": ELEMENT, "operand": BUFFER, "index...": ELEMENT},
+        attributes={"map": AttributeKind.MAP},
     ),
     KernelOp(
         "accumulate",
-        "The term combined over the reduced loops by the `dsp` op named `kind`.",
+        "The term, combined over the reduction loops by the `dsp` op named `kind`. What uses it "
+        "runs once for each result.",
         {"term": ELEMENT},
         ELEMENT,
         {"kind": AttributeKind.STRING},
@@ -64,32 +65,20 @@ OPS = (
         {"elements": AttributeKind.STRING},
     ),
     KernelOp(
-        "at",
-        "The address `offset` bytes into a buffer.",
-        {"buffer": BUFFER},
-        POINTER,
-        {"offset": AttributeKind.INT},
+        "view",
+        "A strided memref, or a pointer, into a buffer. It starts at `offset` bytes, plus each "
+        "count times its number of bytes in `steps`.",
+        {"buffer": BUFFER, "counts...": SCALAR},
+        ANY,
+        {"offset": AttributeKind.INT, "steps": AttributeKind.INTS},
     ),
-    KernelOp(
-        "step",
-        "The base moved by `bytes` for each unit of a scalar.",
-        {"base": POINTER, "count": SCALAR},
-        POINTER,
-        {"bytes": AttributeKind.INT},
-    ),
-    KernelOp("fetch", "Reads an i32 from memory.", {"address": POINTER}, SCALAR),
-    KernelOp("put", "Writes an i32 to memory.", {"value": SCALAR, "address": POINTER}),
+    KernelOp("load", "Reads an i32.", {"cell": BUFFER}, SCALAR),
+    KernelOp("store", "Writes an i32.", {"value": SCALAR, "cell": BUFFER}),
     KernelOp(
         "transfer",
-        "Queues a DMA of runs of `run` bytes over strided dimensions, and gives its ticket.",
-        {"target": POINTER, "source": POINTER},
+        "Queues a DMA between two views of bytes that have one shape, and gives its ticket.",
+        {"source": BUFFER, "target": BUFFER},
         SCALAR,
-        {
-            "run": AttributeKind.INT,
-            "counts": AttributeKind.INTS,
-            "target_steps": AttributeKind.INTS,
-            "source_steps": AttributeKind.INTS,
-        },
     ),
     KernelOp("wait", "Waits for a transfer, and so for all before it.", {"ticket": SCALAR}),
     KernelOp(
@@ -109,11 +98,15 @@ OPS = (
 
 
 def _irdl_operation(op: KernelOp) -> str:
+    names = {name.removesuffix("..."): name for name in op.operands}
     results = {"result": op.result} if op.result else {}
-    constraints = {name: _CONSTRAINTS[kind] for name, kind in {**op.operands, **results}.items()}
+    constraints = {short: op.operands[name] for short, name in names.items()} | results
     constraints |= {name: kind.value for name, kind in op.attributes.items()}
-    operands, given = ({name: name for name in names} for names in (op.operands, results))
-    return irdl.operation(op.name, constraints, operands, given, op.attributes)
+    repeated = [short for short, name in names.items() if short != name]
+    operands, given = ({name: name for name in group} for group in (names, results))
+    return irdl.operation(
+        op.name, constraints, operands, given, op.attributes, repeated, op.has_region
+    )
 
 
 def irdl_text() -> str:

@@ -7,9 +7,9 @@ import numpy as np
 from mlir import ir
 
 from rowcast.dialects.attributes import from_attribute, to_attribute
+from rowcast.dialects.cursor import set_signature
 from rowcast.dialects.read import Op, function_named, signature_of
 from rowcast.dialects.types import Array, DType, Shape, TensorType, from_mlir
-from rowcast.dialects.write import set_signature
 
 
 @dataclass(frozen=True, eq=False)

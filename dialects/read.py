@@ -1,17 +1,20 @@
 """Reads ops and values as Python and NumPy objects."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, TypeAlias
 
 from mlir import ir
 
 from rowcast.dialects.attributes import dense_array, from_attribute
+from rowcast.dialects.attributes import items_of as items_of
 from rowcast.dialects.dsp import OPS
-from rowcast.dialects.types import Array, DType, Shape, TensorType, from_mlir
+from rowcast.dialects.types import Array, DType, ElementType, Shape, TensorType, from_mlir
 from rowcast.support.errors import FormatError
 
 Op: TypeAlias = ir.Operation
 Value: TypeAlias = ir.Value
+
+_ADVANCE = ir.WalkResult.ADVANCE
 
 
 def type_of(value: Value) -> TensorType:
@@ -20,6 +23,10 @@ def type_of(value: Value) -> TensorType:
 
 def shape_of(value: Value) -> Shape:
     return tuple(value.type.shape)
+
+
+def element_of(value: Value) -> ElementType:
+    return from_mlir(value.type).element
 
 
 def dtype_of(value: Value) -> DType:
@@ -32,13 +39,21 @@ def attribute(op: Op, name: str) -> Any:
 
 
 def parameters(op: Op) -> dict[str, Any]:
-    """The keyword arguments of a `dsp` op: its attributes, and any stated `shape` or `dtype`."""
+    """The keyword arguments of a `dsp` op: its attributes, and the stated parts of its type."""
     definition = OPS[op.name]
     found = {name: attribute(op, name) for name in definition.attributes}
     if definition.stated:
         result = type_of(op.result)
         found |= {name: getattr(result, name) for name in definition.stated}
     return found
+
+
+def operands_of(op: Op) -> list[Value]:
+    return items_of(op.operands)
+
+
+def results_of(op: Op) -> list[Value]:
+    return items_of(op.results)
 
 
 def producer(value: Value, *names: str) -> Op | None:
@@ -87,7 +102,7 @@ def body_of(op: Op, region: int = 0) -> ir.Block:
 
 
 def blocks_of(op: Op) -> list[ir.Block]:
-    return [block for region in op.regions for block in region.blocks]
+    return [block for region in items_of(op.regions) for block in region.blocks]
 
 
 def ops_in(block: ir.Block) -> list[Op]:
@@ -106,6 +121,19 @@ def walk(root: ir.Module | Op) -> Iterator[Op]:
             yield op
             if len(op.regions):
                 yield from walk(op)
+
+
+def ops_named(root: ir.Module | Op, names: Container[str]) -> list[Op]:
+    """Those ops inside `root`, each after the ops that it holds. This is quicker than `walk`."""
+    found = []
+
+    def visit(op: Op) -> ir.WalkResult:
+        if op.name in names:
+            found.append(op)
+        return _ADVANCE
+
+    root.operation.walk(visit)
+    return found
 
 
 def function_named(module: ir.Module, name: str = "main") -> Op:

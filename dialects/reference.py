@@ -1,7 +1,7 @@
 """The manual's page on the `dsp` dialect, made from the ops' declarations."""
 
 from rowcast.dialects.dsp import OPS, Group, OpDef
-from rowcast.dialects.types import SPELLINGS
+from rowcast.dialects.types import ElementType
 
 _INTRODUCTION = """\
 # The `dsp` dialect
@@ -19,6 +19,10 @@ work on it. Its ops have mhlo's names and meanings, cut down so that the lowerin
   result's shape.
 - **Element types** are {types}.
   The pass `emulate-64-bit` leaves none of 64 bits.
+- **`i4` and `ui4`** are storage types. Only a constant makes them, no port, loop or branch passes
+  them on, and only these ops read them:
+  {packed}.
+  The pass `widen-sub-byte` gives each element a byte.
 - **Attributes** are `i64`, `array<i64>` or strings. An op's **location** names its source layer.
 - **Control flow** is upstream `scf.for` (an `i32` counter, from 0 by 1 to a constant), `scf.while`
   (whose condition hands its arguments on unchanged) and `scf.if`, on tensors. Regions may use
@@ -41,8 +45,9 @@ def _row(definition: OpDef) -> str:
 
 
 def render() -> str:
-    types = ", ".join(f"`{spelling}`" for spelling in SPELLINGS.values())
-    lines = [_INTRODUCTION.format(types=types)]
+    types = ", ".join(f"`{element}`" for element in ElementType)
+    packed = ", ".join(f"`{op.name}`" for op in OPS.values() if op.takes_packed)
+    lines = [_INTRODUCTION.format(types=types, packed=packed)]
     for group in Group:
         lines += [f"## {group.value}", "", "| op | attributes | result |", "|---|---|---|"]
         lines += [_row(definition) for definition in OPS.values() if definition.group is group]

@@ -51,7 +51,7 @@ def check_graph(module: ir.Module) -> None:
             _check_block(block, depth=0)
         signature = read.signature_of(function)
         for port in (*signature.inputs, *signature.results):
-            check_tensor_type(port)
+            _check_passed_type(port)
         if name == "main":
             require(bool(blocks), "@main has no body")
             _check_port_attributes(function)
@@ -63,6 +63,13 @@ def check_tensor_type(mlir_type: ir.Type) -> None:
         raise ShapeError(f"{mlir_type} is not a plain tensor type")
     require(mlir_type.has_static_shape, "shapes must be static")
     require_within_limits(from_mlir(mlir_type))
+
+
+def _check_passed_type(mlir_type: ir.Type) -> None:
+    """The type of a value that enters or leaves a function or a region."""
+    check_tensor_type(mlir_type)
+    element = from_mlir(mlir_type).element
+    require(not element.is_packed, f"no port, loop or branch can pass on {element}; convert it")
 
 
 def _check_block(block: ir.Block, depth: int) -> None:
@@ -94,7 +101,7 @@ def _check_control_flow(op: Op) -> None:
             readers <= {"dsp.from_scalar"}, "scf.for: only dsp.from_scalar may read its counter"
         )
     for value in (*arguments, *op.results):
-        check_tensor_type(value.type)
+        _check_passed_type(value.type)
     if op.name == "scf.while":
         handed_on = list(read.terminator_of(read.body_of(op)).operands)[1:]
         require(handed_on == arguments, "scf.while: its condition must hand its arguments on")

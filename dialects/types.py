@@ -1,7 +1,9 @@
-"""Static tensor types, as NumPy sees them and as MLIR spells them."""
+"""The types of the `dsp` dialect: elements with a width in bits, and static tensors of them."""
 
 import math
 from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
 from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
@@ -15,6 +17,7 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
+# The NumPy types that hold values, under short names.
 F64: DType = np.dtype(np.float64)
 F32: DType = np.dtype(np.float32)
 F16: DType = np.dtype(np.float16)
@@ -28,21 +31,6 @@ I8: DType = np.dtype(np.int8)
 U8: DType = np.dtype(np.uint8)
 BOOL: DType = np.dtype(np.bool_)
 
-SPELLINGS: dict[DType, str] = {
-    F64: "f64",
-    F32: "f32",
-    F16: "f16",
-    I64: "i64",
-    U64: "ui64",
-    I32: "i32",
-    U32: "ui32",
-    I16: "i16",
-    U16: "ui16",
-    I8: "i8",
-    U8: "ui8",
-    BOOL: "i1",
-}
-_DTYPES = {spelling: dtype for dtype, spelling in SPELLINGS.items()}
 NARROWED: dict[DType, DType] = {F64: F32, I64: I32, U64: U32}
 """The 64-bit types, each with the 32-bit type of its kind."""
 
@@ -51,12 +39,107 @@ class ShapeError(ModelError):
     """The operands, attributes or result of an op do not fit one another."""
 
 
-@dataclass(frozen=True, slots=True)
+class ElementType(Enum):
+    """MLIR's spelling of a type, its width in bits, and the NumPy type that holds its values.
+
+    NumPy has nothing narrower than a byte, so an array of i4 values is an int8 array, and only
+    the tensor's type says that they are 4 bits wide.
+    """
+
+    F64 = "f64", 64, np.float64
+    F32 = "f32", 32, np.float32
+    F16 = "f16", 16, np.float16
+    I64 = "i64", 64, np.int64
+    U64 = "ui64", 64, np.uint64
+    I32 = "i32", 32, np.int32
+    U32 = "ui32", 32, np.uint32
+    I16 = "i16", 16, np.int16
+    U16 = "ui16", 16, np.uint16
+    I8 = "i8", 8, np.int8
+    U8 = "ui8", 8, np.uint8
+    I4 = "i4", 4, np.int8
+    U4 = "ui4", 4, np.uint8
+    BOOL = "i1", 1, np.bool_
+
+    def __init__(self, spelling: str, bits: int, scalar: type[np.generic]) -> None:
+        self.spelling = spelling
+        self.bits = bits
+        self.scalar = scalar
+        self.is_packed = 1 < bits < 8
+        """Whether several elements share a byte in memory. A boolean has a byte to itself."""
+
+    def __str__(self) -> str:
+        return self.spelling
+
+    @cached_property
+    def dtype(self) -> DType:
+        return np.dtype(self.scalar)
+
+    @staticmethod
+    def of(like: "ElementLike") -> "ElementType":
+        """An element type itself, or the one that fills a NumPy type of either byte order."""
+        if isinstance(like, ElementType):
+            return like
+        dtype = np.dtype(like)
+        found = _BY_DTYPE.get(dtype) or _BY_DTYPE.get(dtype.newbyteorder("="))
+        if found is None:
+            raise ShapeError(f"tensors of {dtype.name} are not supported")
+        return found
+
+    @staticmethod
+    def parse(spelling: str) -> "ElementType":
+        if spelling not in BY_SPELLING:
+            raise ShapeError(f"{spelling} is not an element type of the dsp dialect")
+        return BY_SPELLING[spelling]
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The lowest and the highest value of an integer type."""
+        lowest = -(1 << self.bits - 1) if self.dtype.kind == "i" else 0
+        return lowest, lowest + (1 << self.bits) - 1
+
+    def holds(self, values: Array) -> bool:
+        """Whether integers lie within a packed type's range. Other types are not checked."""
+        if not self.is_packed or values.size == 0:
+            return True
+        lowest, highest = self.limits
+        return bool(lowest <= values.min() and values.max() <= highest)
+
+    def nbytes(self, count: int) -> int:
+        """The bytes that so many consecutive elements take in memory."""
+        return (count * self.bits + 7) // 8 if self.is_packed else count * self.dtype.itemsize
+
+    def pack(self, values: Array) -> Array:
+        """Values as they lie in memory, along their last axis: a byte's first in its low bits."""
+        if not self.is_packed:
+            return values
+        shifts = np.arange(0, 8, self.bits, dtype=np.uint8)
+        fields = values.view(np.uint8) & np.uint8((1 << self.bits) - 1)
+        groups = fields.reshape(*values.shape[:-1], -1, len(shifts))
+        return np.asarray(np.bitwise_or.reduce(groups << shifts, axis=-1))
+
+
+ElementLike: TypeAlias = ElementType | DTypeLike
+
+BY_SPELLING = {element.spelling: element for element in ElementType}
+_BY_DTYPE = {element.dtype: element for element in ElementType if not element.is_packed}
+
+
+@dataclass(frozen=True, slots=True, init=False)
 class TensorType:
-    """A shape and an element type."""
+    """A shape and an element type, which may be given as the NumPy type that it fills."""
 
     shape: Shape
-    dtype: DType
+    element: ElementType
+
+    def __init__(self, shape: Shape, element: ElementLike) -> None:
+        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "element", ElementType.of(element))
+
+    @property
+    def dtype(self) -> DType:
+        """The NumPy type that holds the values. It is wider than a packed element."""
+        return self.element.dtype
 
     @property
     def ndim(self) -> int:
@@ -68,26 +151,17 @@ class TensorType:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return self.element.nbytes(self.size)
 
     def to_mlir(self, context: ir.Context | None = None) -> ir.Type:
         return ir.Type.parse(str(self), context=context)
 
     def __str__(self) -> str:
-        element = SPELLINGS.get(self.dtype, self.dtype.name)
-        return f"tensor<{''.join(f'{extent}x' for extent in self.shape)}{element}>"
+        return f"tensor<{''.join(f'{extent}x' for extent in self.shape)}{self.element}>"
 
 
 _READ_TYPES: WeakKeyDictionary[ir.Context, dict[int, TensorType]] = WeakKeyDictionary()
 """By the hash of a type's address, since the type itself would keep its context alive."""
-
-
-def supported(dtype: DTypeLike) -> DType:
-    """An element type of the dialect, in this machine's byte order."""
-    native = np.dtype(dtype).newbyteorder("=")
-    if native not in SPELLINGS:
-        raise ShapeError(f"tensors of {native.name} are not supported")
-    return native
 
 
 def is_lossless(source: DType, target: DType) -> bool:
@@ -95,26 +169,14 @@ def is_lossless(source: DType, target: DType) -> bool:
     return bool(np.can_cast(source, target)) and (source == target or source not in NARROWED)
 
 
-def element_type(dtype: DTypeLike, context: ir.Context | None = None) -> ir.Type:
-    """The MLIR type of one element."""
-    return ir.Type.parse(SPELLINGS[np.dtype(dtype)], context=context)
-
-
-def element_dtype(element: ir.Type) -> DType:
-    """The NumPy type of an MLIR element type."""
-    try:
-        return _DTYPES[str(element)]
-    except KeyError:
-        raise ShapeError(f"{element} is not an element type of the dsp dialect") from None
-
-
 def from_mlir(mlir_type: ir.Type) -> TensorType:
     """Read a tensor or memref type. A scalar counts as rank 0."""
-    known = _READ_TYPES.setdefault(mlir_type.context, {})
+    context = mlir_type.context
+    known = _READ_TYPES.get(context) or _READ_TYPES.setdefault(context, {})
     key = hash(mlir_type)
     if key not in known:
+        shape, element = (), mlir_type
         if isinstance(mlir_type, ir.RankedTensorType | ir.MemRefType):
-            known[key] = TensorType(tuple(mlir_type.shape), element_dtype(mlir_type.element_type))
-        else:
-            known[key] = TensorType((), element_dtype(mlir_type))
+            shape, element = tuple(mlir_type.shape), mlir_type.element_type
+        known[key] = TensorType(shape, ElementType.parse(str(element)))
     return known[key]

@@ -1,8 +1,8 @@
-"""Checks what IRDL cannot express: the shape rule of every `dsp` op, and a graph's structure."""
+"""Checks what IRDL cannot express: shape rules, a graph's structure, and the bounds of buffers."""
 
 from mlir import ir
 
-from rowcast.dialects import read
+from rowcast.dialects import bounds, read
 from rowcast.dialects.dsp import OPS, AttributeKind
 from rowcast.dialects.read import Op
 from rowcast.dialects.structure import check_graph, check_tensor_type, is_graph
@@ -14,6 +14,7 @@ _ATTRIBUTE_CLASSES = {
     AttributeKind.STRING: ir.StringAttr,
     AttributeKind.DENSE: ir.DenseElementsAttr,
 }
+_CHECKED = frozenset({*OPS, *bounds.CHECKS})
 
 
 class VerificationError(Exception):
@@ -27,43 +28,35 @@ def verify(module: ir.Module) -> None:
     except ir.MLIRError as error:
         raise VerificationError(str(error)) from None
     try:
-        _check_dsp_ops(module)
+        _check_ops(module)
         if is_graph(module):
             check_graph(module)
     except ShapeError as error:
         raise VerificationError(str(error)) from None
 
 
-def _check_dsp_ops(module: ir.Module) -> None:
+def _check_ops(module: ir.Module) -> None:
     passed: set[tuple[object, ...]] = set()
-    for op in _dsp_ops(module):
-        # Deep models repeat a few kinds of op many times, and MLIR's types compare by address.
-        kind = (
-            op.name,
-            *(value.type for value in op.operands),
-            *op.results.types,
-            *(op.attributes[name] for name in OPS[op.name].attributes),
-        )
-        if kind in passed:
-            continue
+    for op in read.ops_named(module, _CHECKED):
+        name = op.name
         try:
-            _check_shapes(op)
-        except ShapeError as error:
+            if name in bounds.CHECKS:
+                bounds.CHECKS[name](op)
+                continue
+            # Deep models repeat a few kinds of op many times, and MLIR's types compare by address.
+            attributes = op.attributes
+            kind = (
+                name,
+                *(value.type for value in op.operands),
+                *op.results.types,
+                *(attributes[key] for key in OPS[name].attributes),
+            )
+            if kind not in passed:
+                _check_shapes(op)
+                passed.add(kind)
+        except (ShapeError, TypeError) as error:
             text = op.get_asm(large_elements_limit=8, use_local_scope=True)
-            raise ShapeError(f"{op.name}: {error}, in {text}") from None
-        passed.add(kind)
-
-
-def _dsp_ops(module: ir.Module) -> list[Op]:
-    found = []
-
-    def visit(op: Op) -> ir.WalkResult:
-        if op.name in OPS:
-            found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(visit)
-    return found
+            raise ShapeError(f"{name}: {error}, in {text}") from None
 
 
 def _check_shapes(op: Op) -> None:
@@ -76,6 +69,6 @@ def _check_shapes(op: Op) -> None:
         for value in values:
             check_tensor_type(value.type)
     types = [read.type_of(value) for value in values]
-    expected = definition.infer(*types[: len(definition.operands)], **read.parameters(op))
+    expected = definition.result_type(types[: len(definition.operands)], read.parameters(op))
     if expected is not None and expected != types[-1]:
         raise ShapeError(f"the result must be {expected}")

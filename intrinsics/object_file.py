@@ -17,18 +17,16 @@ from rowcast.intrinsics.object_checks import check_object
 from rowcast.intrinsics.objects import TEXT, Definition, HostObject, Object, Relocation, Segment
 from rowcast.intrinsics.signature import signature_from_dict
 from rowcast.support.errors import FormatError
-from rowcast.support.files import PathLike, read_bytes
+from rowcast.support.files import MAX_OBJECT_BYTES, PathLike, read_bytes
 from rowcast.support.integers import wrap
 
 FORMAT_VERSION = 1
-MAX_OBJECT_BYTES = 3 << 29
 
 _HEADER = ".rowcast"
 _LAYERS = ".rowcast.layers"
 _ALIGNMENTS = ".rowcast.alignments"
 _CHECKSUM = ".rowcast.checksum"
 _HOST_PREFIX = ".host."
-_DSP = "dsp"
 _GLOBAL, _DATA, _FUNCTION = 0x10, 1, 2
 _ABSOLUTE_32 = 1
 _UNDEFINED = Definition("", 0, exported=True)
@@ -45,7 +43,7 @@ def write_object(program: Object | HostObject) -> bytes:
         header["target"] = program.target
         sections = [Section(_HOST_PREFIX + name, body) for name, body in program.sections.items()]
     else:
-        header |= {"target": _DSP, "machine": program.machine.to_dict()}
+        header |= {"target": Object.target, "machine": program.machine.to_dict()}
         header["stack_bytes"] = program.stack_bytes
         sections = _dsp_sections(program)
         entry = program.symbols[signature.entry].value if signature else None
@@ -172,7 +170,7 @@ def _read_sections(sections: list[Section]) -> Object | HostObject:
     header = _read_header(bytes(named[_HEADER].content))
     if named[_CHECKSUM].content != checksum([part for part in sections if part.name != _CHECKSUM]):
         raise FormatError("its checksum is wrong, so the file is damaged; compile it again")
-    if header["target"] != _DSP:
+    if header["target"] != Object.target:
         own = {
             name.removeprefix(_HOST_PREFIX): bytes(part.content)
             for name, part in named.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from rowcast.intrinsics.assembly import Symbol
 from rowcast.intrinsics.machine import DRAM_BASE, SRAM_BASE, Machine
@@ -52,6 +53,8 @@ class Object:
     relocations: tuple[Relocation, ...] = field(repr=False)
     stack_bytes: int = 0
 
+    target: ClassVar[str] = "dsp"
+
     @property
     def bundles(self) -> int:
         return len(self.bundle_layers)
@@ -69,11 +72,6 @@ class Object:
         placed = [part for name, part in self.segments.items() if name.startswith(memory)]
         return max((part.address + part.size - base for part in placed), default=0)
 
-    def to_bytes(self) -> bytes:
-        from rowcast.intrinsics.object_file import write_object
-
-        return write_object(self)
-
 
 @dataclass(frozen=True)
 class HostObject:
@@ -82,8 +80,3 @@ class HostObject:
     target: str
     signature: Signature
     sections: Mapping[str, bytes] = field(repr=False)
-
-    def to_bytes(self) -> bytes:
-        from rowcast.intrinsics.object_file import write_object
-
-        return write_object(self)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -29,8 +29,13 @@ _WORDS_A_LINE = 8
 _LARGEST_DECIMAL = 1 << 20
 
 
-def format_unit(unit: Unit, data_limit: int | None = None) -> str:
-    """The text of a unit. A datum of more than `data_limit` bytes is shown without its content."""
+def format_unit(
+    unit: Unit, data_limit: int | None = None, files: Mapping[str, str] | None = None
+) -> str:
+    """The text of a unit. A datum of more than `data_limit` bytes is shown without its content.
+
+    `files` names, for some data, the file that holds their content.
+    """
     lines = list(_signature_lines(unit.signature)) if unit.signature else []
     if unit.stack_bytes:
         lines.append(f".stack {unit.stack_bytes}")
@@ -55,7 +60,7 @@ def format_unit(unit: Unit, data_limit: int | None = None) -> str:
         if datum.section != section:
             section = datum.section
             lines.append(f"\n.section {section}")
-        lines += _datum_lines(datum, data_limit)
+        lines += _datum_lines(datum, data_limit, (files or {}).get(datum.name))
     return "\n".join(lines) + "\n"
 
 
@@ -115,9 +120,13 @@ def _format_port(port: Port) -> str:
     return ", ".join(parts)
 
 
-def _datum_lines(datum: Datum, data_limit: int | None) -> Iterator[str]:
+def _datum_lines(datum: Datum, data_limit: int | None, file: str | None) -> Iterator[str]:
     yield f".align {datum.alignment}"
     yield f"{_format_name(datum.name)}:"
+    if datum.content and file:
+        yield f"{_INDENT}.incbin {json.dumps(file)}"
+        yield from _content_lines(b"", datum.size - memoryview(datum.content).nbytes)
+        return
     if datum.content and data_limit is not None and datum.size > data_limit:
         yield f"{_INDENT}.omitted {datum.size}"
         return

@@ -7,16 +7,25 @@ import hashlib
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from mlir import ir
 
-from rowcast.passes.dumps import WEIGHTS_FOLDER, WeightNames, weights_named_in
+from rowcast.passes.dumps import (
+    WEIGHTS_FOLDER,
+    WeightNames,
+    content_name,
+    weight_file,
+    weights_named_in,
+)
+from rowcast.passes.provenance import Listing, Provenance
 from rowcast.support.errors import RowcastError
 from rowcast.support.file_guard import claim, is_protected
 from rowcast.support.files import write_file
 
 MANIFEST = ".rowcast-dumps"
+_WITH_WEIGHTS = (".mlir", ".ll", ".s", ".cl")
 _ENTRY = re.compile(
     rf"^([0-9a-f]{{64}})  (\d+-[\w-]+\.\w+|{WEIGHTS_FOLDER}/w[0-9a-f]+\.bin)$", re.MULTILINE
 )
@@ -35,11 +44,25 @@ class DumpFolder:
         except OSError as error:
             raise RowcastError(f"cannot dump IR into {path}: {error.strerror}") from None
 
-    def write_text(self, name: str, suffix: str, text: str) -> None:
-        self._write_stage(f"{name}{suffix}", text, {})
+    def write_listing(self, listing: Listing, provenance: Provenance | None) -> None:
+        text, weights = listing.text, {}
+        if provenance and listing.facts is not None:
+            files = {key: weight_file(content_name(part)) for key, part in listing.data.items()}
+            weights = {files[key]: part for key, part in listing.data.items()}
+            own = replace(
+                provenance,
+                stage=listing.stage,
+                suffix=listing.suffix,
+                facts=dict(listing.facts),
+                files=files,
+            )
+            text = f"{text.rstrip()}\n{own.as_comment(listing.suffix)}"
+        self._write_stage(f"{listing.stage}{listing.suffix}", text, weights)
 
-    def write_module(self, name: str, module: ir.Module) -> None:
-        self._write_stage(f"{name}.mlir", *self._weights.split(module))
+    def write_module(self, name: str, module: ir.Module, provenance: Provenance | None) -> None:
+        text, weights = self._weights.split(module)
+        ending = provenance.as_comment(".mlir") if provenance else ""
+        self._write_stage(f"{name}.mlir", text + ending, weights)
 
     def _write_stage(self, name: str, text: str, weights: Mapping[str, bytes]) -> None:
         try:
@@ -58,7 +81,8 @@ class DumpFolder:
         new = {}
         for name, content in files.items():
             file, checksum = self.path / name, hashlib.sha256(content).hexdigest()
-            claim(file)
+            if name not in self._checksums:
+                claim(file)
             if not os.path.lexists(file):
                 new[file], self._checksums[name] = content, checksum
             elif _checksum(file) != checksum:
@@ -76,7 +100,11 @@ class DumpFolder:
             if _checksum(self.path / name) != checksum:
                 raise _refusal(self.path / name, "which has been edited")
         # A dump that the user has copied or renamed still needs its weights.
-        kept = [file for file in self.path.glob("*.mlir") if file.name not in listed]
+        kept = [
+            file
+            for file in self.path.iterdir()
+            if file.suffix in _WITH_WEIGHTS and file.name not in listed
+        ]
         needed = {name for file in kept if file.is_file() for name in weights_named_in(file)}
         claim(self.path / MANIFEST)
         for name, checksum in listed.items():

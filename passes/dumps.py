@@ -14,15 +14,16 @@ from rowcast.dialects import read
 from rowcast.dialects.attributes import dense_array
 from rowcast.dialects.build.builder import require_within_limits
 from rowcast.dialects.parse import parse_module
-from rowcast.dialects.types import BOOL, SPELLINGS, Array, ShapeError, TensorType
+from rowcast.dialects.types import BOOL, BY_SPELLING, Array, ShapeError, TensorType
 from rowcast.dialects.verify import VerificationError, verify
 from rowcast.support.errors import FormatError
 from rowcast.support.files import read_bytes, read_text
-from rowcast.support.isolated_parse import rehearse
+from rowcast.support.isolated_parse import try_isolated
 
 SHOWN_ELEMENTS = 64
 WEIGHTS_FOLDER = "weights"
 
+_NAME = re.compile(r"\bw[0-9a-f]{16}\b")
 _ELIDED = "dense_resource<__elided__>"
 _RESOURCE = re.compile(r"dense_resource<(\w+)>(?=(?: : tensor<((?:\d+x)*)(\w+)>)?)")
 
@@ -68,19 +69,23 @@ class WeightNames:
                 content = _raw_bytes(dense_array(attribute))
             except ShapeError:
                 return "__elided__"
-            self._names[attribute] = name = f"w{hashlib.sha256(content).hexdigest()[:16]}"
+            self._names[attribute] = name = content_name(content)
             if name not in self._known:
                 self._known.add(name)
-                files[_weight_file(name)] = content
+                files[weight_file(name)] = content
         return self._names[attribute]
 
 
+def content_name(content: bytes) -> str:
+    return f"w{hashlib.sha256(content).hexdigest()[:16]}"
+
+
 def weights_named_in(path: Path) -> list[str]:
-    """The files of large constants that a file of IR needs, relative to its folder."""
-    return [_weight_file(match[1]) for match in _RESOURCE.finditer(path.read_text(errors="ignore"))]
+    """The files of large constants that a dump needs, relative to its folder."""
+    return [weight_file(name) for name in _NAME.findall(path.read_text(errors="ignore"))]
 
 
-def _weight_file(name: str) -> str:
+def weight_file(name: str) -> str:
     return f"{WEIGHTS_FOLDER}/{name}.bin"
 
 
@@ -128,21 +133,22 @@ def parse_dump(
     `foreign` may be damaged, so another process tries it first.
     """
     if foreign:
-        rehearse(parse_module, text, str(path))
+        try_isolated(parse_module, text, str(path))
     missing = []
 
     def restore(match: re.Match[str]) -> str:
         name, extents, element = match.groups()
-        file = path.parent / _weight_file(name)
-        dtypes = [dtype for dtype, spelling in SPELLINGS.items() if spelling == element]
+        file = path.parent / weight_file(name)
         if file.is_file():
             content = read_bytes(file, 1 << 30)
-        elif dtypes:
+        elif element in BY_SPELLING:
             missing.append(name)
             shape = tuple(int(extent) for extent in extents.split("x")[:-1])
-            content = _raw_bytes(_stand_in(TensorType(shape, dtypes[0]), seed=len(missing)))
+            content = _raw_bytes(
+                _stand_in(TensorType(shape, BY_SPELLING[element]), seed=len(missing))
+            )
         else:
-            return match.group()
+            raise FormatError(f"{path}: {weight_file(name)} is missing; keep it beside the dump")
         return f'dense<"0x{content.hex()}">'
 
     try:

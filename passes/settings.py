@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from rowcast.intrinsics.machine import Machine
+from rowcast.passes.hardware import Hardware
 
 
 def _ignore(_note: str) -> None:
@@ -12,9 +12,9 @@ def _ignore(_note: str) -> None:
 
 @dataclass(frozen=True)
 class Settings:
-    """The machine, and the switches that steer the lowering."""
+    """The hardware, and the switches that steer the lowering."""
 
-    machine: Machine
+    hardware: Hardware
     opt_level: int = 2
     fusion: bool = True
     """Compute elementwise tails inside the kernel that makes their operand."""
@@ -23,7 +23,7 @@ class Settings:
     prefetch: bool = True
     """Queue a kernel's transfers while earlier kernels run."""
     fp16_accumulate: bool = False
-    """Sum fp16 products in fp16 (`vfmac.20`), not in a pair of fp32 registers."""
+    """Sum fp16 products in fp16, not in a pair of fp32 registers."""
     stack_bytes: int | None = None
     """SRAM to leave for the stack; None takes an allowance that suits most programs."""
     note: Callable[[str], None] = _ignore

@@ -13,6 +13,8 @@ from rowcast.support.errors import FormatError, LimitError, RowcastError
 from rowcast.support.file_guard import PathLike as PathLike
 from rowcast.support.file_guard import protect, require_unprotected
 
+MAX_OBJECT_BYTES = 3 << 29
+"""Also the most that a file of weights beside a dump may hold."""
 _LFS_POINTER = b"version https://git-lfs"
 
 

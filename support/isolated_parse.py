@@ -11,7 +11,7 @@ _LONGEST_REASON = 200
 _PROGRAM = "import sys; from {} import {} as read; read(sys.stdin.buffer.read().decode())"
 
 
-def rehearse(read: Callable[[str], object], text: str, name: str) -> None:
+def try_isolated(read: Callable[[str], object], text: str, name: str) -> None:
     """Refuses text on which `read` ends its process. What it raises is left for the real run."""
     outcome = subprocess.run(
         [sys.executable, "-P", "-c", _PROGRAM.format(read.__module__, read.__name__)],

@@ -1,5 +1,6 @@
 """Fixtures for every test, and the collection of files that hold their own `RUN:` lines."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from tests.support.filecheck import run_file, run_lines
 
 ROOT = Path(__file__).resolve().parent.parent
 RUNNABLE_SUFFIXES = {".mlir", ".ll", ".s", ".nnl"}
+
+collect_ignore = ["product/release"]
+os.environ["ROWCAST_VERIFY_EACH"] = "1"
 
 
 @pytest.fixture(scope="session")

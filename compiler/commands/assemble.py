@@ -9,7 +9,7 @@ from rowcast.intrinsics.assembly import Unit
 from rowcast.intrinsics.disassembler import lift
 from rowcast.intrinsics.linker import link, link_part
 from rowcast.intrinsics.machine import Machine, load_machine
-from rowcast.intrinsics.object_file import load_object
+from rowcast.intrinsics.object_file import load_object, write_object
 from rowcast.intrinsics.objects import Object
 from rowcast.options import Options
 from rowcast.support.errors import FormatError
@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     claim(path)
     machine = load_machine(args.target)
     units = [_read_unit(file, machine) for file in args.files]
-    write_file(path, (link_part if args.part else link)(units, machine).to_bytes())
+    write_file(path, write_object((link_part if args.part else link)(units, machine)))
     return 0
 
 

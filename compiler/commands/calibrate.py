@@ -16,6 +16,7 @@ from rowcast.passes.graph import CLEAN_UP
 from rowcast.passes.precision.calibrate import calibrate
 from rowcast.passes.precision.table import format_table
 from rowcast.support.file_guard import claim
+from rowcast.targets.base import target_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,11 +32,11 @@ def run(args: argparse.Namespace) -> int:
     if options.calibration is None:
         raise OptionError("pass sample inputs with --calibration: an .npz, or a folder of them")
     module = import_graph(args.model, options)
-    plan = plan_of(module, options)
-    if not plan.samples:
-        raise OptionError(f"{options.calibration} is a table already; pass sample inputs")
-    with watching(options) as stages:
-        stages.run(module, CLEAN_UP)
+    with watching(target_of(options)) as runner:
+        plan = plan_of(module, options, runner.settings)
+        if not plan.samples:
+            raise OptionError(f"{options.calibration} is a table already; pass sample inputs")
+        runner.run(module, runner.with_added(CLEAN_UP))
     table = calibrate(module, plan.samples, plan.method, plan.progress)
     write_or_print(args.output, format_table(table))
     return 0

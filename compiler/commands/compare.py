@@ -9,12 +9,13 @@ import sys
 from dataclasses import replace
 
 from rowcast.commands.input_flags import add_input_arguments, read_frames
-from rowcast.commands.measuring import add_format_arguments, compile_for_dsp, measure
+from rowcast.commands.measuring import add_format_arguments, compile_to_measure
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.tolerance import add_tolerance_argument
 from rowcast.options import OptionError, Options
 from rowcast.reports.comparison import Comparison
 from rowcast.support.terminal import printable
+from rowcast.targets.base import target_of
 from rowcast.verification import metrics
 
 _FP32_TOLERANCE, _NARROW_TOLERANCE = 2e-4, 2e-2
@@ -31,10 +32,11 @@ def run(args: argparse.Namespace) -> int:
     if args.library:
         raise OptionError("compare builds both with and without --library; leave it out")
     options = read_options(argparse.Namespace(**vars(args) | {"library": True}))
-    compiled = compile_for_dsp(args.model, replace(options, library=False, routines=()))
+    target_of(options)
+    compiled = compile_to_measure(args.model, replace(options, library=False, routines=()))
     inputs = read_frames(args, compiled.signature.inputs)[0]
-    our_outputs, ours = measure(compiled, inputs)
-    their_outputs, theirs = measure(compile_for_dsp(args.model, _baseline(options)), inputs)
+    our_outputs, ours = compiled.measure(inputs)
+    their_outputs, theirs = compile_to_measure(args.model, _baseline(options)).measure(inputs)
 
     tolerance = _default_tolerance(options) if args.tolerance is None else args.tolerance
     differences = metrics.compare([our_outputs], [their_outputs])
@@ -59,6 +61,4 @@ def _baseline(options: Options) -> Options:
 
 
 def _default_tolerance(options: Options) -> float:
-    precisions = {options.precision, *options.layer_precision.values()}
-    is_fp32 = precisions == {"fp32"} and options.max_error is None
-    return _FP32_TOLERANCE if is_fp32 else _NARROW_TOLERANCE
+    return _FP32_TOLERANCE if options.keeps_precision else _NARROW_TOLERANCE

@@ -6,7 +6,6 @@ from pathlib import Path
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.output import is_printed, object_path, write_or_print
 from rowcast.options import OptionError
-from rowcast.reports.summary import size_line
 from rowcast.support.file_guard import claim
 from rowcast.support.files import write_file
 from rowcast.support.terminal import printable
@@ -24,17 +23,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="by default an object is named after the model, and text is printed",
     )
     add("--emit", choices=[*TEXT_FORMS, "obj"], default="obj", help="obj by default")
-    add("--header", type=Path, metavar="FILE", help="with --target cpu, also write a C header")
+    add("--header", type=Path, metavar="FILE", help="also write a C header, for native code")
     add_model_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from rowcast.driver import pipeline
-    from rowcast.runtime.program import DspProgram
 
     options = read_options(args)
-    if args.header and (options.target != "cpu" or args.emit != "obj"):
-        raise OptionError("--header needs --target cpu, and an object to go with it")
+    if args.header and args.emit != "obj":
+        raise OptionError("--header needs an object to go with it")
     if args.emit in TEXT_FORMS:
         claim(args.output)
         whole = not is_printed(args.output)
@@ -45,13 +43,9 @@ def run(args: argparse.Namespace) -> int:
     path = object_path(args.output, args.model)
     claim(path, args.header)
     program = pipeline.build(args.model, options)
+    header = program.header() if args.header else ""
     program.save(path)
     if args.header:
-        from rowcast.targets import c_header
-
-        write_file(args.header, c_header(program))
-    if isinstance(program, DspProgram):
-        print(f"{printable(str(path))}: {size_line(program.object)}")
-    else:
-        print(f"{printable(str(path))}: {len(program.to_bytes()):,} bytes, for {options.target}")
+        write_file(args.header, header)
+    print(f"{printable(str(path))}: {program.summary()}")
     return 0

@@ -6,6 +6,7 @@ from pathlib import Path
 from rowcast.commands.output import object_path, write_or_print
 from rowcast.intrinsics.linker import link, link_part
 from rowcast.intrinsics.machine import load_machine
+from rowcast.intrinsics.object_file import write_object
 from rowcast.intrinsics.printer import format_unit
 from rowcast.options import Options
 from rowcast.support.file_guard import claim
@@ -37,5 +38,5 @@ def run(args: argparse.Namespace) -> int:
         write_or_print(path, format_unit(unit))
     else:
         program = (link_part if args.part else link)([unit], machine)
-        write_file(path, program.to_bytes())
+        write_file(path, write_object(program))
     return 0

@@ -14,12 +14,14 @@ from rowcast.support.terminal import print_note
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "model", type=Path, metavar="MODEL", help="an ONNX, TensorFlow, TFLite or NNL model"
+        "model",
+        type=Path,
+        metavar="MODEL",
+        help="an ONNX, TensorFlow, TFLite or NNL model, or a dump",
     )
     _add_import_arguments(parser)
     add_target_arguments(parser)
     add_precision_arguments(parser)
-    _add_cpu_arguments(parser)
     add_watch_arguments(parser)
 
 
@@ -98,7 +100,7 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
         dest="opt_level",
         type=int,
         choices=range(3),
-        help="0: scalar loops; 1: the paper's algorithm as printed; 2 (the default): everything",
+        help="0: scalar loops; 1: vectors, without register blocking; 2 (the default): everything",
     )
     add("--library", action="store_true", help="call the handwritten kernels")
     add(
@@ -115,6 +117,19 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
         "prefetch": "start a kernel's transfers only when it starts",
     }.items():
         add(f"--no-{option}", dest=option.replace("-", "_"), action="store_false", help=meaning)
+    add_plugin_argument(parser)
+    _add_native_arguments(parser)
+
+
+def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin",
+        dest="plugins",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="a Python file that adds operators, rewrites or passes",
+    )
 
 
 def add_precision_arguments(parser: argparse.ArgumentParser) -> None:
@@ -142,8 +157,8 @@ def add_precision_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fp16-accumulate", action="store_true", help="sum fp16 products in fp16")
 
 
-def _add_cpu_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("--target cpu").add_argument
+def _add_native_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("native code").add_argument
     add("--threads", type=int, metavar="N", help="threads for large products; 1 by default")
     add("--triple", help="cross-compile for this LLVM target triple")
     add("--cpu", metavar="NAME", help="the processor to compile for, as LLVM names it")

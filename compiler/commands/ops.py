@@ -4,8 +4,9 @@ import argparse
 import json
 import textwrap
 
-from rowcast.frontends import tensorflow, tflite
-from rowcast.frontends.onnx import catalogue
+from rowcast.commands.model_flags import add_plugin_argument
+from rowcast.driver.plugins import load_plugins
+from rowcast.frontends.catalogue import CATALOGUES
 
 _TITLES = {"onnx": "ONNX", "tensorflow": "TensorFlow, as XLA's HLO opcodes", "tflite": "TFLite"}
 _WIDTH = 100
@@ -13,16 +14,15 @@ _WIDTH = 100
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("format", nargs="?", choices=_TITLES, help="all of them by default")
-    parser.add_argument("--json", action="store_true", help="print JSON, with ONNX's remarks")
+    parser.add_argument("--json", action="store_true", help="print JSON, with the remarks")
+    add_plugin_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    remarks = {
-        "onnx": {entry.name: entry.remark for entry in catalogue.supported_operators()},
-        "tensorflow": dict.fromkeys(tensorflow.supported_operators(), ""),
-        "tflite": dict.fromkeys(tflite.supported_operators(), ""),
-    }
-    chosen = {args.format: remarks[args.format]} if args.format else remarks
+    with load_plugins(args.plugins or ()).operators():
+        chosen = {
+            name: CATALOGUES[name].supported() for name in _TITLES if args.format in (name, None)
+        }
     if args.json:
         print(json.dumps(chosen, indent=2))
     else:

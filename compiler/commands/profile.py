@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rowcast.commands.input_flags import add_input_arguments, read_frames
-from rowcast.commands.measuring import add_format_arguments, compile_for_dsp, measure
+from rowcast.commands.measuring import add_format_arguments, compile_to_measure
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.output import own_name
 from rowcast.intrinsics import elf
@@ -15,9 +15,10 @@ from rowcast.options import OptionError, Options
 from rowcast.reports.html import html_page
 from rowcast.reports.summary import profile_csv, profile_table
 from rowcast.reports.timeline import chrome_trace
-from rowcast.runtime.program import DspProgram, load
+from rowcast.runtime.program import Program
 from rowcast.support.file_guard import claim
 from rowcast.support.files import write_file
+from rowcast.targets.base import load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,11 +41,11 @@ def run(args: argparse.Namespace) -> int:
             from rowcast.passes.dump_folder import stage_files
 
             dumps = Path(options.dump_ir or scratch)
-            program = compile_for_dsp(args.model, replace(options, dump_ir=dumps))
+            program = compile_to_measure(args.model, replace(options, dump_ir=dumps))
             stages, how = stage_files(dumps), _describe(options)
         else:
-            program, how = compile_for_dsp(args.model, options), _describe(options)
-        report = measure(program, read_frames(args, program.signature.inputs)[0])[1]
+            program, how = compile_to_measure(args.model, options), _describe(options)
+        report = program.measure(read_frames(args, program.signature.inputs)[0])[1]
         if args.html:
             write_file(args.html, html_page(report, own_name(args.model), how, stages))
     if args.trace:
@@ -65,13 +66,10 @@ def _is_object(path: Path) -> bool:
         return stream.read(len(elf.MAGIC)) == elf.MAGIC
 
 
-def _load(path: Path, options: Options) -> DspProgram:
+def _load(path: Path, options: Options) -> Program:
     if options != Options(note=options.note):
         raise OptionError(f"{path} is compiled already, so the flags of `compile` do not apply")
-    program = load(path)
-    if not isinstance(program, DspProgram):
-        raise OptionError(f"{path} is not for the DSP, and only the DSP counts cycles")
-    return program
+    return load(path)
 
 
 def _describe(options: Options) -> str:

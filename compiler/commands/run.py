@@ -15,15 +15,14 @@ from rowcast.commands.input_flags import (
     read_inputs,
     split_frames,
 )
-from rowcast.intrinsics.disassembler import decode_text
-from rowcast.intrinsics.printer import format_bundle
 from rowcast.options import OptionError
-from rowcast.runtime.program import DspProgram, Program, Result, Tensors, load
+from rowcast.runtime.program import Program, Result, Tensors
 from rowcast.runtime.tensor_files import npz_bytes
 from rowcast.support.errors import InputError
 from rowcast.support.file_guard import claim
 from rowcast.support.files import write_file
 from rowcast.support.terminal import printable, progress
+from rowcast.targets.base import load
 
 _SHOWN_VALUES = 6
 
@@ -61,22 +60,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _caller(program: Program, args: argparse.Namespace) -> Callable[[Tensors], Result]:
-    if not isinstance(program, DspProgram):
-        if args.trace or args.max_cycles is not None:
-            raise OptionError("--trace and --max-cycles need an object for the DSP")
-        return program.run
     if args.trace and args.json:
         raise OptionError("--trace prints a listing, which cannot go with --json")
-    bundles = [format_bundle(each) for each in decode_text(program.object)] if args.trace else []
-
-    def trace(cycle: int, number: int) -> None:
-        print(f"{cycle:10} {number:6}  {bundles[number]}")
-
-    if args.trace:
-        print(f"{'cycle':>10} bundle")
-    return lambda frame: program.run(
-        frame, max_cycles=args.max_cycles, trace=trace if args.trace else None
-    )
+    if args.trace or args.max_cycles is not None:
+        return program.monitored(args.max_cycles, args.trace)
+    return program.run
 
 
 def _as_text(outputs: Tensors, cycles: list[int]) -> str:

@@ -4,9 +4,8 @@ import argparse
 import json
 from typing import Any
 
-from rowcast.intrinsics.machine import Machine, load_machine, machine_names
-from rowcast.options import HOST_TARGETS
 from rowcast.reports.table import format_table
+from rowcast.targets.base import all_kinds, kind_named
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,28 +14,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.machine in HOST_TARGETS:
-        summary = {"name": args.machine, "description": HOST_TARGETS[args.machine]}
-        print(json.dumps(summary, indent=2) if args.json else _toml(summary))
-    elif args.machine:
-        figures = load_machine(args.machine).to_dict()
+    if args.machine:
+        figures = kind_named(args.machine).describe(args.machine)
         print(json.dumps(figures, indent=2) if args.json else _toml(figures))
-    else:
-        _list_targets([load_machine(name) for name in machine_names()], args.json)
+        return 0
+    targets = [kind.describe(name) for kind in all_kinds() for name in kind.names()]
+    header = ("target", "vector bits", "SRAM KiB", "what it is")
+    print(
+        json.dumps(targets, indent=2)
+        if args.json
+        else format_table(header, list(map(_row, targets)))
+    )
     return 0
 
 
-def _list_targets(machines: list[Machine], as_json: bool) -> None:
-    if as_json:
-        hosts = [{"name": name, "description": text} for name, text in HOST_TARGETS.items()]
-        print(json.dumps([machine.to_dict() for machine in machines] + hosts, indent=2))
-        return
-    rows: list[tuple[object, ...]] = []
-    for machine in machines:
-        kibibytes = None if machine.flat_memory else machine.sram_bytes // 1024
-        rows.append((machine.name, machine.vector_bits, kibibytes, machine.description))
-    rows += [(name, None, None, text) for name, text in HOST_TARGETS.items()]
-    print(format_table(("target", "vector bits", "SRAM KiB", "what it is"), rows))
+def _row(figures: dict[str, Any]) -> tuple[object, ...]:
+    has_sram = "sram_bytes" in figures and not figures["flat_memory"]
+    kibibytes = figures["sram_bytes"] // 1024 if has_sram else None
+    return figures["name"], figures.get("vector_bits"), kibibytes, figures["description"]
 
 
 def _toml(figures: dict[str, Any]) -> str:

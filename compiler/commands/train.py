@@ -7,11 +7,11 @@ from pathlib import Path
 
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.options import OptionError
+from rowcast.runtime.weights import save_weights
 from rowcast.support.file_guard import claim
 from rowcast.support.terminal import printable
 from rowcast.training import train
 from rowcast.training.recipe import LOSSES, OPTIMIZERS, Recipe
-from rowcast.training.weights import save_weights
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -20,19 +20,18 @@ from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.tolerance import add_tolerance_argument
 from rowcast.options import Options
 from rowcast.reports.table import format_table
+from rowcast.support.precisions import Precision
 from rowcast.support.terminal import printable
 from rowcast.verification.checks import Trial, Verifier
 from rowcast.verification.evidence import draws
 from rowcast.verification.metrics import Difference
-
-TOLERANCES = {"fp32": 1e-3, "fp16": 2e-2, "int8": 1e-1}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--layers", action="store_true", help="name the first layer that goes wrong")
     add("--passes", action="store_true", help="name the first graph pass that changes the result")
-    defaults = ", ".join(f"{tolerance:g} in {name}" for name, tolerance in TOLERANCES.items())
+    defaults = ", ".join(f"{precision.tolerance:g} in {precision}" for precision in Precision)
     add_tolerance_argument(parser, f"{defaults}, or the bound of --max-error")
     add("--json", action="store_true", help="print JSON")
     add_input_arguments(parser)
@@ -130,8 +129,7 @@ def _finite(figures: dict[str, Any]) -> dict[str, Any]:
 
 
 def _default_tolerance(options: Options) -> float:
-    precisions = [options.precision, *options.layer_precision.values()]
-    return options.max_error or max(TOLERANCES[precision] for precision in precisions)
+    return options.max_error or max(precision.tolerance for precision in options.precisions)
 
 
 def _advice(sections: dict[str, Section]) -> str:

@@ -4,36 +4,40 @@ The branches that a compilation does not take are not imported: start-up time co
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mlir import ir
 
-from rowcast.dialects import read
+from rowcast.dialects.structure import is_graph
+from rowcast.driver.plugins import load_plugins
 from rowcast.driver.precision import tensor_passes
-from rowcast.driver.stages import Stages, watching
+from rowcast.driver.resume import Dump, blaming_dump, provenance_of, read_dump
+from rowcast.driver.stages import watching
 from rowcast.frontends import Format, ImportRequest, detect_format, import_model
+from rowcast.intrinsics.signature import signature_from_dict
 from rowcast.options import OptionError, Options
 from rowcast.passes.dumps import module_text, whole_text
-from rowcast.passes.manager import Pass
-from rowcast.passes.precision.fp16 import EXPAND_NARROWING
-from rowcast.runtime.program import DspProgram, Program
+from rowcast.passes.manager import Pass, PassRunner
+from rowcast.passes.provenance import Listing, Provenance
+from rowcast.runtime.program import Program
+from rowcast.support.errors import ModelError
+from rowcast.targets.base import Target, target_of
 
 
 def build(model: Path, options: Options) -> Program:
-    """From a model's file to a program."""
-    with watching(options) as stages:
-        module = _import(model, options, stages)
-        _optimise(module, options, stages)
-        return _generate(module, options, stages)
+    """From a model's file, or from any dump, to a program."""
+    return _build(model, options)[0]
 
 
 def compile_module(module: ir.Module, options: Options, first: Sequence[Pass] = ()) -> Program:
     """From a `dsp` module, which is used up. `first` precedes the usual passes."""
-    with watching(options) as stages:
-        stages.record("import", module)
-        stages.run(module, first)
-        _optimise(module, options, stages)
-        return _generate(module, options, stages)
+    target = target_of(options)
+    with watching(target) as runner:
+        runner.record("import", module)
+        runner.run(module, first)
+        _optimise(module, target, runner)
+        return _lower(module, provenance_of(module, target), target, runner)
 
 
 def emit(model: Path, options: Options, suffix: str, whole: bool = False) -> str:
@@ -41,53 +45,94 @@ def emit(model: Path, options: Options, suffix: str, whole: bool = False) -> str
 
     The `.mlir` form has its large constants only if it is `whole`.
     """
-    with watching(options) as stages:
-        module = _import(model, options, stages)
-        _optimise(module, options, stages)
-        if suffix == ".mlir":
-            return whole_text(module) if whole else module_text(module)
-        _generate(module, options, stages)
-    if suffix not in stages.listings:
-        raise OptionError(f"--target {options.target} has no {suffix} form to emit")
-    return stages.listings[suffix]()
+    if suffix == ".mlir":
+        target = target_of(options)
+        with watching(target) as runner:
+            module = _import(model, options, runner)
+            _optimise(module, target, runner)
+        return whole_text(module) if whole else module_text(module)
+    _, runner = _build(model, options)
+    if suffix not in runner.listings:
+        raise OptionError(f"this compilation has no {suffix} form to emit")
+    return runner.listings[suffix]()
 
 
-def _import(model: Path, options: Options, stages: Stages) -> ir.Module:
-    with stages.timed("import"):
-        module = import_graph(model, options)
-    if stages.is_watched and detect_format(model)[0] is Format.NNL:
+def _build(model: Path, options: Options) -> tuple[Program, PassRunner]:
+    target = target_of(options)
+    dump = _read_if_dump(model, options)
+    if dump and dump.provenance:
+        return _resume(dump, dump.provenance, options)
+    with watching(target) as runner:
+        module = _import(model, options, runner, dump)
+        _optimise(module, target, runner)
+        return _lower(module, provenance_of(module, target), target, runner), runner
+
+
+def _resume(dump: Dump, provenance: Provenance, options: Options) -> tuple[Program, PassRunner]:
+    target = dump.target(options)
+    with watching(target) as runner, blaming_dump(dump.path):
+        runner.settings = replace(runner.settings, stack_bytes=provenance.stack_bytes or None)
+        if isinstance(dump.content, Listing):
+            runner.provenance = provenance
+            runner.listings[dump.content.suffix] = lambda: dump.text
+            return target.assemble(dump.content, runner), runner
+        return _lower(dump.content, provenance, target, runner), runner
+
+
+def _import(
+    model: Path, options: Options, runner: PassRunner, dump: Dump | None = None
+) -> ir.Module:
+    with runner.timed("import"):
+        module = _graph_in(dump) if dump else import_graph(model, options)
+    if runner.is_watched and detect_format(model)[0] is Format.NNL:
         from rowcast.frontends.nnl import render_tables
 
-        stages.record_text("tables", ".txt", render_tables(model, request_of(options)))
-    stages.record("import", module)
+        runner.record_listing(Listing("tables", ".txt", render_tables(model, request_of(options))))
+    runner.record("import", module)
     return module
 
 
-def _optimise(module: ir.Module, options: Options, stages: Stages) -> None:
-    stages.run(module, tensor_passes(module, options, stages.settings))
+def _optimise(module: ir.Module, target: Target, runner: PassRunner) -> None:
+    runner.run(module, runner.with_added(tensor_passes(module, target.options, runner.settings)))
 
 
-def _generate(module: ir.Module, options: Options, stages: Stages) -> Program:
-    if options.is_dsp:
-        from rowcast.targets.dsp.compile import compile_for_dsp
-
-        return DspProgram(compile_for_dsp(module, options, stages))
-    from rowcast.targets import compile_for_host
-
-    if any(op.name == "dsp.narrow" for op in read.walk(module)):
-        stages.run(module, [EXPAND_NARROWING])
-    return compile_for_host(module, options, stages)
+def _lower(module: ir.Module, start: Provenance, target: Target, runner: PassRunner) -> Program:
+    passes = runner.with_added(target.passes())
+    done = [at for at, step in enumerate(passes) if step.name in start.passes]
+    passes = passes[max(done, default=-1) + 1 :]
+    runner.provenance = start
+    return target.compile(module, signature_from_dict(start.signature), passes, runner)
 
 
 def import_graph(model: Path, options: Options) -> ir.Module:
     """The model in the `dsp` dialect, before any pass."""
-    return import_model(model, request_of(options))
+    if dump := _read_if_dump(model, options):
+        return _graph_in(dump)
+    with load_plugins(options.plugins).operators():
+        return import_model(model, request_of(options))
+
+
+def _read_if_dump(model: Path, options: Options) -> Dump | None:
+    if detect_format(model)[0] is not Format.DUMP:
+        return None
+    if request_of(options) != ImportRequest(note=options.note):
+        raise ModelError(
+            f"{model}: the ports of an IR dump are fixed; --shape, --dim, --const, --state, "
+            "--signature, --input-at and --output-at apply to the source model"
+        )
+    return read_dump(model)
+
+
+def _graph_in(dump: Dump) -> ir.Module:
+    if isinstance(dump.content, Listing) or not is_graph(dump.content):
+        raise ModelError(f"{dump.path}: this dump is already lowered; name one of tensors")
+    return dump.content
 
 
 def request_of(options: Options) -> ImportRequest:
     constants = options.constants
     if options.weights is not None:
-        from rowcast.training.weights import load_weights
+        from rowcast.runtime.weights import load_weights
 
         constants = {**load_weights(options.weights), **constants}
     return ImportRequest(

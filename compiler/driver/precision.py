@@ -15,19 +15,20 @@ from rowcast.passes.precision.calibrate import DEFAULT_METHOD, UNCLIPPED_METHOD
 from rowcast.passes.precision.table import parse_table
 from rowcast.passes.settings import Settings
 from rowcast.support.files import read_text
+from rowcast.support.precisions import Precision
 from rowcast.support.terminal import progress
 
 
 def tensor_passes(module: ir.Module, options: Options, settings: Settings) -> list[Pass]:
     """Every pass between the front end and the target."""
-    if options.precision == "fp32" and not options.layer_precision and options.max_error is None:
+    if options.keeps_precision and not options.layer_precision:
         if options.calibration is not None:
             options.note("--calibration has no effect without --precision or --max-error")
         return graph_passes(settings)
-    return graph_passes(settings, precision_pass(plan_of(module, options)))
+    return graph_passes(settings, precision_pass(plan_of(module, options, settings)))
 
 
-def plan_of(module: ir.Module, options: Options) -> PrecisionPlan:
+def plan_of(module: ir.Module, options: Options, settings: Settings) -> PrecisionPlan:
     source, table, samples = options.calibration, None, []
     if isinstance(source, str | PathLike) and not holds_samples(Path(source)):
         table = parse_table(read_text(source), str(source))
@@ -39,12 +40,12 @@ def plan_of(module: ir.Module, options: Options) -> PrecisionPlan:
         samples = read_samples(source, signature_of(module).inputs)
     default = DEFAULT_METHOD if options.max_error is None else UNCLIPPED_METHOD
     return PrecisionPlan(
-        options.precision,
-        options.layer_precision,
+        Precision(options.precision),
+        {pattern: Precision(name) for pattern, name in options.layer_precision.items()},
         table,
         samples,
         options.calibration_method or default,
         options.max_error,
         progress,
-        weights_only=not options.is_dsp,
+        weights_only=not settings.hardware.isa.multiplies_fp16,
     )

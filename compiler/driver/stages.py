@@ -1,25 +1,31 @@
 """Sets up the running of passes as the options ask: settings, dumps, timing and progress."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
+from mlir import ir
+
+from rowcast.driver.plugins import load_plugins
+from rowcast.driver.precision import plan_of
 from rowcast.driver.samples import sample_files
-from rowcast.intrinsics.machine import load_machine
-from rowcast.options import Options
-from rowcast.passes.manager import PassRunner
+from rowcast.passes.graph import graph_passes
+from rowcast.passes.manager import Pass, PassRunner
+from rowcast.passes.precision import PrecisionPlan, precision_pass
 from rowcast.passes.settings import Settings
+from rowcast.support.collector import collector_paused
 from rowcast.support.errors import LimitError
 from rowcast.support.file_guard import protect
-from rowcast.support.terminal import StatusLine
+from rowcast.targets.base import Target
 
 
-def settings_of(options: Options) -> Settings:
-    """For a host target the machine is the default one, which only the graph passes consult."""
+def settings_of(target: Target) -> Settings:
+    options = target.options
     return Settings(
-        machine=load_machine(options.target if options.is_dsp else Options.target),
+        target.hardware(),
         opt_level=options.opt_level,
         fusion=options.fusion,
         cross_scheduling=options.cross_scheduling,
@@ -29,48 +35,43 @@ def settings_of(options: Options) -> Settings:
     )
 
 
-class Stages(PassRunner):
-    """The runner of one compilation."""
-
-    def __init__(self, options: Options) -> None:
-        super().__init__(
-            settings_of(options),
-            options.dump_ir,
-            options.print_ir_after,
-            options.print_ir_after_change,
-        )
-        self.status = StatusLine()
-        self._prints_ir = bool(options.print_ir_after or options.print_ir_after_change)
-        self.is_watched = self._prints_ir or options.dump_ir is not None
-        self.listings: dict[str, Callable[[], str]] = {}
-        """By suffix, what gives the latest text in that language."""
-
-    def record_text(self, name: str, suffix: str, text: str) -> None:
-        self.listings[suffix] = lambda: text
-        super().record_text(name, suffix, text)
-
-    def timed(self, name: str) -> AbstractContextManager[None]:  # type: ignore[override]
-        if not self._prints_ir:
-            self.status.show(f"compiling: {name}")
-        return super().timed(name)
-
-
 @contextmanager
-def watching(options: Options) -> Iterator[Stages]:
+def watching(target: Target) -> Iterator[PassRunner]:
+    options = target.options
     # These are read after the first dump is written, or with some options not at all.
     protect(*options.routines)
     if isinstance(options.calibration, str | PathLike):
         protect(*sample_files(Path(options.calibration)))
-    stages = Stages(options)
+    plugins = load_plugins(options.plugins)
+    runner = PassRunner(
+        settings_of(target),
+        options.dump_ir,
+        options.print_ir_after,
+        options.print_ir_after_change,
+        added=plugins.passes,
+    )
+    if plugins.passes:
+        plugins.check_places(all_passes(target, runner.settings))
     try:
-        yield stages
+        with collector_paused():
+            yield runner
     except RecursionError as error:
         raise LimitError("the model is nested too deeply for the compiler's stack") from error
     finally:
-        stages.status.clear()
-    ran = dict(stages.timings)
+        runner.status.clear()
+    ran = dict(runner.timings)
     for name in options.print_ir_after:
         if name not in ran:
             options.note(f"no pass named {name!r} ran; these did: {', '.join(ran)}")
     if options.time_passes:
-        print(stages.timing_report(), file=sys.stderr)
+        print(runner.timing_report(), file=sys.stderr)
+
+
+def all_passes(target: Target, settings: Settings) -> list[Pass]:
+    """In the order of a compilation, whatever the level of optimisation."""
+
+    def choose_precisions(module: ir.Module, settings: Settings) -> None:
+        precision_pass(plan_of(module, target.options, settings)).run(module, settings)
+
+    precision = replace(precision_pass(PrecisionPlan()), run=choose_precisions)
+    return [*graph_passes(replace(settings, opt_level=2), precision), *target.passes()]

@@ -20,12 +20,12 @@ class Format(Enum):
     GRAPH_DEF = "frozen TensorFlow graph"
     TFLITE = "TFLite"
     NNL = "NNL"
-    MLIR = "rowcast IR"
+    DUMP = "rowcast IR"
 
     @property
     def front_end(self) -> str:
-        """The module of `rowcast.frontends` that reads this format."""
-        own = {Format.ONNX: "onnx", Format.TFLITE: "tflite", Format.NNL: "nnl", Format.MLIR: "dump"}
+        """The module of `rowcast.frontends` that reads this format. The driver reads a dump."""
+        own = {Format.ONNX: "onnx", Format.TFLITE: "tflite", Format.NNL: "nnl"}
         return own.get(self, "tensorflow")
 
 
@@ -33,6 +33,10 @@ _HEAD_BYTES = 1 << 16
 _ACCEPTED = "rowcast reads ONNX, SavedModel, .keras, .h5, frozen GraphDef, TFLite and NNL"
 _PYTORCH_ADVICE = "export the model with torch.onnx.export and compile the .onnx file"
 _NNL_KEYWORDS = r"^\s*block\s+\w+\s*[({]|\bstreamblock\s*\("
+_DUMP_LINES = (
+    r'^\s*("?func\.func|"builtin\.module"|module (\{|attr)|#loc'  # MLIR
+    r"|; ModuleID|define |target triple|\.(text|entry|file)\b|#pragma OPENCL)"
+)
 _FOREIGN = [
     (
         rb"version https://git-lfs",
@@ -137,8 +141,10 @@ def _text_format(path: Path, head: bytes) -> Format | None:
     text = head.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
     if re.search(r"[\x00-\x08\x0e-\x19]", text):
         return None
-    if re.search(r'^\s*("?func\.func|"builtin\.module"|module (\{|attr)|#loc)', text, re.MULTILINE):
-        return Format.MLIR
+    if path.suffix.lower() == ".mir":
+        raise ModelError(f"{path}: machine IR is only for reading; compile the .ll dump before it")
+    if re.search(_DUMP_LINES, text, re.MULTILINE):
+        return Format.DUMP
     if path.suffix.lower() == ".nnl" or re.search(_NNL_KEYWORDS, text, re.MULTILINE):
         return Format.NNL
     raise ModelError(f"{path}: this is a text file, not a model; {_ACCEPTED}")

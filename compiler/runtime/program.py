@@ -2,22 +2,21 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike, NDArray
 
-from rowcast.dsp_sim.profile import Profile
-from rowcast.dsp_sim.simulator import Simulator
-from rowcast.intrinsics.object_file import load_object
-from rowcast.intrinsics.objects import HostObject, Object
-from rowcast.intrinsics.signature import Port, Signature
+from rowcast.intrinsics.signature import Signature
+from rowcast.options import OptionError
 from rowcast.runtime.port_values import host_values, stored_inputs
-from rowcast.support.errors import FormatError
 from rowcast.support.file_guard import guarding, protect
 from rowcast.support.files import PathLike, write_file
+
+if TYPE_CHECKING:
+    from rowcast.dsp_sim.profile import Profile
+    from rowcast.reports.layers import Report
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -28,7 +27,7 @@ class Result:
     """In the model's own names, shapes and types."""
     cycles: int | None = None
     """None on `cpu` and `opencl`."""
-    profile: Profile | None = field(default=None, repr=False)
+    profile: "Profile | None" = field(default=None, repr=False)
     """Where the cycles went."""
 
 
@@ -65,6 +64,22 @@ class Program(ABC):
         """What `save` writes."""
 
     @abstractmethod
+    def summary(self) -> str:
+        """Its sizes, in a line."""
+
+    def header(self) -> str:
+        """The declarations with which a C or C++ program calls the object that `save` writes."""
+        raise OptionError("--header needs a target of native code, such as --target cpu")
+
+    def measure(self, inputs: Tensors) -> tuple[Tensors, "Report"]:
+        """The outputs of one call, and where its time went."""
+        raise OptionError("a program for this target counts no cycles")
+
+    def monitored(self, max_cycles: int | None, traced: bool) -> Callable[[Tensors], Result]:
+        """`run`, with a limit on the cycles of a call, or a listing of what it executes."""
+        raise OptionError("--trace and --max-cycles need an object for the DSP")
+
+    @abstractmethod
     def _read_state(self) -> list[NDArray[Any]]:
         """New arrays, in port order and stored type."""
 
@@ -76,80 +91,3 @@ class Program(ABC):
             "; ".join(map(str, ports)) for ports in (self.signature.inputs, self.signature.outputs)
         )
         return f"<{type(self).__name__} ({inputs}) -> ({outputs})>"
-
-
-class DspProgram(Program):
-    """An object for the DSP, which runs on the simulator."""
-
-    def __init__(self, program: Object) -> None:
-        if program.signature is None:
-            raise FormatError("the object is a part of a program; link it with `rowcast as`")
-        super().__init__(program.signature)
-        self.object = program
-        self.machine = program.machine
-
-    @cached_property
-    def simulator(self) -> Simulator:
-        return Simulator(self.object)
-
-    def run(
-        self,
-        inputs: Mapping[str, ArrayLike] | None = None,
-        *,
-        max_cycles: int | None = None,
-        trace: Callable[[int, int], None] | None = None,
-    ) -> Result:
-        """Call the model once. A call that traps or is interrupted leaves the state as it was.
-
-        `trace` is told the cycle and the number of each bundle that issues.
-        """
-        arrays = self._stored(inputs)
-        with self._lock:
-            outputs, profile = self._simulate(arrays, max_cycles, trace)
-        return Result(host_values(self.signature.outputs, outputs), profile.cycles, profile)
-
-    def reset(self) -> None:
-        with self._lock:
-            self.simulator.reset()
-
-    def to_bytes(self) -> bytes:
-        return self.object.to_bytes()
-
-    def _read_state(self) -> list[NDArray[Any]]:
-        return self._read(self.signature.state)
-
-    def _simulate(
-        self,
-        inputs: list[NDArray[Any]],
-        max_cycles: int | None,
-        trace: Callable[[int, int], None] | None,
-    ) -> tuple[list[NDArray[Any]], Profile]:
-        state = self._read_state()
-        self._write(self.signature.inputs, inputs)
-        try:
-            profile = self.simulator.run(max_cycles, trace)
-        except BaseException:
-            self.simulator.reset()
-            self._write(self.signature.state, state)
-            raise
-        return self._read(self.signature.outputs), profile
-
-    def _read(self, ports: Sequence[Port]) -> list[NDArray[Any]]:
-        return [self.simulator.read(port.symbol, port.storage, port.shape) for port in ports]
-
-    def _write(self, ports: Sequence[Port], arrays: list[NDArray[Any]]) -> None:
-        for port, array in zip(ports, arrays, strict=True):
-            self.simulator.write(port.symbol, array)
-
-
-def load(path: PathLike) -> Program:
-    """Read an object that `Program.save` or `rowcast compile` wrote."""
-    program = load_object(path)
-    try:
-        if isinstance(program, HostObject):
-            from rowcast.targets import load_program
-
-            return load_program(program)
-        return DspProgram(program)
-    except FormatError as error:
-        raise FormatError(f"{path}: {error}") from None

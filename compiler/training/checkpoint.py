@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from rowcast.dialects.types import Array
+from rowcast.runtime.weights import read_archive, write_archive
 from rowcast.support.errors import FormatError, RowcastError
 from rowcast.training.recipe import TrainingError
-from rowcast.training.weights import read_archive, write_archive
 
 VERSION = 1
 _HEADING = f"rowcast checkpoint {VERSION}\n"

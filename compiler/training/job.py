@@ -19,11 +19,11 @@ from rowcast.frontends.nnl.source import read_source
 from rowcast.frontends.signature import check_names
 from rowcast.options import OptionError, Options, StrPath
 from rowcast.runtime.tensor_files import read_tensors
+from rowcast.runtime.weights import load_weights
 from rowcast.support.errors import InputError
 from rowcast.training.checkpoint import Identity
 from rowcast.training.dataset import Dataset, fit_dataset
 from rowcast.training.recipe import Recipe, TrainingError
-from rowcast.training.weights import load_weights
 
 Data = StrPath | Mapping[str, Any]
 
@@ -85,7 +85,7 @@ def _check_options(model: Path, options: Options) -> None:
     kind = detect_format(model)[0]
     if kind is not Format.NNL:
         raise TrainingError(f"{model} is in the {kind.value} format; only NNL can be trained")
-    if options.precision != "fp32" or options.layer_precision or options.max_error:
+    if not options.keeps_precision:
         raise OptionError("training is in fp32; choose a precision when compiling the weights")
     if options.state or options.dims:
         raise OptionError("--state and --dim do not apply to training; see --batch-size")

@@ -7,21 +7,24 @@ from pathlib import Path
 import numpy as np
 from mlir import ir
 
+from rowcast.dialects.cursor import copy_of
 from rowcast.dialects.evaluate import Evaluator
 from rowcast.dialects.ports import read_ports
 from rowcast.dialects.types import Array
 from rowcast.driver.pipeline import compile_module, import_graph, request_of
+from rowcast.driver.plugins import load_plugins
 from rowcast.driver.precision import plan_of, tensor_passes
 from rowcast.driver.signatures import signature_of
 from rowcast.driver.stages import settings_of
 from rowcast.frontends import Format, detect_format
 from rowcast.options import Options
 from rowcast.passes.graph import CLEAN_UP
-from rowcast.passes.manager import PassRunner
+from rowcast.passes.manager import Observer, PassRunner
 from rowcast.passes.precision import as_patterns, settle
-from rowcast.passes.precision.trials import copy_of
 from rowcast.runtime.port_values import stored_inputs
+from rowcast.support.precisions import Precision
 from rowcast.support.terminal import progress
+from rowcast.targets.base import target_of
 from rowcast.verification.evidence import is_saturated, outputs_that_depend_on, unmoved
 from rowcast.verification.layers import constant_outputs, tap_layers
 from rowcast.verification.metrics import Difference, Frames, compare, stacked, worst
@@ -56,12 +59,13 @@ class Verifier:
     def _with_mix_fixed(self, options: Options) -> Options:
         """The search depends on the outputs, and checking layers adds some; so it runs once."""
         module = copy_of(self.module)
-        PassRunner(settings_of(options)).run(module, CLEAN_UP)
-        plan = plan_of(module, options)
+        runner = _runner(options)
+        runner.run(module, runner.with_added(CLEAN_UP))
+        plan = plan_of(module, options, runner.settings)
         choices, _ = settle(module, plan, options.note)
         patterns = as_patterns(module, choices)
         calibration, method = (options.calibration, plan.method) if patterns else (None, None)
-        fixed = replace(options, precision="fp32", layer_precision=patterns, max_error=None)
+        fixed = replace(options, precision=Precision.FP32, layer_precision=patterns, max_error=None)
         return replace(fixed, calibration=calibration, calibration_method=method)
 
     def trial(self, rounds: Iterable[Frames], made_up: Collection[str], tolerance: float) -> Trial:
@@ -109,9 +113,8 @@ class Verifier:
                 replace(worst(differences, tolerance), name=name, shows_nothing=bool(trial.blank))
             )
 
-        settings = settings_of(self._quiet)
-        runner = PassRunner(settings, observer=observe)
-        runner.run(module, tensor_passes(module, self._quiet, settings))
+        runner = _runner(self._quiet, observe)
+        runner.run(module, runner.with_added(tensor_passes(module, self._quiet, runner.settings)))
         return found
 
     def _run(self, runner: Runner, frames: Frames) -> Frames:
@@ -170,6 +173,11 @@ class Verifier:
         module = import_graph(self.path, replace(self._quiet, outputs=outputs))
         weights = constant_outputs(module)
         return {name: layer for name, layer in shown.items() if name not in weights}, module, want
+
+
+def _runner(options: Options, observer: Observer | None = None) -> PassRunner:
+    added = load_plugins(options.plugins).passes
+    return PassRunner(settings_of(target_of(options)), observer=observer, added=added)
 
 
 def _is_data(result: object) -> bool:

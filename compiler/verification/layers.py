@@ -34,7 +34,7 @@ def tap_layers(module: ir.Module) -> dict[str, str]:
     ]
     ending = read.terminator_of(read.body_of(main))
     with build.before(ending) as builder:
-        builder.create("func.return", [*(value for _, value in results), *ending.operands])
+        builder.op("func.return", [*(value for _, value in results), *ending.operands])
     ending.erase()
     write_ports(main, replace(ports, results=(*taps, *ports.results)))
     return names

@@ -74,6 +74,7 @@ from rowcast.dialects.build.contraction import (
 )
 from rowcast.dialects.build.control import check, cond, for_loop, while_loop
 from rowcast.dialects.build.graph import Graph
+from rowcast.dialects.build.methods import define_methods
 from rowcast.dialects.build.movement import (
     as_indices,
     broadcast_in_dim,
@@ -105,6 +106,8 @@ from rowcast.dialects.build.movement import (
 )
 from rowcast.dialects.build.operands import axes_in, axis_in
 from rowcast.dialects.build.tensor import Operand, Tensor
+
+define_methods()
 
 __all__ = [
     "Builder",

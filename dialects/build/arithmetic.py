@@ -7,14 +7,13 @@ tensors must have the same type.
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from rowcast.dialects.build.builder import emit
 from rowcast.dialects.build.constants import as_tensor
 from rowcast.dialects.build.movement import broadcast_together
 from rowcast.dialects.build.operands import same_type
 from rowcast.dialects.build.tensor import Operand, Tensor
-from rowcast.dialects.types import BOOL
+from rowcast.dialects.types import BOOL, ElementLike, ElementType
 
 _ON_BOOLS = {"add": "or", "maximum": "or", "multiply": "and", "minimum": "and"}
 
@@ -90,14 +89,20 @@ def where(mask: Operand, a: Operand, b: Operand) -> Tensor:
     return emit("select", *broadcast_together(as_tensor(mask), *same_type(a, b)))
 
 
-def convert(x: Operand, dtype: DTypeLike) -> Tensor:
-    x = as_tensor(x)
-    return x if x.dtype == dtype else emit("convert", x, dtype=dtype)
+def _has_type(x: Tensor, dtype: ElementLike) -> bool:
+    if isinstance(dtype, ElementType):
+        return x.element is dtype
+    return x.dtype == dtype and not x.element.is_packed
 
 
-def bitcast(x: Operand, dtype: DTypeLike) -> Tensor:
+def convert(x: Operand, dtype: ElementLike) -> Tensor:
     x = as_tensor(x)
-    return x if x.dtype == dtype else emit("bitcast_convert", x, dtype=dtype)
+    return x if _has_type(x, dtype) else emit("convert", x, dtype=dtype)
+
+
+def bitcast(x: Operand, dtype: ElementLike) -> Tensor:
+    x = as_tensor(x)
+    return x if _has_type(x, dtype) else emit("bitcast_convert", x, dtype=dtype)
 
 
 def clip(x: Operand, low: "Operand | None", high: "Operand | None") -> Tensor:

@@ -1,6 +1,5 @@
 """Puts ops into a block: checked first, and folded where their operands are constant."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -12,10 +11,11 @@ from mlir import ir
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.build.constants import as_tensor, constant, fold
 from rowcast.dialects.build.tensor import Operand, Tensor
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.dsp import OPS, AttributeKind, OpDef
+from rowcast.dialects.dsp.definition import require
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import ShapeError, TensorType, supported
-from rowcast.dialects.write import create_op, open_block
+from rowcast.dialects.types import ElementType, ShapeError, TensorType
 from rowcast.support.errors import LimitError
 
 MAX_TENSOR_BYTES = 1 << 30
@@ -25,17 +25,15 @@ MAX_OPS = 100_000
 _current: ContextVar["Builder"] = ContextVar("builder")
 
 
-class Builder:
-    """An insertion point and a layer. Inside `with builder.active():`, ops go there."""
+class Builder(Cursor):
+    """A cursor for tensors. Inside `with builder.active():`, ops go there."""
 
     def __init__(
         self, point: ir.InsertionPoint, location: ir.Location, outer: "Builder | None" = None
     ) -> None:
-        self.point = point
-        self.location = location
-        self.context = location.context
-        self._serials: Iterator[int] = outer._serials if outer else itertools.count()
+        super().__init__(point, location, outer)
         self._placed: dict[Tensor, Value] = {}
+        self.made: list[Op] = outer.made if outer else []
 
     @contextmanager
     def active(self) -> Iterator["Builder"]:
@@ -45,7 +43,7 @@ class Builder:
         finally:
             _current.reset(token)
 
-    def create(
+    def op(
         self,
         name: str,
         operands: Sequence[Value] = (),
@@ -54,11 +52,12 @@ class Builder:
         regions: int = 0,
     ) -> Op:
         """An op of any dialect, unchecked."""
-        if next(self._serials) >= MAX_OPS:
+        if len(self.made) >= MAX_OPS:
             raise LimitError(f"the model needs more than {MAX_OPS:,} operations, the limit")
-        return create_op(self.point, self.location, name, operands, results, attributes, regions)
+        self.made.append(super().op(name, operands, results, attributes, regions))
+        return self.made[-1]
 
-    def value(self, tensor: Tensor) -> Value:
+    def value_of(self, tensor: Tensor) -> Value:
         """A tensor's value in the IR. A constant enters it here, still unexpanded."""
         if tensor.value is not None:
             return tensor.value
@@ -73,10 +72,10 @@ class Builder:
         stored = compact(array)
         result = [tensor.type.to_mlir(self.context)]
         if stored.size in (1, array.size):
-            return self.create("dsp.constant", (), result, {"value": array}).result
+            return self.op("dsp.constant", (), result, {"value": array}).result
         kept = [axis for axis, extent in enumerate(stored.shape) if extent > 1]
-        source = self._place(constant(stored.squeeze()))
-        return self.create("dsp.broadcast_in_dim", [source], result, {"dimensions": kept}).result
+        source = self._place(constant(stored.squeeze(), tensor.element))
+        return self.op("dsp.broadcast_in_dim", [source], result, {"dimensions": kept}).result
 
 
 def current() -> Builder:
@@ -87,11 +86,9 @@ def current() -> Builder:
     return builder
 
 
-@contextmanager
-def before(op: Op) -> Iterator[Builder]:
+def before(op: Op) -> AbstractContextManager[Builder]:
     """Build in front of an existing op, in its layer."""
-    with Builder(ir.InsertionPoint(op), op.location).active() as builder:
-        yield builder
+    return Builder(ir.InsertionPoint(op), op.location).active()
 
 
 def layer(name: str) -> AbstractContextManager[None]:
@@ -115,14 +112,14 @@ def located(location: ir.Location) -> Iterator[None]:
 def inside(op: Op, region: int = 0, types: Sequence[ir.Type] = ()) -> Iterator[list[Tensor]]:
     """Open the block of a region, and build in it. Gives the block's arguments."""
     outer = current()
-    block = open_block(op, outer.location, region, types)
+    block = outer.open_block(op, region, types)
     with Builder(ir.InsertionPoint(block), outer.location, outer).active():
         yield [Tensor.of(argument) for argument in block.arguments]
 
 
 def value_of(operand: Operand) -> Value:
     """An operand's value in the IR; a constant is put at the insertion point."""
-    return current().value(as_tensor(operand))
+    return current().value_of(as_tensor(operand))
 
 
 def _in_layer(message: str) -> str:
@@ -143,7 +140,7 @@ def require_within_limits(tensor_type: TensorType) -> None:
     if tensor_type.ndim > MAX_RANK:
         raise LimitError(_in_layer(f"a tensor of rank {tensor_type.ndim} is past {MAX_RANK}"))
     # Empty axes are left out, as NumPy refuses a huge shape even where it holds nothing.
-    filled = TensorType(tuple(extent or 1 for extent in tensor_type.shape), tensor_type.dtype)
+    filled = TensorType(tuple(extent or 1 for extent in tensor_type.shape), tensor_type.element)
     if filled.nbytes > MAX_TENSOR_BYTES:
         limit = f"{MAX_TENSOR_BYTES >> 30} GiB"
         raise LimitError(_in_layer(f"{tensor_type} is past the limit of {limit} for one tensor"))
@@ -159,7 +156,9 @@ def _normalised(definition: OpDef, parameters: Mapping[str, Any]) -> dict[str, A
         elif kind is AttributeKind.INT:
             found[name] = int(item)
         elif name == "dtype":
-            found[name] = supported(item)
+            element = ElementType.of(item)
+            require(not element.is_packed, f"only a constant can make {element}")
+            found[name] = element.dtype
     return found
 
 
@@ -170,21 +169,21 @@ def emit(name: str, *operands: Operand, **parameters: Any) -> Tensor:
     tensors = [as_tensor(operand) for operand in operands]
     try:
         parameters = _normalised(definition, parameters)
-        result = definition.infer(*(tensor.type for tensor in tensors), **parameters)
+        result = definition.result_type([tensor.type for tensor in tensors], parameters)
     except ShapeError as error:
         types = " and ".join(str(tensor.type) for tensor in tensors)
         refuse(f"{definition.name} of {types or 'nothing'}: {error}")
     assert result is not None, "use `check` for the op that has no result"
     require_within_limits(result)
     if result.size == 0:
-        return constant(np.zeros(result.shape, result.dtype))
+        return Tensor(result, array=np.zeros(result.shape, result.dtype))
     arrays = [tensor.array for tensor in tensors if tensor.array is not None]
     if len(arrays) == len(tensors):
         folded = fold(definition, arrays, parameters, result)
         if folded is not None:
             return Tensor(result, array=folded)
     builder = current()
-    values = [builder.value(tensor) for tensor in tensors]
+    values = [builder.value_of(tensor) for tensor in tensors]
     attributes = {key: parameters[key] for key in definition.attributes}
-    op = builder.create(name, values, [result.to_mlir(builder.context)], attributes)
+    op = builder.op(name, values, [result.to_mlir(builder.context)], attributes)
     return Tensor(result, op.result)

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 from mlir import ir
-from numpy.typing import DTypeLike
 
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.build.tensor import Operand, Tensor
 from rowcast.dialects.dsp import OpDef
-from rowcast.dialects.types import NARROWED, Array, TensorType, supported
+from rowcast.dialects.types import NARROWED, Array, ElementLike, ElementType, ShapeError, TensorType
 
 FOLD_ELEMENTS = 1 << 16
 """Folding may always make this many elements, and beyond that twice what its operands store."""
@@ -21,14 +20,27 @@ FOLD_ELEMENTS = 1 << 16
 _VIEWS = frozenset({"transpose", "broadcast_in_dim", "slice", "reverse", "dynamic_slice"})
 
 
-def constant(value: Operand, dtype: DTypeLike | None = None) -> Tensor:
+def constant(value: Operand, dtype: ElementLike | None = None) -> Tensor:
     """A constant. Python's numbers become fp32 or int32; arrays keep their type."""
+    if isinstance(dtype, ElementType):
+        return (
+            _packed(np.asarray(value), dtype) if dtype.is_packed else constant(value, dtype.dtype)
+        )
     if dtype is None and not hasattr(value, "dtype"):
         dtype = NARROWED.get(np.asarray(value).dtype)
     with np.errstate(over="ignore"):
         array = np.asarray(value, dtype)
-    array = array.astype(supported(array.dtype), copy=False)
-    return Tensor(TensorType(array.shape, array.dtype), array=array)
+    tensor_type = TensorType(array.shape, array.dtype)
+    return Tensor(tensor_type, array=array.astype(tensor_type.dtype, copy=False))
+
+
+def _packed(values: Array, element: ElementType) -> Tensor:
+    stored = compact(values)
+    if (values.size and values.dtype.kind not in "iu") or not element.holds(stored):
+        lowest, highest = element.limits
+        raise ShapeError(f"a constant of {element} holds integers from {lowest} to {highest}")
+    array = np.broadcast_to(stored.astype(element.dtype), values.shape)
+    return Tensor(TensorType(values.shape, element), array=array)
 
 
 def as_tensor(operand: Operand) -> Tensor:

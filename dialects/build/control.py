@@ -31,14 +31,14 @@ def _flag(condition: Operand) -> Tensor:
 
 def _scalar(flag: Tensor) -> Value:
     bit = ir.IntegerType.get_signless(1, current().context)
-    return current().create("dsp.to_scalar", [value_of(flag)], [bit]).result
+    return current().op("dsp.to_scalar", [value_of(flag)], [bit]).result
 
 
 def check(ok: Operand, message: str) -> None:
     """Stop the running program with a message unless every element of `ok` holds."""
     flag = as_tensor(ok).all()
     if flag.array is None or not flag.array:
-        current().create("dsp.check", [value_of(flag)], attributes={"message": message})
+        current().op("dsp.check", [value_of(flag)], attributes={"message": message})
 
 
 def for_loop(
@@ -54,17 +54,17 @@ def for_loop(
     builder = current()
     i32 = ir.IntegerType.get_signless(32, builder.context)
     bounds = [
-        builder.create("arith.constant", (), [i32], {"value": ir.IntegerAttr.get(i32, n)}).result
+        builder.op("arith.constant", (), [i32], {"value": ir.IntegerAttr.get(i32, n)}).result
         for n in (0, int(trips), 1)
     ]
     values = [value_of(operand) for operand in initial]
     types = [value.type for value in values]
-    loop = builder.create("scf.for", bounds + values, types, regions=1)
+    loop = builder.op("scf.for", bounds + values, types, regions=1)
     with inside(loop, 0, [i32, *types]) as (index, *carried):
         counter_type = TensorType((), I32).to_mlir(builder.context)
-        counter = current().create("dsp.from_scalar", [value_of(index)], [counter_type])
+        counter = current().op("dsp.from_scalar", [value_of(index)], [counter_type])
         results = body(Tensor.of(counter.result), list(carried))
-        current().create("scf.yield", _matching(results, carried, "the loop's body"))
+        current().op("scf.yield", _matching(results, carried, "the loop's body"))
     return [Tensor.of(result) for result in loop.results]
 
 
@@ -76,12 +76,12 @@ def while_loop(
     """`while condition(carried): carried = body(carried)`."""
     values = [value_of(operand) for operand in initial]
     types = [value.type for value in values]
-    loop = current().create("scf.while", values, types, regions=2)
+    loop = current().op("scf.while", values, types, regions=2)
     with inside(loop, 0, types) as carried:
         proceed = _scalar(_flag(condition(list(carried))))
-        current().create("scf.condition", [proceed, *map(value_of, carried)])
+        current().op("scf.condition", [proceed, *map(value_of, carried)])
     with inside(loop, 1, types) as carried:
-        current().create("scf.yield", _matching(body(list(carried)), carried, "the loop's body"))
+        current().op("scf.yield", _matching(body(list(carried)), carried, "the loop's body"))
     return [Tensor.of(result) for result in loop.results]
 
 
@@ -97,14 +97,14 @@ def cond(
     builder = current()
     scalar = _scalar(flag)
     # An op's result types are fixed when it is made, so the branches are drafted without them.
-    draft = builder.create("scf.if", [scalar], regions=2)
+    draft = builder.op("scf.if", [scalar], regions=2)
     with inside(draft, 0):
         results = [as_tensor(result) for result in then()]
-        current().create("scf.yield", [value_of(result) for result in results])
+        current().op("scf.yield", [value_of(result) for result in results])
     with inside(draft, 1):
-        current().create("scf.yield", _matching(otherwise(), results, "the second branch"))
+        current().op("scf.yield", _matching(otherwise(), results, "the second branch"))
     types = [result.type.to_mlir(builder.context) for result in results]
-    branch = builder.create("scf.if", [scalar], types, regions=2)
+    branch = builder.op("scf.if", [scalar], types, regions=2)
     for drafted, region in zip(draft.regions, branch.regions, strict=True):
         drafted.blocks[0].append_to(region)
     draft.erase()

@@ -13,8 +13,7 @@ from rowcast.dialects.build.constants import as_tensor, constant
 from rowcast.dialects.build.tensor import Operand, Tensor
 from rowcast.dialects.context import new_context
 from rowcast.dialects.ports import Port, Ports, write_ports
-from rowcast.dialects.types import Array, TensorType, supported
-from rowcast.dialects.write import open_block
+from rowcast.dialects.types import Array, TensorType
 
 
 class Graph:
@@ -30,8 +29,8 @@ class Graph:
         self._unknown = ir.Location.unknown(new_context())
         self.module = ir.Module.create(self._unknown)
         top = Builder(ir.InsertionPoint(self.module.body), self._unknown)
-        self._main = top.create("func.func", attributes={"sym_name": "main"}, regions=1)
-        self._body = open_block(self._main, self._unknown)
+        self._main = top.op("func.func", attributes={"sym_name": "main"}, regions=1)
+        self._body = top.open_block(self._main)
         self._builder = Builder(ir.InsertionPoint(self._body), self._unknown)
         self._arguments: dict[str, tuple[Port, Tensor]] = {}
         self._outputs: dict[str, tuple[Port, Tensor]] = {}
@@ -48,7 +47,7 @@ class Graph:
                 self._finish()
 
     def input(self, name: str, shape: Sequence[int], dtype: DTypeLike = np.float32) -> Tensor:
-        tensor_type = TensorType(tuple(map(int, shape)), supported(dtype))
+        tensor_type = TensorType(tuple(map(int, shape)), dtype)
         return self._argument(Port(name, tensor_type, tensor_type.dtype))
 
     def state(self, name: str, initial: Array) -> Tensor:
@@ -61,6 +60,8 @@ class Graph:
         result = as_tensor(tensor)
         if dtype is not None and dtype != result.dtype:
             refuse(f"output {name!r} is declared as {np.dtype(dtype)}, but is {result.dtype}")
+        if result.element.is_packed:
+            refuse(f"output {name!r} cannot be of {result.element}; convert it first")
         if name in self._outputs:
             refuse(f"two outputs are named {name!r}")
         self._outputs[name] = Port(name, result.type, result.dtype), result
@@ -87,6 +88,6 @@ class Graph:
             if port.is_state:
                 updated = Port(name, port.type, port.host_dtype, updates=name)
                 results.append((updated, self._updates.get(name, argument)))
-        self._builder.create("func.return", [self._builder.value(tensor) for _, tensor in results])
+        self._builder.op("func.return", [self._builder.value_of(tensor) for _, tensor in results])
         arguments = tuple(port for port, _ in self._arguments.values())
         write_ports(self._main, Ports(arguments, tuple(port for port, _ in results)))

@@ -14,18 +14,18 @@ from rowcast.dialects.build.constants import as_tensor, constant
 from rowcast.dialects.build.operands import axes_in, axis_in, per_axis, same_type
 from rowcast.dialects.build.tensor import Axes, Operand, Tensor
 from rowcast.dialects.dsp.movement import with_extent
-from rowcast.dialects.types import I32
+from rowcast.dialects.types import I32, ElementLike
 
 INDEX_GUARD = 3 << 30
 """A 64-bit index is checked by its low word, and against this magnitude. No index within it wraps
 into the range of an axis, and no sum of an i32 and an axis's extent passes it."""
 
 
-def full(shape: Sequence[int], fill: Operand, dtype: DTypeLike | None = None) -> Tensor:
+def full(shape: Sequence[int], fill: Operand, dtype: ElementLike | None = None) -> Tensor:
     return broadcast_to(as_tensor(fill) if dtype is None else constant(fill, dtype), shape)
 
 
-def zeros(shape: Sequence[int], dtype: DTypeLike = np.float32) -> Tensor:
+def zeros(shape: Sequence[int], dtype: ElementLike = np.float32) -> Tensor:
     return full(shape, 0, dtype)
 
 
@@ -160,7 +160,7 @@ def subscript(x: Tensor, index: Any) -> Tensor:
         else:
             refuse(f"index {item} is outside an axis of {extent}")
     if 0 in shape:
-        return zeros(shape, x.dtype)
+        return zeros(shape, x.element)
     ascending = [chosen if chosen.step > 0 else chosen[::-1] for chosen in ranges]
     part = strided_slice(
         x,

@@ -1,18 +1,26 @@
 """The handle that front ends and passes compute with."""
 
-from collections.abc import Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from rowcast.dialects import build, read
+from rowcast.dialects import read
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.read import Value
-from rowcast.dialects.types import Array, DType, Shape, TensorType
+from rowcast.dialects.types import Array, DType, ElementLike, ElementType, Shape, TensorType
 
 Operand: TypeAlias = "Tensor | Value | Array | np.generic | float | Sequence[Any]"
 Axes: TypeAlias = int | Sequence[int] | None
+_Binary: TypeAlias = Callable[["Tensor", Operand], "Tensor"]
+
+
+class _Rearrangement(Protocol):
+    def __call__(self, *axes: int | Sequence[int]) -> "Tensor": ...
+
+
+class _Reduction(Protocol):
+    def __call__(self, axis: Axes = None, keepdims: bool = False) -> "Tensor": ...
 
 
 class Tensor:
@@ -38,6 +46,10 @@ class Tensor:
         return self.type.shape
 
     @property
+    def element(self) -> ElementType:
+        return self.type.element
+
+    @property
     def dtype(self) -> DType:
         return self.type.dtype
 
@@ -57,137 +69,50 @@ class Tensor:
         number: float = self.array.flat[0].item()
         return number
 
-    @property
-    def T(self) -> "Tensor":
-        return build.transpose(self)
-
-    def astype(self, dtype: DTypeLike) -> "Tensor":
-        return build.convert(self, dtype)
-
-    def reshape(self, *shape: int | Sequence[int]) -> "Tensor":
-        return build.reshape(self, _unpacked(shape))
-
-    def transpose(self, *axes: int | Sequence[int]) -> "Tensor":
-        return build.transpose(self, _unpacked(axes) if axes else None)
-
-    def sum(self, axis: Axes = None, keepdims: bool = False) -> "Tensor":
-        return build.reduce(self, "add", axis, keepdims)
-
-    def prod(self, axis: Axes = None, keepdims: bool = False) -> "Tensor":
-        return build.reduce(self, "multiply", axis, keepdims)
-
-    def max(self, axis: Axes = None, keepdims: bool = False) -> "Tensor":
-        return build.reduce(self, "maximum", axis, keepdims)
-
-    def min(self, axis: Axes = None, keepdims: bool = False) -> "Tensor":
-        return build.reduce(self, "minimum", axis, keepdims)
-
-    def all(self, axis: Axes = None, keepdims: bool = False) -> "Tensor":
-        return build.reduce(self.astype(np.bool_), "and", axis, keepdims)
-
-    def any(self, axis: Axes = None, keepdims: bool = False) -> "Tensor":
-        return build.reduce(self.astype(np.bool_), "or", axis, keepdims)
-
-    def mean(self, axis: Axes = None, keepdims: bool = False) -> "Tensor":
-        return build.mean(self, axis, keepdims)
-
-    def __getitem__(self, index: object) -> "Tensor":
-        return build.subscript(self, index)
-
-    def __add__(self, other: Operand) -> "Tensor":
-        return build.add(self, other)
-
-    def __radd__(self, other: Operand) -> "Tensor":
-        return build.add(other, self)
-
-    def __sub__(self, other: Operand) -> "Tensor":
-        return build.subtract(self, other)
-
-    def __rsub__(self, other: Operand) -> "Tensor":
-        return build.subtract(other, self)
-
-    def __mul__(self, other: Operand) -> "Tensor":
-        return build.multiply(self, other)
-
-    def __rmul__(self, other: Operand) -> "Tensor":
-        return build.multiply(other, self)
-
-    def __truediv__(self, other: Operand) -> "Tensor":
-        return build.divide(self, other)
-
-    def __rtruediv__(self, other: Operand) -> "Tensor":
-        return build.divide(other, self)
-
-    def __pow__(self, other: Operand) -> "Tensor":
-        return build.power(self, other)
-
-    def __rpow__(self, other: Operand) -> "Tensor":
-        return build.power(other, self)
-
-    def __matmul__(self, other: Operand) -> "Tensor":
-        return build.matmul(self, other)
-
-    def __rmatmul__(self, other: Operand) -> "Tensor":
-        return build.matmul(other, self)
-
-    def __and__(self, other: Operand) -> "Tensor":
-        return build.bitwise_and(self, other)
-
-    def __rand__(self, other: Operand) -> "Tensor":
-        return build.bitwise_and(other, self)
-
-    def __or__(self, other: Operand) -> "Tensor":
-        return build.bitwise_or(self, other)
-
-    def __ror__(self, other: Operand) -> "Tensor":
-        return build.bitwise_or(other, self)
-
-    def __xor__(self, other: Operand) -> "Tensor":
-        return build.bitwise_xor(self, other)
-
-    def __rxor__(self, other: Operand) -> "Tensor":
-        return build.bitwise_xor(other, self)
-
-    def __lshift__(self, other: Operand) -> "Tensor":
-        return build.shift_left(self, other)
-
-    def __rlshift__(self, other: Operand) -> "Tensor":
-        return build.shift_left(other, self)
-
-    def __rshift__(self, other: Operand) -> "Tensor":
-        return build.shift_right(self, other)
-
-    def __rrshift__(self, other: Operand) -> "Tensor":
-        return build.shift_right(other, self)
-
-    def __lt__(self, other: Operand) -> "Tensor":
-        return build.compare(self, other, "LT")
-
-    def __le__(self, other: Operand) -> "Tensor":
-        return build.compare(self, other, "LE")
-
-    def __gt__(self, other: Operand) -> "Tensor":
-        return build.compare(self, other, "GT")
-
-    def __ge__(self, other: Operand) -> "Tensor":
-        return build.compare(self, other, "GE")
-
-    def __eq__(self, other: Operand) -> "Tensor":  # type: ignore[override]
-        return build.compare(self, other, "EQ")
-
-    def __ne__(self, other: Operand) -> "Tensor":  # type: ignore[override]
-        return build.compare(self, other, "NE")
-
-    def __neg__(self) -> "Tensor":
-        return build.negate(self)
-
-    def __abs__(self) -> "Tensor":
-        return build.absolute(self)
-
-    def __invert__(self) -> "Tensor":
-        return build.bitwise_not(self)
-
-    __hash__ = object.__hash__
+    # `methods.py` defines these, with the functions that build their ops.
+    T: "Tensor"
+    astype: Callable[[ElementLike], "Tensor"]
+    reshape: _Rearrangement
+    transpose: _Rearrangement
+    sum: _Reduction
+    prod: _Reduction
+    max: _Reduction
+    min: _Reduction
+    all: _Reduction
+    any: _Reduction
+    mean: _Reduction
+    __getitem__: ClassVar[Callable[["Tensor", object], "Tensor"]]
+    __add__: ClassVar[_Binary]
+    __radd__: ClassVar[_Binary]
+    __sub__: ClassVar[_Binary]
+    __rsub__: ClassVar[_Binary]
+    __mul__: ClassVar[_Binary]
+    __rmul__: ClassVar[_Binary]
+    __truediv__: ClassVar[_Binary]
+    __rtruediv__: ClassVar[_Binary]
+    __pow__: ClassVar[_Binary]
+    __rpow__: ClassVar[_Binary]
+    __matmul__: ClassVar[_Binary]
+    __rmatmul__: ClassVar[_Binary]
+    __and__: ClassVar[_Binary]
+    __rand__: ClassVar[_Binary]
+    __or__: ClassVar[_Binary]
+    __ror__: ClassVar[_Binary]
+    __xor__: ClassVar[_Binary]
+    __rxor__: ClassVar[_Binary]
+    __lshift__: ClassVar[_Binary]
+    __rlshift__: ClassVar[_Binary]
+    __rshift__: ClassVar[_Binary]
+    __rrshift__: ClassVar[_Binary]
+    __lt__: ClassVar[_Binary]
+    __le__: ClassVar[_Binary]
+    __gt__: ClassVar[_Binary]
+    __ge__: ClassVar[_Binary]
+    __eq__: ClassVar[_Binary]  # type: ignore[assignment]
+    __ne__: ClassVar[_Binary]  # type: ignore[assignment]
+    __neg__: ClassVar[Callable[["Tensor"], "Tensor"]]
+    __abs__: ClassVar[Callable[["Tensor"], "Tensor"]]
+    __invert__: ClassVar[Callable[["Tensor"], "Tensor"]]
 
     def __bool__(self) -> bool:
         if self.array is None:
@@ -196,8 +121,3 @@ class Tensor:
 
     def __repr__(self) -> str:
         return f"Tensor({self.type}{'' if self.array is None else ', constant'})"
-
-
-def _unpacked(arguments: Sequence[int | Sequence[int]]) -> list[int]:
-    """The ints of `f(1, 2)` or of `f((1, 2))`."""
-    return [int(item) for argument in arguments for item in np.ravel(argument)]

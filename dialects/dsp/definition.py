@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import Any
 
 from rowcast.dialects.types import Array, ShapeError, TensorType
 
@@ -14,6 +15,8 @@ class AttributeKind(Enum):
     INTS = 'irdl.base "#builtin.dense_array"'
     STRING = 'irdl.base "#builtin.string"'
     DENSE = "irdl.any"
+    ARRAY = 'irdl.base "#builtin.array"'
+    MAP = 'irdl.base "#builtin.affine_map"'
 
 
 class Group(Enum):
@@ -34,7 +37,7 @@ class OpDef:
     """One op. `infer` takes its operands' types and `evaluate` their arrays.
 
     Both take the op's parameters by keyword: its attributes, and the parts of the result's type
-    (`shape`, `dtype`) that are named in `stated` because the operands do not imply them.
+    (`shape`, `dtype`, `element`) that are named in `stated` because the operands do not imply them.
     """
 
     name: str
@@ -48,6 +51,17 @@ class OpDef:
     has_result: bool = True
     scalars: Mapping[str, str] = field(default_factory=dict)
     """The operands, or `result`, that are plain scalars of the given type and not tensors."""
+    takes_packed: bool = False
+    """Whether the first operand may be of a packed type, such as i4."""
+
+    def result_type(
+        self, operands: Sequence[TensorType], parameters: Mapping[str, Any]
+    ) -> TensorType | None:
+        """Applies the op's shape rule. Raises a `ShapeError` where it is broken."""
+        for operand in operands[1:] if self.takes_packed else operands:
+            if operand.element.is_packed:
+                raise ShapeError(f"it is not defined on {operand.element}; convert that first")
+        return self.infer(*operands, **parameters)
 
     @property
     def is_elementwise(self) -> bool:

@@ -140,6 +140,7 @@ _PRIMITIVE = (
         lambda x, *, dtype: TensorType(x.shape, dtype),
         arithmetic.convert,
         stated=("dtype",),
+        takes_packed=True,
     ),
     OpDef(
         "narrow",

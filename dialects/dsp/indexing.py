@@ -38,7 +38,7 @@ def _window(x: Array, window: Shape, start: Array, dimension: int) -> tuple[slic
 
 def _slice_type(x: TensorType, start: TensorType, *, shape: Shape, dimension: int) -> TensorType:
     _require_window(x, shape, start, dimension)
-    return TensorType(shape, x.dtype)
+    return TensorType(shape, x.element)
 
 
 def _update_type(
@@ -59,7 +59,7 @@ def _gather_type(x: TensorType, indices: TensorType, *, axis: int) -> TensorType
     require_axes([axis], x.ndim)
     require(indices.dtype == I32, "the indices must be i32")
     require(x.shape[axis] > 0 or indices.size == 0, "an empty axis has nothing to gather")
-    return TensorType((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.dtype)
+    return TensorType((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.element)
 
 
 def _scatter_type(
@@ -97,6 +97,7 @@ DEFINITIONS = (
         lambda x, start, *, shape, dimension: x[_window(x, shape, start, dimension)],
         {"dimension": AttributeKind.INT},
         stated=("shape",),
+        takes_packed=True,
     ),
     OpDef(
         "dynamic_update_slice",
@@ -115,6 +116,7 @@ DEFINITIONS = (
         _gather_type,
         lambda x, indices, *, axis: np.take(x, indices, axis, mode="clip"),
         {"axis": AttributeKind.INT},
+        takes_packed=True,
     ),
     OpDef(
         "scatter",

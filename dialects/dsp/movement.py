@@ -13,7 +13,13 @@ from rowcast.dialects.dsp.definition import (
     require_lengths,
     require_same_dtype,
 )
-from rowcast.dialects.types import Array, DType, Shape, ShapeError, TensorType
+from rowcast.dialects.types import Array, DType, ElementType, Shape, ShapeError, TensorType
+
+
+def _constant_type(*, value: Array, element: ElementType) -> TensorType:
+    require(value.dtype == element.dtype, f"its value is of {value.dtype}, not of {element}")
+    require(element.holds(value), f"its value has elements that {element} does not hold")
+    return TensorType(value.shape, element)
 
 
 def _iota_type(*, shape: Shape, dtype: DType, dimension: int) -> TensorType:
@@ -30,13 +36,13 @@ def _iota(*, shape: Shape, dtype: DType, dimension: int) -> Array:
 def _reshape_type(x: TensorType, *, shape: Shape) -> TensorType:
     if math.prod(shape) != x.size:
         raise ShapeError(f"{x.size} elements do not fill the shape {list(shape)}")
-    return TensorType(shape, x.dtype)
+    return TensorType(shape, x.element)
 
 
 def _transpose_type(x: TensorType, *, permutation: Shape) -> TensorType:
     require_lengths(x.ndim, permutation=permutation)
     require_axes(permutation, x.ndim)
-    return TensorType(tuple(x.shape[axis] for axis in permutation), x.dtype)
+    return TensorType(tuple(x.shape[axis] for axis in permutation), x.element)
 
 
 def _broadcast_type(x: TensorType, *, shape: Shape, dimensions: Shape) -> TensorType:
@@ -46,7 +52,7 @@ def _broadcast_type(x: TensorType, *, shape: Shape, dimensions: Shape) -> Tensor
         extent not in (1, shape[axis]) for extent, axis in zip(x.shape, dimensions, strict=True)
     ):
         raise ShapeError(f"it cannot be broadcast to {list(shape)}")
-    return TensorType(shape, x.dtype)
+    return TensorType(shape, x.element)
 
 
 def _broadcast(x: Array, *, shape: Shape, dimensions: Shape) -> Array:
@@ -60,7 +66,7 @@ def _slice_type(x: TensorType, *, starts: Shape, limits: Shape, strides: Shape) 
     for extent, start, limit, stride in zip(x.shape, starts, limits, strides, strict=True):
         if not 0 <= start <= limit <= extent or stride < 1:
             raise ShapeError(f"{start}:{limit}:{stride} is not a range of an axis of {extent}")
-    return TensorType(tuple(map(len, map(range, starts, limits, strides))), x.dtype)
+    return TensorType(tuple(map(len, map(range, starts, limits, strides))), x.element)
 
 
 def _reverse_type(x: TensorType, *, dimensions: Shape) -> TensorType:
@@ -84,7 +90,7 @@ def _pad_type(
     require(all(between >= 0 for between in interior), "interior padding cannot be negative")
     shape = _padded_shape(x.shape, low, high, interior)
     require(all(extent >= 0 for extent in shape), "the padding removes more than there is")
-    return TensorType(shape, x.dtype)
+    return TensorType(shape, x.element)
 
 
 def pad(x: Array, fill: Array, *, low: Shape, high: Shape, interior: Shape) -> Array:
@@ -115,18 +121,19 @@ def _concatenate_type(a: TensorType, b: TensorType, *, dimension: int) -> Tensor
         f"the shapes must agree on every axis but {dimension}",
     )
     total = a.shape[dimension] + b.shape[dimension]
-    return TensorType(with_extent(a.shape, dimension, total), a.dtype)
+    return TensorType(with_extent(a.shape, dimension, total), a.element)
 
 
 DEFINITIONS = (
     OpDef(
         "constant",
         Group.SOURCE,
-        "The tensor `value`.",
+        "The tensor `value`, which spends a byte on each element of a packed type.",
         (),
-        lambda *, value: TensorType(value.shape, value.dtype),
-        lambda *, value: value,
+        _constant_type,
+        lambda *, value, element: value,
         {"value": AttributeKind.DENSE},
+        stated=("element",),
     ),
     OpDef(
         "iota",
@@ -146,6 +153,7 @@ DEFINITIONS = (
         _reshape_type,
         lambda x, *, shape: x.reshape(shape),
         stated=("shape",),
+        takes_packed=True,
     ),
     OpDef(
         "transpose",
@@ -155,6 +163,7 @@ DEFINITIONS = (
         _transpose_type,
         lambda x, *, permutation: x.transpose(permutation),
         {"permutation": AttributeKind.INTS},
+        takes_packed=True,
     ),
     OpDef(
         "broadcast_in_dim",
@@ -165,6 +174,7 @@ DEFINITIONS = (
         _broadcast,
         {"dimensions": AttributeKind.INTS},
         stated=("shape",),
+        takes_packed=True,
     ),
     OpDef(
         "slice",
@@ -174,6 +184,7 @@ DEFINITIONS = (
         _slice_type,
         lambda x, *, starts, limits, strides: x[tuple(map(slice, starts, limits, strides))],
         {"starts": AttributeKind.INTS, "limits": AttributeKind.INTS, "strides": AttributeKind.INTS},
+        takes_packed=True,
     ),
     OpDef(
         "reverse",
@@ -183,6 +194,7 @@ DEFINITIONS = (
         _reverse_type,
         lambda x, *, dimensions: np.flip(x, dimensions),
         {"dimensions": AttributeKind.INTS},
+        takes_packed=True,
     ),
     OpDef(
         "pad",

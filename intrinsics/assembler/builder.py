@@ -2,6 +2,7 @@
 
 import difflib
 from dataclasses import replace
+from pathlib import Path
 
 from rowcast.intrinsics.assembler.data import DATA_DIRECTIVES, DatumBuilder
 from rowcast.intrinsics.assembler.expressions import (
@@ -157,7 +158,7 @@ class UnitBuilder:
         self.datum.pad_to(self.alignment or 1)
         self.alignment = None
         for argument in arguments:
-            self.datum.add(directive, argument, self.scope)
+            self.datum.add(directive, argument, self.scope, Path(self.unit.name).parent)
         self.data_bytes += self.datum.size - before
         if self.data_bytes > DRAM_BYTES:
             raise FormatError(f"the data pass the limit of {DRAM_BYTES:,} bytes")

@@ -1,16 +1,18 @@
 """The directives that make data."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from rowcast.intrinsics.assembler.expressions import Scope, evaluate, float_bits, integer, string
 from rowcast.intrinsics.assembly import Datum, Symbol
 from rowcast.intrinsics.machine import DRAM_BYTES
 from rowcast.support.errors import FormatError
+from rowcast.support.files import read_bytes
 from rowcast.support.integers import round_up
 
 _INTEGERS = {".byte": 1, ".half": 2, ".word": 4}
 _FLOATS = {".float": ("f", 4), ".float16": ("e", 2)}
-DATA_DIRECTIVES = (*_INTEGERS, *_FLOATS, ".zero", ".ascii")
+DATA_DIRECTIVES = (*_INTEGERS, *_FLOATS, ".zero", ".ascii", ".incbin")
 
 
 @dataclass
@@ -25,13 +27,16 @@ class DatumBuilder:
     """Zeros at the end are left out."""
     pointers: list[tuple[int, Symbol]] = field(default_factory=list)
 
-    def add(self, directive: str, argument: str, scope: Scope) -> None:
+    def add(self, directive: str, argument: str, scope: Scope, folder: Path) -> None:
+        """`.incbin` looks in `folder`."""
         if directive == ".zero":
             self.size += integer(argument, scope, 0, DRAM_BYTES - self.size)
         elif self.section.endswith(".bss"):
             raise FormatError(f"{self.section} holds only .zero")
         elif directive == ".ascii":
             self._append(string(argument).encode(errors="replace"))
+        elif directive == ".incbin":
+            self._append(read_bytes(folder / string(argument), DRAM_BYTES - self.size))
         elif directive in _FLOATS:
             code, width = _FLOATS[directive]
             self._append(float_bits(_number(argument, scope), code).to_bytes(width, "little"))

@@ -9,9 +9,9 @@ from rowcast.dialects import build as b
 from rowcast.dialects import read
 from rowcast.dialects.attributes import to_attribute
 from rowcast.dialects.build.builder import Builder, current, inside
+from rowcast.dialects.cursor import set_signature
 from rowcast.dialects.read import Op
 from rowcast.dialects.types import TensorType
-from rowcast.dialects.write import set_signature
 from rowcast.support.errors import FormatError
 
 GRADIENT_OF = "autodiff.gradient_of"
@@ -98,14 +98,14 @@ def _declare(name: str) -> Op:
     # Numbered, as a module's functions must differ in name and layers need not.
     attributes = {"sym_name": f"{name}.{len(body.operations)}", "sym_visibility": "private"}
     builder = Builder(ir.InsertionPoint.at_block_begin(body), outer.location, outer)
-    return builder.create("func.func", attributes=attributes, regions=1)
+    return builder.op("func.func", attributes=attributes, regions=1)
 
 
 def _define(name: str, types: Sequence[TensorType], body: Body) -> tuple[Op, list[TensorType]]:
     function = _declare(name)
     with inside(function, types=_in_mlir(types)) as arguments:
         results = body(arguments)
-        current().create("func.return", [b.value_of(result) for result in results])
+        current().op("func.return", [b.value_of(result) for result in results])
     result_types = [result.type for result in results]
     set_signature(function, _in_mlir(types), _in_mlir(result_types))
     return function, result_types
@@ -123,7 +123,5 @@ def _annotate(function: Op, role: str, other: Op, arguments: Sequence[int]) -> N
 def _call(function: Op, arguments: Sequence[b.Tensor]) -> list[b.Tensor]:
     callee = ir.FlatSymbolRefAttr.get(read.attribute(function, "sym_name"), function.context)
     results = read.signature_of(function).results
-    call = current().create(
-        "func.call", list(map(b.value_of, arguments)), results, {"callee": callee}
-    )
+    call = current().op("func.call", list(map(b.value_of, arguments)), results, {"callee": callee})
     return [b.Tensor.of(result) for result in call.results]

@@ -9,6 +9,7 @@ from rowcast.passes.graph.loops import LOOPS
 from rowcast.passes.graph.ranges import RANGES
 from rowcast.passes.graph.recurrence import HOIST_PRODUCTS
 from rowcast.passes.graph.simplify import SIMPLIFY
+from rowcast.passes.graph.sub_byte import WIDEN_SUB_BYTE
 from rowcast.passes.graph.weights import FOLD_WEIGHTS
 from rowcast.passes.graph.wide import EMULATE_64_BIT
 from rowcast.passes.manager import Pass
@@ -16,6 +17,7 @@ from rowcast.passes.settings import Settings
 
 CLEAN_UP = (
     DCE,
+    WIDEN_SUB_BYTE,
     CSE,
     FOLD,
     SIMPLIFY,

@@ -118,7 +118,7 @@ def needless_conversion(op: Op) -> Replacement | None:
     """A conversion to the same type goes, and so does one that loses nothing before another."""
     source, dtype = op.operands[0], read.dtype_of(op.result)
     middle = read.dtype_of(source)
-    if middle == dtype:
+    if source.type == op.result.type:
         return source
     inner = read.producer(source, op.name)
     if inner is None:
@@ -129,7 +129,8 @@ def needless_conversion(op: Op) -> Replacement | None:
         would_wrap = middle.kind == "f" and first.kind != "f" and not is_lossless(first, dtype)
         if would_wrap or not is_lossless(first, middle):
             return None
-    return inner.operands[0] if first == dtype else rebuilt(op, inner.operands[0])
+    origin = inner.operands[0]
+    return origin if origin.type == op.result.type else rebuilt(op, origin)
 
 
 @pattern("dsp.subtract")

@@ -22,7 +22,7 @@ def empty_tensor(op: Op) -> Tensor | None:
         return None
     result = read.type_of(op.result)
     if result.size == 0:
-        return build.zeros(result.shape, result.dtype)
+        return build.zeros(result.shape, result.element)
     operands = operands_of(op)
     match op.name:
         case "dsp.reduce":
@@ -47,7 +47,7 @@ def constant_operands(op: Op) -> Tensor | None:
     if op.name == "dsp.broadcast_in_dim" and _is_plain_broadcast(op):
         return None
     folded = fold(OPS[op.name], arrays, read.parameters(op), result)
-    return None if folded is None else build.constant(folded)
+    return None if folded is None else Tensor(result, array=folded)
 
 
 def _is_plain_broadcast(op: Op) -> bool:

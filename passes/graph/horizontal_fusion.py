@@ -74,7 +74,7 @@ def _merge_siblings(module: ir.Module, settings: Settings) -> None:
     for op in read.walk(module):
         if op.name in PRODUCTS and (axis := _feature_axis(op)) is not None:
             families[op.block, _family(op, axis)].append(op)
-    chosen = [ops for ops in families.values() if _pays(ops, settings.machine.lanes)]
+    chosen = [ops for ops in families.values() if _pays(ops, settings.hardware.isa.lanes)]
     for products in chosen:
         _merge(products, _feature_axis(products[0]) or 0)
     if chosen:

@@ -106,7 +106,7 @@ def _merge_twins(module: ir.Module, settings: Settings) -> None:
     waiting: dict[Hashable, Op] = {}
     has_merged = False
     for loop in [op for op in read.walk(module) if op.name == "scf.for"]:
-        if (form := _form(loop, settings.machine.lanes)) is None:
+        if (form := _form(loop, settings.hardware.isa.lanes)) is None:
             continue
         twin = waiting.pop(form, None)
         if twin is None or not _make_adjacent(twin, loop):

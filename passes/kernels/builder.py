@@ -13,20 +13,20 @@ from rowcast.dialects import read
 from rowcast.dialects.ports import Port, read_ports
 from rowcast.dialects.read import Op, Value
 from rowcast.passes.kernels import control, fusion
-from rowcast.passes.kernels import plan as steps
 from rowcast.passes.kernels.control import Position, Scalars
 from rowcast.passes.kernels.destinations import Destinations
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, viewing
 from rowcast.passes.kernels.operations import Operations
-from rowcast.passes.kernels.plan import Buffer, Plan, Role, Scalar, Step, View
 from rowcast.passes.kernels.plan_ir import write_plan
 from rowcast.passes.kernels.storage import Storage
 from rowcast.passes.manager import Pass
+from rowcast.passes.plan import steps
+from rowcast.passes.plan.steps import Buffer, Plan, Role, Scalar, Step, View
 from rowcast.passes.settings import Settings
 
 
 def form_kernels(module: ir.Module, settings: Settings) -> None:
-    write_plan(module, KernelBuilder(module, settings).plan())
+    write_plan(KernelBuilder(module, settings).plan())
 
 
 FORM_KERNELS = Pass(
@@ -40,6 +40,7 @@ class KernelBuilder:
     """Walks @main once. A subclass may take over some ops by extending `formula_of`."""
 
     def __init__(self, module: ir.Module, settings: Settings) -> None:
+        self._module = module
         self.main, self.ports = read.function_named(module), read_ports(module)
         self.fuses = settings.fusion
         self.storage = Storage()
@@ -69,7 +70,7 @@ class KernelBuilder:
         state = {port.name: formula for port, formula in arguments.items() if port.is_state}
         updates = {port.updates: results[at] for at, port in enumerate(self.ports.results)}
         control.assign(self.storage, [updates[name] for name in state], list(state.values()))
-        plan = Plan(self.storage.steps, self._port_buffers)
+        plan = Plan(self._module, self.storage.steps, self._port_buffers)
         _drop_unread(plan)
         return plan
 

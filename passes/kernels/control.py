@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, aligned
-from rowcast.passes.kernels.plan import Scalar
 from rowcast.passes.kernels.storage import Storage
+from rowcast.passes.plan.steps import Scalar
 
 
 @dataclass(frozen=True)

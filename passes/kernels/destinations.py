@@ -11,8 +11,8 @@ from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat
 from rowcast.passes.kernels.padding import Padding, canvas, cut
-from rowcast.passes.kernels.plan import Role
 from rowcast.passes.kernels.storage import Storage
+from rowcast.passes.plan.steps import Role
 
 # A large buffer may lie in DRAM, where a transfer moves short runs one a cycle. Parts that would
 # be interleaved there are better joined apart, and transposed into their room together.

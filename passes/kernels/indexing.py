@@ -5,12 +5,12 @@ from math import prod
 import numpy as np
 
 from rowcast.dialects.types import BOOL, I32, U32
-from rowcast.passes.kernels.body import Node
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat, viewing
-from rowcast.passes.kernels.nest import Access, Lookup, Nest
 from rowcast.passes.kernels.padding import cut
-from rowcast.passes.kernels.plan import Call, View, constant_buffer
 from rowcast.passes.kernels.storage import Storage
+from rowcast.passes.plan.body import Node
+from rowcast.passes.plan.nest import Access, Lookup, Nest
+from rowcast.passes.plan.steps import Call, View, constant_buffer
 
 # Constant indices that fall into few enough even runs are copied a run at a time.
 _MOST_RUNS, _ROWS_WORTH_A_RUN = 64, 16

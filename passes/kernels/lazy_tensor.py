@@ -15,9 +15,9 @@ from math import prod
 from typing import Any
 
 from rowcast.dialects.types import DType
-from rowcast.passes.kernels.body import Body, Node, constant_node
-from rowcast.passes.kernels.nest import row_major
-from rowcast.passes.kernels.plan import Scalar, View
+from rowcast.passes.plan.body import Body, Node, constant_node
+from rowcast.passes.plan.nest import row_major
+from rowcast.passes.plan.steps import Scalar, View
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,19 @@
-"""Writes a nest as a `dspk` kernel function, and reads it back."""
+"""Writes a nest as a function that holds one `dspk.kernel`, and reads it back."""
 
 from dataclasses import fields
-from typing import Any
 
 import numpy as np
+from mlir import ir
 
 from rowcast.dialects import read
+from rowcast.dialects.cursor import Cursor
+from rowcast.dialects.indexing import IndexingMap, Layout, map_text, read_map
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import SPELLINGS
-from rowcast.passes.kernels.body import Body, Node, constant_node
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.nest import Access, Lookup, Mapping, Nest
+from rowcast.dialects.types import ElementType
+from rowcast.passes.plan.axes import axes_of, strides_of
+from rowcast.passes.plan.body import Body, Node, constant_node
+from rowcast.passes.plan.nest import Access, Lookup, Mapping, Nest
+from rowcast.support.errors import FormatError
 
 _FLAGS = ("packed", "in_dram")
 # The ops that are not `dsp`'s own, and the attribute that holds each op's detail.
@@ -19,7 +22,8 @@ _DETAILS = {"accumulate": "kind", "dot": "elements", "compare": "direction", "na
 
 
 def is_nest(function: Op) -> bool:
-    return function.name == "func.func" and "dspk.parallel" in function.attributes
+    blocks = read.blocks_of(function) if function.name == "func.func" else []
+    return bool(blocks) and blocks[0].operations[0].operation.name == "dspk.kernel"
 
 
 def kind_of(nest: Nest) -> str:
@@ -34,26 +38,31 @@ def kind_of(nest: Nest) -> str:
     return "map"
 
 
-def write_nest(cursor: Cursor, name: str, nest: Nest) -> None:
-    loops: dict[str, object] = {
-        "dspk.parallel": nest.extents[: nest.parallel],
-        "dspk.reduced": nest.extents[nest.parallel :],
-    }
+def write_nest(cursor: Cursor, name: str, nest: Nest) -> list[ir.Type]:
+    """Gives the types of the function's arguments."""
+    used = {node.operand for node in nest.body if node.op == "read"} | {len(nest.operands) - 1}
+    used |= {access.lookup.operand for access in nest.operands if access.lookup}
+    axes = {operand: axes_of(nest, operand) for operand in used}
+    types = [
+        cursor.types.named(str(axes[at][0] if at in axes else Layout(access.dtype, (0,), (1,))))
+        for at, access in enumerate(nest.operands)
+    ]
+    signature = ir.FunctionType.get(types, [], cursor.context)
+    outer, operands = cursor.enter(cursor.function(name, 0, {"function_type": signature}), 0, types)
+    kinds = ["parallel"] * nest.parallel + ["reduction"] * len(nest.reduced_loops)
+    loops = {"extents": nest.extents, "iterator_types": cursor.strings(kinds)}
     if nest.mapping:
-        loops |= {f"dspk.{key}": sizes for key, sizes in vars(nest.mapping).items()}
-    function = cursor.function(name, len(nest.operands), loops)
-    body, pointers = cursor.enter(function, 0, [cursor.types.pointer] * len(nest.operands))
+        loops |= {field.name: getattr(nest.mapping, field.name) for field in fields(Mapping)}
+    body, _ = outer.enter(outer.op("dspk.kernel", attributes=loops, regions=1))
+    outer.op("func.return")
 
     def access(op: str, operand: int, *stored: Value) -> Op:
-        walk, base = nest.operands[operand], pointers[operand]
-        if walk.lookup:
-            index = access("read", walk.lookup.operand).result
-            base = body.value("dspk.lookup", [base, index], base.type, stride=walk.lookup.stride)
-        flags = {flag: body.flag() for flag in _FLAGS if getattr(walk, flag)}
-        if walk.alignment > 1:
-            flags["alignment"] = body.attribute(walk.alignment)
-        results = [] if stored else [body.types.named(f"tensor<{SPELLINGS[walk.dtype]}>")]
-        return body.op(f"dspk.{op}", [*stored, base], results, {"strides": walk.strides, **flags})
+        walk = nest.operands[operand]
+        indices = [access("read", walk.lookup.operand).result] if walk.lookup else []
+        attributes = {flag: body.flag() for flag in _FLAGS if getattr(walk, flag)}
+        attributes["map"] = body.parsed(map_text(axes[operand][1], len(nest.extents)))
+        results = [] if stored else [body.types.named(f"tensor<{ElementType.of(walk.dtype)}>")]
+        return body.op(f"dspk.{op}", [*stored, operands[operand], *indices], results, attributes)
 
     values: list[Value] = []
     for node in nest.body:
@@ -64,57 +73,78 @@ def write_nest(cursor: Cursor, name: str, nest: Nest) -> None:
         if node.op == "constant":
             details = {"value": np.asarray(node.value)}
         op = f"{'dspk' if node.op in _OWN_OPS else 'dsp'}.{node.op}"
-        element = body.types.named(f"tensor<{SPELLINGS[node.dtype]}>")
+        element = body.types.named(f"tensor<{ElementType.of(node.dtype)}>")
         values.append(body.value(op, [values[arg] for arg in node.args], element, **details))
     access("write", len(nest.operands) - 1, values[-1])
-    body.op("func.return")
+    # An op that IRDL declares cannot end a block, and this one of MLIR's may stand in any.
+    body.op("vector.yield")
+    return types
 
 
 def read_nest(function: Op) -> Nest:
-    block = read.body_of(function)
-    numbers = {pointer: number for number, pointer in enumerate(block.arguments)}
+    arguments = list(read.body_of(function).arguments)
+    kernel, _ = read.ops_in(read.body_of(function))
+    extents = read.attribute(kernel, "extents")
+    numbers = {argument: number for number, argument in enumerate(arguments)}
     accesses: dict[int, Access] = {}
-    lookups: dict[Value, Lookup] = {}
+    maps: dict[int, IndexingMap] = {}
     positions: dict[Value, int] = {}
     body = Body()
-    result = 0
 
-    def note_access(op: Op, element: Value, base: Value) -> int:
-        flags: dict[str, Any] = {flag: flag in op.attributes for flag in _FLAGS}
-        if "alignment" in op.attributes:
-            flags["alignment"] = read.attribute(op, "alignment")
-        strides = read.attribute(op, "strides")
-        accesses[numbers[base]] = Access(
-            read.dtype_of(element), strides, lookups.get(base), **flags
-        )
-        return numbers[base]
+    def note_access(op: Op, operand: Value, index: Value | None = None) -> int:
+        number, layout = numbers[operand], Layout.of(operand.type)
+        maps[number] = read_map(op.attributes["map"], len(extents))
+        strides = strides_of(layout, maps[number], len(extents))
+        lookup = index and Lookup(body.nodes[positions[index]].operand, strides.pop(None))
+        packed, in_dram = (flag in op.attributes for flag in _FLAGS)
+        found = Access(layout.dtype, tuple(strides.values()), lookup, packed, in_dram=in_dram)
+        if accesses.setdefault(number, found) != found:
+            raise FormatError("a kernel must access each operand through one map")
+        return number
 
-    for op in read.ops_in(block)[:-1]:
+    *ops, write, _ = read.ops_in(read.body_of(kernel))
+    for op in ops:
         name, operands = op.name.partition(".")[2], list(op.operands)
-        if name == "write":
-            note_access(op, *operands)
-            result = positions[operands[0]]
-        elif name == "lookup":
-            index = body.nodes[positions[operands[1]]].operand
-            numbers[op.result] = numbers[operands[0]]
-            lookups[op.result] = Lookup(index, read.attribute(op, "stride"))
-        elif name == "read":
-            operand = note_access(op, op.result, operands[0])
-            positions[op.result] = body.add(Node(name, (), read.dtype_of(op.result), operand))
+        if name == "read":
+            node = Node(name, (), read.dtype_of(op.result), note_access(op, *operands))
         elif name == "constant":
             value = read.attribute(op, "value")
-            positions[op.result] = body.add(constant_node(value, value.dtype))
+            node = constant_node(value, value.dtype)
         else:
             detail = read.attribute(op, _DETAILS[name]) if name in _DETAILS else None
             args = tuple(positions[operand] for operand in operands)
-            positions[op.result] = body.add(Node(name, args, read.dtype_of(op.result), detail))
+            node = Node(name, args, read.dtype_of(op.result), detail)
+        positions[op.result] = body.add(node)
+    if (
+        write.name != "dspk.write"
+        or note_access(write, *list(write.operands)[1:]) != len(arguments) - 1
+    ):
+        raise FormatError("a kernel must end by writing its last operand")
 
-    parallel, reduced = (read.attribute(function, f"dspk.{key}") for key in ("parallel", "reduced"))
-    mapping = None
-    if "dspk.lanes" in function.attributes:
-        keys = (field.name for field in fields(Mapping))
-        mapping = Mapping(*(read.attribute(function, f"dspk.{key}") for key in keys))
     # A later pass may have made a read needless; its operand then stays, unwalked.
-    unused = Access(np.dtype("int32"), (0,) * len(parallel + reduced))
-    operands_in_order = tuple(accesses.get(at, unused) for at in range(len(block.arguments)))
-    return Nest(parallel + reduced, len(parallel), operands_in_order, body.finish(result), mapping)
+    unused = Access(np.dtype("int32"), (0,) * len(extents))
+    in_order = tuple(accesses.get(at, unused) for at in range(len(arguments)))
+    nodes = body.finish(positions[write.operands[0]])
+    nest = Nest(extents, _parallel_loops(kernel), in_order, nodes, _mapping(kernel))
+    for number, indexing in maps.items():
+        if _divisions(indexing) != _divisions(axes_of(nest, number)[1]):
+            raise FormatError("only a packed operand's map divides, and then as the lanes do")
+    return nest
+
+
+def _parallel_loops(kernel: Op) -> int:
+    kinds = [kind.value for kind in kernel.attributes["iterator_types"]]
+    count, loops = kinds.count("parallel"), len(read.attribute(kernel, "extents"))
+    if kinds != ["parallel"] * count + ["reduction"] * (loops - count):
+        raise FormatError("iterator_types must name the parallel loops, and then the reductions")
+    return count
+
+
+def _mapping(kernel: Op) -> Mapping | None:
+    if "lanes" not in kernel.attributes:
+        return None
+    return Mapping(*(read.attribute(kernel, field.name) for field in fields(Mapping)))
+
+
+def _divisions(indexing: IndexingMap) -> set[object]:
+    return {term for terms in indexing for term in terms if term.part}

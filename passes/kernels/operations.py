@@ -11,14 +11,14 @@ from rowcast.dialects.dsp import ELEMENTWISE, OPS, Group
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import BOOL, I32, DType
 from rowcast.passes.kernels import control, fusion, indexing, products
-from rowcast.passes.kernels import plan as steps
-from rowcast.passes.kernels.body import lane_type
 from rowcast.passes.kernels.control import Position, Scalars
 from rowcast.passes.kernels.destinations import Destinations, joined_into, padding_of, parts_of
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat, viewing
 from rowcast.passes.kernels.padding import cut, pad
-from rowcast.passes.kernels.plan import Scalar, View, constant_buffer
 from rowcast.passes.kernels.storage import Storage
+from rowcast.passes.plan import steps
+from rowcast.passes.plan.body import lane_type
+from rowcast.passes.plan.steps import Scalar, View, constant_buffer
 from rowcast.support.errors import FormatError
 
 

@@ -6,12 +6,12 @@ from functools import cache
 from math import prod
 
 import numpy as np
-from mlir import ir
 
 from rowcast.dialects.types import Array
-from rowcast.passes.kernels.nest import Access, Nest, row_major
-from rowcast.passes.kernels.plan import Call, View, constant_buffer
-from rowcast.passes.kernels.plan_ir import editing
+from rowcast.passes.kernels.plan_ir import plan_pass
+from rowcast.passes.manager import Pass
+from rowcast.passes.plan.nest import Access, Nest, row_major
+from rowcast.passes.plan.steps import Call, Plan, View, constant_buffer
 from rowcast.support.integers import ceil_div
 
 
@@ -39,18 +39,22 @@ def packable(nest: Nest, run: Call) -> tuple[bool, ...]:
     )
 
 
-def pack_constants(module: ir.Module, packing_of: Callable[[Nest, int], Packing | None]) -> None:
-    """Ask how to pack each operand that may be. Kernels that read one alike share the result."""
+def packing_pass(summary: str, packing_of: Callable[[Nest, int], Packing | None]) -> Pass:
+    """`pack-weights`, which asks how to pack each operand that may be."""
+    return plan_pass("pack-weights", summary, lambda plan, _: _pack_constants(plan, packing_of))
+
+
+def _pack_constants(plan: Plan, packing_of: Callable[[Nest, int], Packing | None]) -> None:
+    """Kernels that read a constant alike share the result."""
     pack = cache(_packed)
-    with editing(module) as plan:
-        for run, nest in plan.nests():
-            views, operands = list(run.views), list(nest.operands)
-            for at, is_packable in enumerate(packable(nest, run)):
-                if is_packable and (packing := packing_of(nest, at)):
-                    walked = zip(nest.extents, operands[at].strides, strict=True)
-                    extents = tuple(extent if stride else 1 for extent, stride in walked)
-                    views[at], operands[at] = pack(views[at], operands[at], extents, packing)
-            run.kernel, run.views = replace(nest, operands=tuple(operands)), tuple(views)
+    for call, nest in plan.nests():
+        views, operands = list(call.views), list(nest.operands)
+        for at, is_packable in enumerate(packable(nest, call)):
+            if is_packable and (packing := packing_of(nest, at)):
+                walked = zip(nest.extents, operands[at].strides, strict=True)
+                extents = tuple(extent if stride else 1 for extent, stride in walked)
+                views[at], operands[at] = pack(views[at], operands[at], extents, packing)
+        call.kernel, call.views = replace(nest, operands=tuple(operands)), tuple(views)
 
 
 def _packed(

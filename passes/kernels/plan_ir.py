@@ -1,25 +1,36 @@
 """Writes a plan as a module in the `dspk` dialect, and reads it back."""
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 from mlir import ir
 
 from rowcast.dialects import read
+from rowcast.dialects.cursor import Cursor
+from rowcast.dialects.indexing import Layout
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import SPELLINGS, ShapeError, from_mlir
-from rowcast.passes.kernels import plan as steps
-from rowcast.passes.kernels.check import check_nest, check_plan
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.nest import Nest
+from rowcast.dialects.structure import is_graph
+from rowcast.dialects.types import I8, I32, ElementType, ShapeError, from_mlir
+from rowcast.passes.kernels.check import check_nest
 from rowcast.passes.kernels.nest_ir import is_nest, kind_of, read_nest, write_nest
-from rowcast.passes.kernels.plan import Buffer, Plan, Role, Scalar, Space, Step, Transfer, View
 from rowcast.passes.kernels.step_writer import StepWriter
+from rowcast.passes.manager import Pass
+from rowcast.passes.plan import steps
+from rowcast.passes.plan.nest import Nest
+from rowcast.passes.plan.steps import Buffer, Plan, Role, Scalar, Space, Step, Transfer, View
+from rowcast.passes.settings import Settings
 from rowcast.support.errors import FormatError
 
 _PORT_ROLES = (Role.INPUT, Role.OUTPUT, Role.STATE)
+_CELL = Layout(I32, (), ())
+_EXTERNAL = "dspk.external"
+
+
+def plan_pass(name: str, summary: str, edit: Callable[[Plan, Settings], None]) -> Pass:
+    """A pass that changes the plan in place."""
+    return Pass(name, summary, edit, form=editing)
 
 
 @contextmanager
@@ -27,21 +38,21 @@ def editing(module: ir.Module) -> Iterator[Plan]:
     """The module's plan, which replaces it when the block ends."""
     plan = read_plan(module)
     yield plan
-    write_plan(module, plan)
+    write_plan(plan)
 
 
-def write_plan(module: ir.Module, plan: Plan) -> None:
-    """Replace a module's contents with a plan."""
-    _Writer(Cursor.at_end_of(module), clear(module, plan)).write(plan)
+def write_plan(plan: Plan) -> None:
+    _Writer(Cursor.at_end_of(plan.module), clear(plan)).write(plan)
 
 
-def clear(module: ir.Module, plan: Plan) -> set[str]:
-    """Erase all but the functions that the plan calls by name, and give the names of those."""
-    called = {run.kernel for run in plan.runs() if isinstance(run.kernel, str)}
-    kept = set()
-    for op in read.ops_in(module.body):
+def clear(plan: Plan) -> set[str]:
+    """Erase what the plan stands for. Gives the names of the functions that stay."""
+    is_lowered = not is_graph(plan.module)
+    called, kept = {call.kernel for call in plan.calls()}, set()
+    for op in read.ops_in(plan.module.body):
         name = read.attribute(op, "sym_name")
-        if name in called:
+        is_code = is_lowered and op.name == "func.func" and name != "main" and not is_nest(op)
+        if is_code and (name in called or _EXTERNAL not in op.attributes):
             kept.add(name)
         else:
             op.erase()
@@ -53,9 +64,8 @@ def read_plan(module: ir.Module) -> Plan:
         symbols = {read.attribute(op, "sym_name"): op for op in read.ops_in(module.body)}
     nests = {name: _checked_nest(name, op) for name, op in symbols.items() if is_nest(op)}
     with _reading("@main"):
-        plan = _Reader(symbols, nests).read()
-        check_plan(plan)
-    return plan
+        reader = _Reader(symbols, nests)
+        return Plan(module, reader.block(read.body_of(symbols["main"])), reader.ports)
 
 
 @contextmanager
@@ -83,6 +93,7 @@ class _Writer(StepWriter):
         self.top = top
         self.functions: dict[Nest | str, str] = {name: name for name in sorted(functions)}
         self.buffers: dict[Buffer, Value] = {}
+        self.argument_types: dict[Nest | str, list[ir.Type]] = {}
 
     def write(self, plan: Plan) -> None:
         buffers = plan.buffers()
@@ -90,12 +101,12 @@ class _Writer(StepWriter):
         names = {buffer: buffer.name or f"constant.{at}" for at, buffer in enumerate(symbols)}
         for buffer, name in names.items():
             self._define(buffer, name)
-        for run in plan.runs():
+        for run in plan.calls():
             self._declare(run)
         body, _ = self.top.enter(self.top.function("main", 0))
         for buffer in buffers:
             if buffer.in_arena:
-                sizes = ir.DenseI32ArrayAttr.get([0, 0], body.types.context)
+                sizes = ir.DenseI32ArrayAttr.get([0, 0], body.context)
                 named = {"operandSegmentSizes": sizes, **_placement(buffer)}
                 op = body.op("memref.alloc", (), [self._type(buffer)], named)
             else:
@@ -105,7 +116,7 @@ class _Writer(StepWriter):
         self.block(body, plan.steps, "func.return")
 
     def _type(self, buffer: Buffer) -> ir.Type:
-        return self.top.types.named(f"memref<{buffer.count}x{SPELLINGS[buffer.dtype]}>")
+        return self.top.types.named(f"memref<{buffer.count}x{ElementType.of(buffer.dtype)}>")
 
     def _define(self, buffer: Buffer, name: str) -> None:
         attributes = {
@@ -115,16 +126,16 @@ class _Writer(StepWriter):
         }
         self.top.op("memref.global", attributes=attributes | _placement(buffer))
 
-    def _declare(self, run: steps.Call) -> None:
-        if run.kernel in self.functions:
+    def _declare(self, call: steps.Call) -> None:
+        kernel = call.kernel
+        if kernel in self.functions:
             return
-        if isinstance(run.kernel, str):
-            self.functions[run.kernel] = run.kernel
-            self.top.function(run.kernel, len(run.views))
+        if isinstance(kernel, str):
+            self.functions[kernel] = kernel
+            self.top.function(kernel, len(call.views), {_EXTERNAL: self.top.flag()})
         else:
-            name = f"{kind_of(run.kernel)}_{len(self.functions)}"
-            self.functions[run.kernel] = name
-            write_nest(self.top.in_layer(run.layer), name, run.kernel)
+            name = self.functions[kernel] = f"{kind_of(kernel)}_{len(self.functions)}"
+            self.argument_types[kernel] = write_nest(self.top.in_layer(call.layer), name, kernel)
 
     def action(self, cursor: Cursor, step: Step, pointers: list[Value]) -> None:
         i32 = cursor.types.i32
@@ -134,32 +145,41 @@ class _Writer(StepWriter):
                 estimate = {"dspk.cycles": step.cycles} if step.cycles else {}
                 cursor.op("func.call", pointers, (), {**callee, **estimate})
             case Transfer():
-                self.values[step] = cursor.value(
-                    "dspk.transfer",
-                    pointers[::-1],
-                    i32,
-                    run=step.run,
-                    counts=[stride.count for stride in step.strides],
-                    target_steps=[stride.target for stride in step.strides],
-                    source_steps=[stride.source for stride in step.strides],
-                )
+                self.values[step] = cursor.value("dspk.transfer", pointers, i32)
             case steps.Wait():
                 cursor.op("dspk.wait", [self.values[step.transfer]])
             case steps.Load():
-                self.values[step.scalar] = cursor.value("dspk.fetch", pointers, i32)
+                self.values[step.scalar] = cursor.value("dspk.load", pointers, i32)
             case steps.Store():
-                cursor.op("dspk.put", [self.values[step.scalar], *pointers])
+                cursor.op("dspk.store", [self.values[step.scalar], *pointers])
             case steps.Trap():
                 cursor.op("dspk.trap", attributes={"message": step.message})
             case steps.CheckOverflow():
                 cursor.op("dspk.check_overflow", attributes={"message": step.message})
 
-    def pointer(self, cursor: Cursor, view: View) -> Value:
-        kind = cursor.types.pointer
-        pointer = cursor.value("dspk.at", [self.buffers[view.buffer]], kind, offset=view.offset)
-        for scalar, step in view.terms:
-            pointer = cursor.value("dspk.step", [pointer, self.values[scalar]], kind, bytes=step)
-        return pointer
+    def operands(self, cursor: Cursor, step: Step) -> list[Value]:
+        views = steps.views_of(step)
+        if isinstance(step, steps.Call):
+            types = self.argument_types.get(step.kernel, [cursor.types.pointer] * len(views))
+        else:
+            layouts = _byte_layouts(step) if isinstance(step, Transfer) else [_CELL] * len(views)
+            types = [cursor.types.named(str(layout)) for layout in layouts]
+        return [self._view(cursor, view, kind) for view, kind in zip(views, types, strict=True)]
+
+    def _view(self, cursor: Cursor, view: View, kind: ir.Type) -> Value:
+        operands = [self.buffers[view.buffer], *(self.values[count] for count, _ in view.terms)]
+        moves = [step for _, step in view.terms]
+        return cursor.value("dspk.view", operands, kind, offset=view.offset, steps=moves)
+
+
+def _byte_layouts(transfer: Transfer) -> list[Layout]:
+    """Of the source and of the target."""
+    outward = transfer.strides[::-1]
+    sizes = (*(each.count for each in outward), transfer.run)
+    return [
+        Layout(I8, sizes, (*(getattr(each, side) for each in outward), 1))
+        for side in ("source", "target")
+    ]
 
 
 def _placement(buffer: Buffer) -> dict[str, object]:
@@ -175,21 +195,18 @@ class _Reader:
         self.transfers: dict[Value, Transfer] = {}
         self.ports: list[Buffer] = []
 
-    def read(self) -> Plan:
-        return Plan(self._block(read.body_of(self.symbols["main"])), self.ports)
-
-    def _block(self, block: ir.Block) -> list[Step]:
+    def block(self, block: ir.Block) -> list[Step]:
         return [step for op in read.ops_in(block)[:-1] if (step := self._step(op))]
 
     def _step(self, op: Op) -> Step | None:
         """The step that an op stands for; None for an op that only names something."""
         operands = list(op.operands)
         match op.name:
-            case "dspk.at":
-                self.views[op.result] = self.views[operands[0]].moved(read.attribute(op, "offset"))
-            case "dspk.step":
-                scalar, step = self.scalars[operands[1]], read.attribute(op, "bytes")
-                self.views[op.result] = self.views[operands[0]].stepped(scalar, step)
+            case "dspk.view":
+                view = self.views[operands[0]].moved(read.attribute(op, "offset"))
+                for count, step in zip(operands[1:], read.attribute(op, "steps"), strict=True):
+                    view = view.stepped(self.scalars[count], step)
+                self.views[op.result] = view
             case "memref.alloc":
                 self.views[op.result] = View(self._buffer(op, op.result))
             case "memref.get_global":
@@ -212,18 +229,17 @@ class _Reader:
                 cycles = read.attribute(op, "dspk.cycles") if "dspk.cycles" in op.attributes else 0
                 return steps.Call(self.nests.get(callee, callee), tuple(views), layer, cycles)
             case "dspk.transfer":
-                lists = (
-                    read.attribute(op, key) for key in ("counts", "target_steps", "source_steps")
-                )
-                strides = tuple(map(steps.Stride, *lists))
-                transfer = Transfer(views[0], views[1], read.attribute(op, "run"), strides, layer)
+                source, target = (Layout.of(operand.type) for operand in operands)
+                *counts, run = (size or 0 for size in source.sizes)
+                strides = tuple(map(steps.Stride, counts, target.strides, source.strides))[::-1]
+                transfer = Transfer(views[1], views[0], run, strides, layer)
                 self.transfers[op.result] = transfer
                 return transfer
             case "dspk.wait":
                 return steps.Wait(self.transfers[operands[0]], layer)
-            case "dspk.fetch":
+            case "dspk.load":
                 return steps.Load(self.scalars.setdefault(op.result, Scalar()), views[0], layer)
-            case "dspk.put":
+            case "dspk.store":
                 return steps.Store(self.scalars[operands[0]], views[0], layer)
             case "dspk.trap":
                 return steps.Trap(read.attribute(op, "message"), layer)
@@ -232,13 +248,13 @@ class _Reader:
             case "scf.for":
                 body = read.body_of(op)
                 counter = self.scalars.setdefault(body.arguments[0], Scalar())
-                return steps.For(counter, read.trip_count(op), self._block(body), layer)
+                return steps.For(counter, read.trip_count(op), self.block(body), layer)
             case "scf.while":
-                head, body = map(self._block, read.blocks_of(op))
+                head, body = map(self.block, read.blocks_of(op))
                 condition = self.scalars[read.terminator_of(read.body_of(op)).operands[0]]
                 return steps.While(head, condition, body, layer)
             case "scf.if":
-                then, otherwise = map(self._block, read.blocks_of(op))
+                then, otherwise = map(self.block, read.blocks_of(op))
                 return steps.If(self.scalars[operands[0]], then, otherwise, layer)
         raise FormatError(f"{op.name} has no place among kernel calls; run form-kernels first")
 
@@ -250,6 +266,8 @@ class _Reader:
         buffer.address = found.get("dspk.address")
         if isinstance(found.get("initial_value"), np.ndarray):
             buffer.data = np.ascontiguousarray(found["initial_value"])
+        elif buffer.role is Role.CONSTANT:
+            raise FormatError("a constant is empty")
         if buffer.role in _PORT_ROLES:
             buffer.name = found["sym_name"]
             self.ports.append(buffer)

@@ -16,8 +16,8 @@ import numpy as np
 from rowcast.dialects.types import DType
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, aligned, applied, splat, viewing
 from rowcast.passes.kernels.padding import Padding, pad
-from rowcast.passes.kernels.plan import View, constant_buffer
 from rowcast.passes.kernels.storage import Storage
+from rowcast.passes.plan.steps import View, constant_buffer
 
 # A run-time right operand is transposed into rows once this many rows and columns share it.
 _REUSE_WORTH_A_TRANSPOSE = 4

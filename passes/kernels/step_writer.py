@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.plan import (
+from rowcast.passes.plan.steps import (
     Buffer,
     Call,
     For,
@@ -25,7 +25,8 @@ class StepWriter(ABC):
         self.values: dict[Scalar | Transfer, Value] = {}
 
     @abstractmethod
-    def pointer(self, cursor: Cursor, view: View) -> Value: ...
+    def operands(self, cursor: Cursor, step: Step) -> list[Value]:
+        """A value for each view of a step."""
 
     @abstractmethod
     def action(self, cursor: Cursor, step: Step, pointers: list[Value]) -> None:
@@ -55,10 +56,10 @@ class StepWriter(ABC):
                 self.block(cursor.enter(branch, 0)[0], step.then)
                 self.block(cursor.enter(branch, 1)[0], step.otherwise)
             case _:
-                self.action(cursor, step, [self.pointer(cursor, view) for view in views_of(step)])
+                self.action(cursor, step, self.operands(cursor, step))
 
     def _truth(self, cursor: Cursor, scalar: Scalar) -> Value:
-        return cursor.compare("ne.32", self.values[scalar], cursor.integer(0))
+        return cursor.compare("ne", self.values[scalar], cursor.integer(0))
 
 
 class AddressedStepWriter(StepWriter):
@@ -68,7 +69,10 @@ class AddressedStepWriter(StepWriter):
     def place(self, cursor: Cursor, buffer: Buffer) -> tuple[Value, int]:
         """A pointer, and how many bytes past it the buffer starts."""
 
-    def pointer(self, cursor: Cursor, view: View) -> Value:
+    def operands(self, cursor: Cursor, step: Step) -> list[Value]:
+        return [self._pointer(cursor, view) for view in views_of(step)]
+
+    def _pointer(self, cursor: Cursor, view: View) -> Value:
         base, offset = self.place(cursor, view.buffer)
         pointer = cursor.moved(base, offset + view.offset)
         for scalar, step in view.terms:

@@ -7,10 +7,10 @@ from math import prod
 
 from rowcast.dialects.dsp.elementwise import overflow_message
 from rowcast.dialects.types import DType
-from rowcast.passes.kernels.body import Body, Node
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, Leaf, aligned, applied, viewing
-from rowcast.passes.kernels.nest import Access, Nest, row_major
-from rowcast.passes.kernels.plan import (
+from rowcast.passes.plan.body import Body, Node
+from rowcast.passes.plan.nest import Access, Nest, row_major
+from rowcast.passes.plan.steps import (
     Buffer,
     Call,
     CheckOverflow,

@@ -68,5 +68,5 @@ def expand_math(module: ir.Module, native: Container[str] = ()) -> None:
 EXPAND_MATH = Pass(
     "expand-math",
     "Rewrite divide, exp, tanh and the like as primitive ops.",
-    lambda module, _settings: expand_math(module),
+    lambda module, settings: expand_math(module, settings.hardware.isa.native_functions),
 )

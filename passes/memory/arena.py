@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.plan import (
+from rowcast.passes.hardware.memory import MemoryModel
+from rowcast.passes.plan.steps import (
     Buffer,
     For,
     If,
@@ -18,6 +18,7 @@ from rowcast.passes.kernels.plan import (
 from rowcast.passes.settings import Settings
 from rowcast.support.integers import round_up
 
+# The back end's spills fit in this many vectors, in all the benchmarks.
 _STACK_VECTORS = 24
 # How often a loop with no fixed count is taken to run.
 _ASSUMED_TRIPS = 8
@@ -26,28 +27,27 @@ _Span = tuple[int, int]
 """A buffer's first address, and the one after its last."""
 
 
-def occupied_bytes(buffer: Buffer, machine: Machine) -> int:
+def occupied_bytes(buffer: Buffer, memory: MemoryModel) -> int:
     """A vector load may start at any element, and must not reach into what a transfer writes."""
-    reach = 0 if buffer.role is Role.CONSTANT else machine.vector_bytes - buffer.dtype.itemsize
-    return round_up(buffer.nbytes + reach, machine.vector_bytes)
+    is_guarded = memory.loads_overrun and buffer.role is not Role.CONSTANT
+    reach = memory.alignment - buffer.dtype.itemsize if is_guarded else 0
+    return round_up(buffer.nbytes + reach, memory.alignment)
 
 
 def shared_sram(plan: Plan, settings: Settings) -> int:
     """The SRAM that is left for the arena beside the stack and the resident buffers."""
-    machine = settings.machine
+    memory = settings.hardware.memory
     stack = settings.stack_bytes
     if stack is None:
-        stack = min(_STACK_VECTORS * machine.vector_bytes, machine.sram_bytes // 8)
+        stack = min(_STACK_VECTORS * memory.alignment, memory.sram_bytes // 8)
     resident = sum(
-        occupied_bytes(buffer, machine)
+        occupied_bytes(buffer, memory)
         for buffer in plan.buffers()
         if buffer.space is Space.SRAM and not buffer.in_arena
     )
     # One vector parts the last constant from the arena.
-    free = (
-        machine.sram_bytes - round_up(stack, machine.vector_bytes) - machine.vector_bytes - resident
-    )
-    return free - free % machine.vector_bytes
+    free = memory.sram_bytes - round_up(stack, memory.alignment) - memory.alignment - resident
+    return free - free % memory.alignment
 
 
 @dataclass
@@ -111,8 +111,8 @@ class Arena:
     cover its life, so that many long lives take little memory.
     """
 
-    def __init__(self, timeline: Timeline, machine: Machine, space: Space) -> None:
-        self.lives, self.machine, self.space = timeline.lives, machine, space
+    def __init__(self, timeline: Timeline, memory: MemoryModel, space: Space) -> None:
+        self.lives, self.memory, self.space = timeline.lives, memory, space
         self._moments = len(timeline.steps)
         self._covering: list[dict[Buffer, _Span]] = [{} for _ in range(2 * self._moments)]
         self._born: list[dict[Buffer, _Span]] = [{} for _ in timeline.steps]
@@ -121,7 +121,7 @@ class Arena:
                 self.put(buffer, buffer.address)
 
     def size_of(self, buffer: Buffer) -> int:
-        return occupied_bytes(buffer, self.machine)
+        return occupied_bytes(buffer, self.memory)
 
     def put(self, buffer: Buffer, address: int) -> None:
         buffer.space, buffer.address = self.space, address

@@ -2,39 +2,35 @@
 
 from dataclasses import replace
 
-from mlir import ir
-
-from rowcast.passes.kernels.plan import Buffer, Call, Plan, Role, Space, Step, Transfer, View
-from rowcast.passes.kernels.plan_ir import editing
-from rowcast.passes.manager import Pass
+from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.memory import residency
 from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
 from rowcast.passes.memory.prefetch import Overlap
+from rowcast.passes.plan.steps import Buffer, Call, Plan, Role, Space, Step, Transfer, View
 from rowcast.passes.settings import Settings
 from rowcast.support.errors import LimitError
 
 
-def plan_dma(module: ir.Module, settings: Settings) -> None:
+def plan_dma(plan: Plan, settings: Settings) -> None:
     overlapped = settings.opt_level == 2
-    with editing(module) as plan:
-        if settings.machine.flat_memory:
-            for buffer in plan.buffers():
-                buffer.space = buffer.space or Space.DRAM
-            return
-        tables = _stage_tables(plan)
+    if settings.hardware.memory.is_flat:
+        for buffer in plan.buffers():
+            buffer.space = buffer.space or Space.DRAM
+        return
+    tables = _stage_tables(plan)
+    planner = _Planner(plan, settings, tables)
+    if not planner.place_tiles(overlapped):
         planner = _Planner(plan, settings, tables)
-        if not planner.place_tiles(overlapped):
-            planner = _Planner(plan, settings, tables)
-            if not planner.place_tiles(double_buffered=False):
-                raise LimitError("the tiles of a layer do not fit in SRAM; use a machine with more")
-        planner.place_tables()
-        if overlapped:
-            planner.overlap_neighbours()
-        planner.keep_constants()
-        planner.finish(look_ahead=overlapped)
+        if not planner.place_tiles(double_buffered=False):
+            raise LimitError("the tiles of a layer do not fit in SRAM; use a machine with more")
+    planner.place_tables()
+    if overlapped:
+        planner.overlap_neighbours()
+    planner.keep_constants()
+    planner.finish(look_ahead=overlapped)
 
 
-PLAN_DMA = Pass(
+PLAN_DMA = plan_pass(
     "plan-dma",
     "Keep the best tiles resident, and overlap the other transfers with kernels.",
     plan_dma,
@@ -63,7 +59,7 @@ class _Planner:
     def __init__(self, plan: Plan, settings: Settings, tables: dict[Buffer, Transfer]) -> None:
         self.settings, self.tables = settings, tables
         self.timeline, self.limit = Timeline(plan), shared_sram(plan, settings)
-        self.arena = Arena(self.timeline, settings.machine, Space.SRAM)
+        self.arena = Arena(self.timeline, settings.hardware.memory, Space.SRAM)
         self.overlaps = [Overlap(block, self.timeline, self.arena) for block in plan.blocks()]
         self.owners = {load: overlap for overlap in self.overlaps for load in overlap.loads}
         self.settled: dict[Buffer, Buffer] = {}
@@ -97,18 +93,18 @@ class _Planner:
             overlap.double_buffer(self.limit, self.settings.prefetch)
 
     def keep_constants(self) -> None:
-        machine = self.settings.machine
+        memory = self.settings.hardware.memory
         clocks = {overlap: overlap.clock() for overlap in self.overlaps}
         needed_at = {
             load: clocks[overlap][overlap.loads[load]]
             for load, overlap in self.owners.items()
             if load.target.buffer.role is Role.STAGING and load not in overlap.dropped
         }
-        candidates = residency.candidates_of(needed_at, self.timeline, machine)
+        candidates = residency.candidates_of(needed_at, self.timeline, memory)
         room = self.limit - self.arena.high_water
-        for candidate in residency.choose_resident(candidates, room, machine):
+        for candidate in residency.choose_resident(candidates, room, memory):
             constant = residency.loaded_constant(candidate.loads[0])
-            self.limit -= occupied_bytes(constant, machine)
+            self.limit -= occupied_bytes(constant, memory)
             for load in candidate.loads:
                 self._settle(load, constant)
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
 
-from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import Access, Nest
-from rowcast.passes.kernels.plan import For, Scalar, Step, Stride, Transfer, View
+from rowcast.passes.hardware.memory import MemoryModel
+from rowcast.passes.plan.nest import Access, Nest
+from rowcast.passes.plan.steps import For, Scalar, Step, Stride, Transfer, View
 from rowcast.support.integers import ceil_div, round_up
 
 # A transfer has a contiguous run and this many strided dimensions around it.
@@ -27,8 +27,8 @@ class Footprint:
     staged_origin: int
     nbytes: int
 
-    def cycles(self, machine: Machine) -> int:
-        return dma_cycles(self.run, self.strides, machine)
+    def cycles(self, memory: MemoryModel) -> int:
+        return dma_cycles(self.run, self.strides, memory)
 
     def load(self, staged: View, first: View, layer: str) -> list[Step]:
         return transfers(staged, first.moved(-self.origin), self.run, self.strides, layer)
@@ -38,17 +38,17 @@ class Footprint:
         return transfers(first.moved(-self.origin), staged, self.run, outward, layer)
 
 
-def dma_cycles(run: int, strides: Sequence[Stride], machine: Machine) -> int:
-    return ceil_div(run, machine.dma.bytes_per_cycle) * prod(each.count for each in strides)
+def dma_cycles(run: int, strides: Sequence[Stride], memory: MemoryModel) -> int:
+    return ceil_div(run, memory.engine.bytes_per_cycle) * prod(each.count for each in strides)
 
 
-def footprint(nest: Nest, operand: int, extents: Sequence[int], machine: Machine) -> Footprint:
+def footprint(nest: Nest, operand: int, extents: Sequence[int], memory: MemoryModel) -> Footprint:
     """Loops that overlap or abut in memory share a dimension, so a window's halo is copied once."""
     access = nest.operands[operand]
-    size, vector = access.dtype.itemsize, machine.vector_bytes // access.dtype.itemsize
+    size, vector = access.dtype.itemsize, memory.alignment // access.dtype.itemsize
     counts = list(map(ceil_div, extents, nest.mapped.lanes)) if access.packed else extents
     # Reading across a gap is faster than starting another run, if the gap is short.
-    gap = 0 if operand == len(nest.operands) - 1 else machine.dma.bytes_per_cycle // size
+    gap = 0 if operand == len(nest.operands) - 1 else memory.engine.bytes_per_cycle // size
 
     units, spans = [1], [vector if access.packed else 1]
     dimension = {}
@@ -105,7 +105,7 @@ def transfers(
 
 
 def as_transfers(
-    nest: Nest, views: Sequence[View], layer: str, machine: Machine
+    nest: Nest, views: Sequence[View], layer: str, memory: MemoryModel
 ) -> list[Step] | None:
     """A copy whose runs are long enough for the DMA to do alone."""
     source, target = nest.operands[0], nest.output
@@ -119,6 +119,6 @@ def as_transfers(
     ][::-1]
     while strides and strides[0].target == strides[0].source == run:
         run *= strides.pop(0).count
-    if strides and run < machine.dma.bytes_per_cycle // 2:
+    if strides and run < memory.engine.bytes_per_cycle // 2:
         return None
     return transfers(views[1], views[0], run, strides, layer)

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from rowcast.passes.kernels.body import Body, Node
-from rowcast.passes.kernels.nest import Access, Nest, row_major
+from rowcast.passes.plan.body import Body, Node
+from rowcast.passes.plan.nest import Access, Nest, row_major
 
 
 def totals_of(nest: Nest) -> Access:

@@ -8,10 +8,13 @@ once they are cut into tiles.
 from collections import Counter
 
 import numpy as np
-from mlir import ir
 
-from rowcast.intrinsics.machine import DRAM_BYTES, Machine
-from rowcast.passes.kernels.plan import (
+from rowcast.passes.hardware import Hardware
+from rowcast.passes.hardware.memory import MemoryModel
+from rowcast.passes.kernels.plan_ir import plan_pass
+from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
+from rowcast.passes.memory.residency import redirect
+from rowcast.passes.plan.steps import (
     Buffer,
     Call,
     Plan,
@@ -24,12 +27,7 @@ from rowcast.passes.kernels.plan import (
     views_of,
     walk,
 )
-from rowcast.passes.kernels.plan_ir import editing
-from rowcast.passes.manager import Pass
-from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
-from rowcast.passes.memory.residency import redirect
 from rowcast.passes.settings import Settings
-from rowcast.passes.vectorize.cost import CostModel
 from rowcast.support.errors import LimitError
 
 # Shares of the SRAM: kept free of activations for tiles; the least that streamed weights need;
@@ -39,41 +37,40 @@ _TILE_SHARE, _STREAM_SHARE, _SIDE_SHARE = 1 / 4, 1 / 10, 1 / 6
 _FILL = 0.95
 
 
-def place_buffers(module: ir.Module, settings: Settings) -> None:
-    machine = settings.machine
-    with editing(module) as plan:
-        if not machine.flat_memory:
-            _fill_sram(plan, settings)
-        timeline = Timeline(plan)
-        dram = Arena(timeline, machine, Space.DRAM)
-        for buffer in sorted(plan.buffers(), key=lambda buffer: -buffer.nbytes):
-            if buffer.address is not None:
-                continue
-            buffer.space = Space.DRAM if buffer.in_arena else buffer.space or Space.DRAM
-            if buffer.in_arena and not dram.place(buffer, DRAM_BYTES):
-                raise LimitError(
-                    f"the model's activations need more than {DRAM_BYTES:,} bytes of DRAM"
-                )
+def place_buffers(plan: Plan, settings: Settings) -> None:
+    memory = settings.hardware.memory
+    if not memory.is_flat:
+        _fill_sram(plan, settings)
+    timeline = Timeline(plan)
+    dram = Arena(timeline, memory, Space.DRAM)
+    for buffer in sorted(plan.buffers(), key=lambda buffer: -buffer.nbytes):
+        if buffer.address is not None:
+            continue
+        buffer.space = Space.DRAM if buffer.in_arena else buffer.space or Space.DRAM
+        if buffer.in_arena and not dram.place(buffer, memory.dram_bytes):
+            raise LimitError(
+                f"the model's activations need more than {memory.dram_bytes:,} bytes of DRAM"
+            )
 
 
-PLACE_BUFFERS = Pass(
+PLACE_BUFFERS = plan_pass(
     "place-buffers", "Choose what stays in SRAM, and share addresses by liveness.", place_buffers
 )
 
 
 def _fill_sram(plan: Plan, settings: Settings) -> None:
-    machine = settings.machine
-    side = int(machine.sram_bytes * _SIDE_SHARE)
-    _keep([port for port in plan.ports if port.role is Role.STATE], side, machine)
-    _copy_in_looped_inputs(plan, side, machine)
+    memory = settings.hardware.memory
+    side = int(memory.sram_bytes * _SIDE_SHARE)
+    _keep([port for port in plan.ports if port.role is Role.STATE], side, memory)
+    _copy_in_looped_inputs(plan, side, memory)
 
     timeline = Timeline(plan)
-    arena = Arena(timeline, machine, Space.SRAM)
-    for_tiles = int(machine.sram_bytes * _TILE_SHARE)
+    arena = Arena(timeline, memory, Space.SRAM)
+    for_tiles = int(memory.sram_bytes * _TILE_SHARE)
     _place_activations(arena, shared_sram(plan, settings), for_tiles)
 
     room = shared_sram(plan, settings) - _peak(timeline, arena, for_tiles)
-    _keep_constants(timeline, room - min(_table_bytes(plan, machine), side), machine)
+    _keep_constants(timeline, room - min(_table_bytes(plan, settings.hardware), side), memory)
 
 
 def _peak(timeline: Timeline, arena: Arena, for_tiles: int) -> int:
@@ -85,13 +82,13 @@ def _peak(timeline: Timeline, arena: Arena, for_tiles: int) -> int:
         buffers = (view.buffer for view in step.views if view.buffer.role is not Role.CONSTANT)
         in_dram = [each for each in buffers if each.space is not Space.SRAM]
         # The tiler allows each tile a whole vector more than its elements take.
-        return sum(map(arena.size_of, in_dram)) + len(in_dram) * arena.machine.vector_bytes
+        return sum(map(arena.size_of, in_dram)) + len(in_dram) * arena.memory.alignment
 
     needs = (arena.top(at) + min(staged(step), for_tiles) for at, step in enumerate(timeline.steps))
     return max(needs, default=0)
 
 
-def _keep_constants(timeline: Timeline, room: int, machine: Machine) -> None:
+def _keep_constants(timeline: Timeline, room: int, memory: MemoryModel) -> None:
     uses: Counter[Buffer] = Counter()
     looked_up: set[Buffer] = set()
     for_routines: set[Buffer] = set()
@@ -108,36 +105,36 @@ def _keep_constants(timeline: Timeline, room: int, machine: Machine) -> None:
     # An embedding table is read a few rows at a time, so it gains least from being resident.
     by_worth = sorted(uses, key=lambda buffer: (-uses[buffer], buffer.nbytes))
     weights = [buffer for buffer in by_worth if buffer not in looked_up]
-    if sum(occupied_bytes(buffer, machine) for buffer in weights) <= room:
-        room = _keep(weights, room, machine)
-        _keep([buffer for buffer in by_worth if buffer in looked_up], room // 2, machine)
+    if sum(occupied_bytes(buffer, memory) for buffer in weights) <= room:
+        room = _keep(weights, room, memory)
+        _keep([buffer for buffer in by_worth if buffer in looked_up], room // 2, memory)
         return
     if not for_routines.issuperset(weights):
-        room -= int(machine.sram_bytes * _STREAM_SHARE)
-    _keep([each for each in weights if uses[each] > 1 or each in for_routines], room, machine)
+        room -= int(memory.sram_bytes * _STREAM_SHARE)
+    _keep([each for each in weights if uses[each] > 1 or each in for_routines], room, memory)
 
 
-def _keep(buffers: list[Buffer], room: int, machine: Machine) -> int:
+def _keep(buffers: list[Buffer], room: int, memory: MemoryModel) -> int:
     """Make resident those that fit, in order. Gives the room that is left."""
     for buffer in buffers:
-        size = occupied_bytes(buffer, machine)
+        size = occupied_bytes(buffer, memory)
         if size <= room:
             buffer.space, room = Space.SRAM, room - size
     return room
 
 
-def _table_bytes(plan: Plan, machine: Machine) -> int:
+def _table_bytes(plan: Plan, hardware: Hardware) -> int:
     nests = {nest: None for _, nest in plan.nests()}
-    return sum(CostModel(nest, machine).table_bytes(nest.mapped) for nest in nests)
+    return sum(hardware.cost_model(nest).table_bytes(nest.mapped) for nest in nests)
 
 
-def _copy_in_looped_inputs(plan: Plan, room: int, machine: Machine) -> None:
+def _copy_in_looped_inputs(plan: Plan, room: int, memory: MemoryModel) -> None:
     """No transfer is prefetched across the trips of a loop, so fetch its inputs before it."""
     for step in list(plan.steps):
         if views_of(step):
             continue
         for source in buffers_of([step]):
-            size = occupied_bytes(source, machine)
+            size = occupied_bytes(source, memory)
             if source.role is not Role.INPUT or size > room:
                 continue
             room -= size

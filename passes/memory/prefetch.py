@@ -8,7 +8,9 @@ a blocking transfer.
 from bisect import bisect_right
 from itertools import accumulate
 
-from rowcast.passes.kernels.plan import (
+from rowcast.passes.memory.arena import Arena, Life, Timeline
+from rowcast.passes.memory.footprint import dma_cycles
+from rowcast.passes.plan.steps import (
     Buffer,
     Call,
     CheckOverflow,
@@ -21,8 +23,6 @@ from rowcast.passes.kernels.plan import (
     walk,
     written_by,
 )
-from rowcast.passes.memory.arena import Arena, Life, Timeline
-from rowcast.passes.memory.footprint import dma_cycles
 
 # Estimates are rough, so a load is queued as if it took this much longer.
 _MARGIN = 1.5
@@ -69,16 +69,16 @@ class Overlap:
 
     def look_ahead(self, limit: int, across_layers: bool) -> None:
         """Queue each load early enough to be done in time, with all that is queued before it."""
-        machine = self.arena.machine
+        memory = self.arena.memory
         clock = self.clock()
         loads = [load for load in self.loads if load not in self.dropped]
         wanted, start = {}, float("inf")
         for load in reversed(loads):
             start = min(start, clock[self.loads[load]])
-            start -= dma_cycles(load.run, load.strides, machine) * _MARGIN
-            wanted[load] = max(0, bisect_right(clock, start - machine.dma.latency * _MARGIN) - 1)
+            start -= dma_cycles(load.run, load.strides, memory) * _MARGIN
+            wanted[load] = max(0, bisect_right(clock, start - memory.engine.latency * _MARGIN) - 1)
 
-        ahead = max(1, machine.dma.queue - _QUEUE_SPARE)
+        ahead = max(1, memory.engine.queue - _QUEUE_SPARE)
         earliest = sooner = kernel = 0
         for number, load in enumerate(loads):
             # The queue is served in order, so no load passes those of an earlier kernel.

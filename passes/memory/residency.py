@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.plan import (
+from rowcast.passes.hardware.memory import MemoryModel
+from rowcast.passes.memory.arena import Timeline
+from rowcast.passes.memory.footprint import dma_cycles
+from rowcast.passes.plan.steps import (
     Buffer,
     Space,
     Step,
@@ -20,8 +22,6 @@ from rowcast.passes.kernels.plan import (
     set_views,
     views_of,
 )
-from rowcast.passes.memory.arena import Timeline
-from rowcast.passes.memory.footprint import dma_cycles
 from rowcast.support.integers import round_up
 
 # Up to this many vectors, a constant costs more to queue than to keep.
@@ -41,7 +41,7 @@ class Candidate:
 
 
 def candidates_of(
-    loads: dict[Transfer, int], timeline: Timeline, machine: Machine
+    loads: dict[Transfer, int], timeline: Timeline, memory: MemoryModel
 ) -> list[Candidate]:
     """The loads that fill a whole staging buffer from a constant, grouped by what they bring.
 
@@ -54,7 +54,7 @@ def candidates_of(
     for buffer, (load, *others) in fillers.items():
         if others or not load.run or load.target.terms or not load.source.is_constant:
             continue
-        size = round_up(buffer.nbytes, machine.vector_bytes)
+        size = round_up(buffer.nbytes, memory.alignment)
         key = load.source, load.target.offset, load.run, load.strides, buffer.count
         candidate = found.setdefault(key, Candidate([], 0, loads[load], size))
         candidate.loads.append(load)
@@ -62,10 +62,10 @@ def candidates_of(
     return list(found.values())
 
 
-def choose_resident(candidates: list[Candidate], room: int, machine: Machine) -> list[Candidate]:
+def choose_resident(candidates: list[Candidate], room: int, memory: MemoryModel) -> list[Candidate]:
     if sum(each.nbytes for each in candidates) <= room:
         return candidates
-    small = _SMALL_VECTORS * machine.vector_bytes
+    small = _SMALL_VECTORS * memory.alignment
     largest = max(each.nbytes for each in candidates)
     # Keep back one more staging buffer, so that the DMA can run on while resident tiles are used.
     room -= largest if largest <= room // 8 else 0
@@ -81,7 +81,7 @@ def choose_resident(candidates: list[Candidate], room: int, machine: Machine) ->
             rest.append(each)
     rest.sort(key=lambda each: each.needed_at)
 
-    late = _spread(rest, room, 2 * largest, machine)
+    late = _spread(rest, room, 2 * largest, memory)
     room -= sum(each.nbytes for each in late)
     for each in rest:
         if each in late:
@@ -92,13 +92,15 @@ def choose_resident(candidates: list[Candidate], room: int, machine: Machine) ->
     return chosen
 
 
-def _spread(candidates: list[Candidate], room: int, ahead: int, machine: Machine) -> set[Candidate]:
+def _spread(
+    candidates: list[Candidate], room: int, ahead: int, memory: MemoryModel
+) -> set[Candidate]:
     """The tiles that are too late for the slowest DMA whose late tiles still fit in `room`."""
-    slow, fast = 0.0, float(machine.vector_bytes)
+    slow, fast = 0.0, float(memory.alignment)
     found: list[Candidate] = []
     for _ in range(_BISECTIONS):
         pace = (slow + fast) / 2
-        late = _too_late(candidates, pace, ahead, machine)
+        late = _too_late(candidates, pace, ahead, memory)
         if sum(each.nbytes for each in late) <= room:
             found, fast = late, pace
         else:
@@ -107,13 +109,13 @@ def _spread(candidates: list[Candidate], room: int, ahead: int, machine: Machine
 
 
 def _too_late(
-    candidates: list[Candidate], pace: float, ahead: int, machine: Machine
+    candidates: list[Candidate], pace: float, ahead: int, memory: MemoryModel
 ) -> list[Candidate]:
     """The tiles that a DMA of `pace` times the true speed could not bring in time."""
     late, credit, now = [], 0.0, 0
     for each in candidates:
-        credit = min(credit + pace * (each.needed_at - now), ahead / machine.dma.bytes_per_cycle)
-        now, cost = each.needed_at, dma_cycles(each.loads[0].run, each.loads[0].strides, machine)
+        credit = min(credit + pace * (each.needed_at - now), ahead / memory.engine.bytes_per_cycle)
+        now, cost = each.needed_at, dma_cycles(each.loads[0].run, each.loads[0].strides, memory)
         if cost <= credit:
             credit -= cost
         else:

@@ -8,11 +8,14 @@ from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
 
-from mlir import ir
-
-from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import Access, Nest
-from rowcast.passes.kernels.plan import (
+from rowcast.passes.hardware.memory import MemoryModel
+from rowcast.passes.kernels.plan_ir import plan_pass
+from rowcast.passes.memory.arena import Arena, Timeline, shared_sram
+from rowcast.passes.memory.footprint import as_transfers, footprint
+from rowcast.passes.memory.partial_totals import piece_of, totals_of
+from rowcast.passes.memory.tile_sizes import Staging, Tiling, choose_tiling, depth_of
+from rowcast.passes.plan.nest import Access, Nest
+from rowcast.passes.plan.steps import (
     Buffer,
     Call,
     For,
@@ -24,15 +27,7 @@ from rowcast.passes.kernels.plan import (
     Transfer,
     View,
 )
-from rowcast.passes.kernels.plan_ir import editing
-from rowcast.passes.manager import Pass
-from rowcast.passes.memory.arena import Arena, Timeline, shared_sram
-from rowcast.passes.memory.footprint import as_transfers, footprint
-from rowcast.passes.memory.partial_totals import piece_of, totals_of
-from rowcast.passes.memory.tile_sizes import Staging, Tiling, choose_tiling, depth_of
 from rowcast.passes.settings import Settings
-from rowcast.passes.vectorize.cost import CostModel
-from rowcast.passes.vectorize.region import bytes_along
 from rowcast.passes.vectorize.search import best_block
 from rowcast.support.errors import LimitError
 from rowcast.support.integers import ceil_div
@@ -41,27 +36,28 @@ from rowcast.support.integers import ceil_div
 _FILL = 0.94
 
 
-def tile(module: ir.Module, settings: Settings) -> None:
-    if not settings.machine.flat_memory:
-        with editing(module) as plan:
-            plan.replace_nests(_Stager(plan, settings).steps)
+def tile(plan: Plan, settings: Settings) -> None:
+    if not settings.hardware.memory.is_flat:
+        plan.replace_nests(_Stager(plan, settings).steps)
 
 
-TILE = Pass("tile", "Cut kernels into tiles that fit in SRAM, and transfer their operands.", tile)
+TILE = plan_pass(
+    "tile", "Cut kernels into tiles that fit in SRAM, and transfer their operands.", tile
+)
 
 
 class _Stager:
     """Decides which operands of a call pass through SRAM, and in tiles of what size."""
 
     def __init__(self, plan: Plan, settings: Settings) -> None:
-        self.settings, self.machine = settings, settings.machine
+        self.settings, self.memory = settings, settings.hardware.memory
         self.timeline, self.sram = Timeline(plan), shared_sram(plan, settings)
-        self.arena = Arena(self.timeline, self.machine, Space.SRAM)
+        self.arena = Arena(self.timeline, self.memory, Space.SRAM)
         self._tiling = cache(self._choose_tiling)
 
     def steps(self, run: Call, nest: Nest) -> list[Step]:
         in_dram = [at for at, view in enumerate(run.views) if view.buffer.space is Space.DRAM]
-        if len(in_dram) == 1 and (direct := as_transfers(nest, run.views, run.layer, self.machine)):
+        if len(in_dram) == 1 and (direct := as_transfers(nest, run.views, run.layer, self.memory)):
             return direct
         for at in in_dram:
             if nest.operands[at].lookup:
@@ -77,19 +73,19 @@ class _Stager:
                 f"layer {run.layer!r}: not even its smallest tile fits in the {room:,} free "
                 f"bytes of SRAM; use a machine with more"
             )
-        return _Tiler(nest, run, staged, tiling, self.machine).steps()
+        return _Tiler(nest, run, staged, tiling, self.memory).steps()
 
     def _choose_tiling(self, nest: Nest, staging: Staging, room: int) -> tuple[Nest, Tiling | None]:
         """The tiling, and the nest with the register block that suits its tiles."""
         settings = self.settings
-        tables = min(CostModel(nest, self.machine).table_bytes(nest.mapped), room // 4)
+        tables = min(settings.hardware.cost_model(nest).table_bytes(nest.mapped), room // 4)
         tiling = choose_tiling(nest, staging, max(1, int(room * _FILL) - tables), settings)
         # Short of room, tiles may take all of it, and have no second buffer.
         blocking = replace(settings, opt_level=1)
         tiling = tiling or choose_tiling(nest, staging, max(1, room), blocking)
         tiling = tiling or choose_tiling(nest, staging, max(1, room), blocking, fill_lanes=False)
         if tiling and tiling.order and settings.opt_level == 2:
-            model = CostModel(replace(nest, extents=tiling.extents), self.machine)
+            model = settings.hardware.cost_model(replace(nest, extents=tiling.extents))
             nest = replace(nest, mapping=best_block(model, nest.mapped)[1])
         return nest, tiling
 
@@ -112,9 +108,9 @@ class _Tile:
 
 class _Tiler:
     def __init__(
-        self, nest: Nest, run: Call, staged: tuple[int, ...], tiling: Tiling, machine: Machine
+        self, nest: Nest, run: Call, staged: tuple[int, ...], tiling: Tiling, memory: MemoryModel
     ) -> None:
-        self.nest, self.run, self.tiling, self.machine = nest, run, tiling, machine
+        self.nest, self.run, self.tiling, self.memory = nest, run, tiling, memory
         self.depths = {operand: depth_of(nest, operand, tiling.order) for operand in staged}
 
     def steps(self) -> list[Step]:
@@ -127,10 +123,10 @@ class _Tiler:
         after: list[Step] = []
         for operand in (at for at, level in self.depths.items() if level == depth):
             if operand == output and (
-                direct := as_transfers(tile.nest, tile.views, layer, self.machine)
+                direct := as_transfers(tile.nest, tile.views, layer, self.memory)
             ):
                 return before + direct
-            part = footprint(tile.nest, operand, tile.nest.extents, self.machine)
+            part = footprint(tile.nest, operand, tile.nest.extents, self.memory)
             staged = _staging(part.access, part.nbytes)
             if operand != output or self.nest.reads_output:
                 before += part.load(staged, tile.views[operand], layer)
@@ -157,7 +153,7 @@ class _Tiler:
         def piece(number: int, counter: Scalar | None = None, stride: int = 0) -> list[Step]:
             views = []
             for operand, view in enumerate(tile.views):
-                step = bytes_along(tile.nest, operand, loop, size)
+                step = tile.nest.bytes_along(operand, loop, size)
                 view = view.moved(number * step)
                 views.append(view.stepped(counter, stride * step) if counter else view)
             extents = list(tile.nest.extents)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from itertools import permutations
 from math import cbrt, prod
 
-from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.memory.footprint import footprint
+from rowcast.passes.plan.nest import Nest
 from rowcast.passes.settings import Settings
-from rowcast.passes.vectorize.cost import CostModel
 from rowcast.support.integers import ceil_div, round_up
 
 # The most tiles that stand one after another with no loop around them.
@@ -109,21 +108,21 @@ def _smaller(
 
 class _Search:
     def __init__(self, nest: Nest, staging: Staging, settings: Settings) -> None:
-        self.nest, self.staging, self.machine = nest, staging, settings.machine
+        self.nest, self.staging, self.memory = nest, staging, settings.hardware.memory
         self.overlaps = settings.opt_level == 2
-        self.model = CostModel(nest, self.machine)
-        weights = (footprint(nest, at, nest.extents, self.machine) for at in staging.constants)
-        streaming = sum(each.cycles(self.machine) for each in weights)
+        self.model = settings.hardware.cost_model(nest)
+        weights = (footprint(nest, at, nest.extents, self.memory) for at in staging.constants)
+        streaming = sum(each.cycles(self.memory) for each in weights)
         is_dma_bound = streaming > self.model.cycles(nest.mapped)
         self.displacement = _DISPLACEMENT_IF_DMA_BOUND if is_dma_bound else _DISPLACEMENT
 
     def estimate(self, extents: tuple[int, ...]) -> Tiling:
-        nest, machine = self.nest, self.machine
+        nest, memory = self.nest, self.memory
         counts = list(map(ceil_div, nest.extents, extents))
         shares = [whole / part for whole, part in zip(nest.extents, extents, strict=True)]
         parallel = [loop for loop in nest.parallel_loops if counts[loop] > 1]
         reduced = [loop for loop in nest.reduced_loops if counts[loop] > 1]
-        prints = {at: footprint(nest, at, extents, machine) for at in self.staging.operands}
+        prints = {at: footprint(nest, at, extents, memory) for at in self.staging.operands}
 
         def traffic(order: Sequence[int]) -> float:
             total = 0.0
@@ -131,7 +130,7 @@ class _Search:
                 walked = nest.operands[at].strides
                 outside = order[: depth_of(nest, at, order)]
                 times = prod(shares[loop] if walked[loop] else counts[loop] for loop in outside)
-                total += each.cycles(machine) * times
+                total += each.cycles(memory) * times
             return total
 
         orders = permutations(parallel) if len(parallel) <= 3 else [tuple(parallel)]
@@ -140,26 +139,26 @@ class _Search:
 
         results = prod(extents[: nest.parallel])
         kernel = self.model.cycles(nest.mapped, extents)
-        nbytes = machine.vector_bytes + 4 * results if reduced else 0
+        nbytes = memory.alignment + 4 * results if reduced else 0
         for at, each in prints.items():
             copies = 2 if self.overlaps and depth_of(nest, at, order) else 1
-            nbytes += copies * (round_up(each.nbytes, machine.vector_bytes) + machine.vector_bytes)
+            nbytes += copies * (round_up(each.nbytes, memory.alignment) + memory.alignment)
         compute = kernel * prod(shares) + _TILE_CYCLES * prod(counts)
         if not self.overlaps:
-            cycles = compute + dma + machine.dma.latency * len(prints) * prod(counts)
+            cycles = compute + dma + memory.engine.latency * len(prints) * prod(counts)
             return Tiling(extents, order, nbytes, cycles, _IN_A_ROW)
 
         exposed = sum(
-            each.cycles(machine) * (_EXPOSED_CONSTANT if at in self.staging.constants else 1)
+            each.cycles(memory) * (_EXPOSED_CONSTANT if at in self.staging.constants else 1)
             for at, each in prints.items()
         )
         # Nothing overlaps across the trips of a tile loop that stays rolled.
         in_a_row = _IN_A_ROW_IF_DMA_BOUND if dma > compute / 2 else _IN_A_ROW
         exposed *= max(1.0, prod(counts) / in_a_row)
         # With two buffers, a tile's transfer is queued only when the tile before last is done.
-        ping_pong = (dma + compute + machine.dma.latency * prod(counts)) / 2
+        ping_pong = (dma + compute + memory.engine.latency * prod(counts)) / 2
         cycles = max(compute + exposed, dma + kernel, ping_pong) + _TILE_CYCLES * prod(counts) / 2
         # Computing is not free behind the DMA: a tile may become resident, or be fetched early.
         cycles += compute / 2
-        cycles += nbytes / machine.dma.bytes_per_cycle * self.displacement
+        cycles += nbytes / memory.engine.bytes_per_cycle * self.displacement
         return Tiling(extents, order, nbytes, cycles, in_a_row)

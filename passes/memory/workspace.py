@@ -1,35 +1,28 @@
 """Where buffers lie on a processor or a GPU: in the workspace, the weights or the state."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from mlir import ir
-
-from rowcast.intrinsics.machine import load_machine
-from rowcast.intrinsics.object_file import MAX_OBJECT_BYTES
-from rowcast.passes.kernels.plan import Buffer, Plan, Role, Space
-from rowcast.passes.kernels.plan_ir import editing
-from rowcast.passes.manager import Pass
+from rowcast.passes.hardware.memory import MemoryModel
+from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.memory.arena import Arena, Timeline
+from rowcast.passes.plan.steps import Buffer, Plan, Role, Space
 from rowcast.passes.settings import Settings
 from rowcast.support.errors import LimitError
+from rowcast.support.files import MAX_OBJECT_BYTES
 from rowcast.support.integers import round_up
 
-ALIGNMENT = 64
-"""A cache line."""
-_UNBOUNDED = 1 << 62
 MAX_BUFFER_BYTES = 1 << 31
 
 
-def plan_workspace(module: ir.Module, _settings: Settings) -> None:
-    with editing(module) as plan:
-        timeline = Timeline(plan)
-        _check_sizes(timeline)
-        in_lines = replace(load_machine("ideal"), vector_bits=8 * ALIGNMENT)
-        arena = Arena(timeline, in_lines, Space.DRAM)
-        temporaries = [buffer for buffer in timeline.lives if buffer.in_arena]
-        for buffer in sorted(temporaries, key=lambda buffer: -buffer.nbytes):
-            arena.place(buffer, _UNBOUNDED)
+def plan_workspace(plan: Plan, settings: Settings) -> None:
+    timeline, memory = Timeline(plan), settings.hardware.memory
+    _check_sizes(timeline)
+    arena = Arena(timeline, memory, Space.DRAM)
+    temporaries = [buffer for buffer in timeline.lives if buffer.in_arena]
+    for buffer in sorted(temporaries, key=lambda buffer: -buffer.nbytes):
+        if not arena.place(buffer, memory.dram_bytes):
+            raise LimitError(f"the model's activations need more than {memory.dram_bytes:,} bytes")
 
 
 def _check_sizes(timeline: Timeline) -> None:
@@ -50,14 +43,14 @@ def _check_sizes(timeline: Timeline) -> None:
             )
 
 
-PLAN_WORKSPACE = Pass(
+PLAN_WORKSPACE = plan_pass(
     "plan-workspace", "Give temporaries addresses, shared by those that never meet.", plan_workspace
 )
 
 
-def workspace_bytes(plan: Plan) -> int:
+def workspace_bytes(plan: Plan, memory: MemoryModel) -> int:
     ends = (each.address + each.nbytes for each in plan.buffers() if each.address is not None)
-    return round_up(max(ends, default=0), ALIGNMENT)
+    return round_up(max(ends, default=0), memory.alignment)
 
 
 def ports_of(plan: Plan, role: Role) -> list[Buffer]:
@@ -74,11 +67,11 @@ class Segment:
     size: int
 
     @staticmethod
-    def of(buffers: Iterable[Buffer]) -> "Segment":
+    def of(buffers: Iterable[Buffer], memory: MemoryModel) -> "Segment":
         offsets, size = {}, 0
         for buffer in buffers:
             offsets[buffer] = size
-            size += round_up(buffer.nbytes, ALIGNMENT)
+            size += round_up(buffer.nbytes, memory.alignment)
         return Segment(offsets, size)
 
     def content(self) -> bytearray:

@@ -21,14 +21,15 @@ from rowcast.passes.precision.search import search
 from rowcast.passes.precision.table import Table
 from rowcast.passes.precision.trials import FEWEST_TO_HOLD_OUT, Trials, Unseen
 from rowcast.passes.settings import Settings
+from rowcast.support.precisions import Precision
 
 
 @dataclass(frozen=True)
 class PrecisionPlan:
     """What the user asks for. int8 needs a table or samples, and `max_error` needs samples."""
 
-    precision: str = "fp32"
-    layers: Mapping[str, str] = field(default_factory=dict)
+    precision: Precision = Precision.FP32
+    layers: Mapping[str, Precision] = field(default_factory=dict)
     table: Table | None = None
     samples: Sequence[Sample] = ()
     method: str = DEFAULT_METHOD
@@ -40,7 +41,7 @@ class PrecisionPlan:
 
 def settle(
     module: ir.Module, plan: PrecisionPlan, note: Callable[[str], None]
-) -> tuple[dict[str, str], Table | None]:
+) -> tuple[dict[str, Precision], Table | None]:
     """The precision of each product that is to change, and the ranges to go with them."""
     named = match_layers(products_of(module), plan.layers)
     table = plan.table
@@ -48,15 +49,21 @@ def settle(
         table = calibrate(module, plan.samples, plan.method, plan.progress)
     if plan.max_error is None or table is None:
         return choose(module, plan.precision, plan.layers, table, note), table
-    fixed = dict.fromkeys(named, "fp32") | choose(module, "fp32", plan.layers, table, note)
-    ladder = ("fp16",) if plan.precision == "fp16" else ("fp16", "int8")
+    fixed = dict.fromkeys(named, Precision.FP32) | choose(
+        module, Precision.FP32, plan.layers, table, note
+    )
+    ladder = (
+        (Precision.FP16,) if plan.precision == Precision.FP16 else (Precision.FP16, Precision.INT8)
+    )
     trials = Trials(module, plan.samples, table, plan.weights_only)
     unseen = Unseen(trials, partial(calibrate, module, method=plan.method))
-    if "int8" in ladder and len(plan.samples) < FEWEST_TO_HOLD_OUT:
-        ladder = ("fp16",)
+    if Precision.INT8 in ladder and len(plan.samples) < FEWEST_TO_HOLD_OUT:
+        ladder = (Precision.FP16,)
         note(f"--max-error tries int8 only with {FEWEST_TO_HOLD_OUT} samples or more")
     mix, error = search(trials, unseen, fixed, ladder, plan.max_error, plan.progress)
-    choices = {name: precision for name, precision in mix.items() if precision != "fp32"}
+    choices: dict[str, Precision] = {
+        name: precision for name, precision in mix.items() if precision != Precision.FP32
+    }
     flags = [
         f"--layer-precision {shlex.quote(f'{pattern}={precision}')}"
         for pattern, precision in as_patterns(module, choices).items()
@@ -69,13 +76,13 @@ def settle(
     return choices, table
 
 
-def as_patterns(module: ir.Module, choices: Mapping[str, str]) -> dict[str, str]:
+def as_patterns(module: ir.Module, choices: Mapping[str, Precision]) -> dict[str, Precision]:
     """Layer patterns that, over a default of fp32, give exactly these choices."""
-    patterns: dict[str, str] = {}
+    patterns: dict[str, Precision] = {}
     for product in products_of(module):
         # A layer's first product has the layer's name, which also selects its later products.
-        precision = choices.get(product.name, "fp32")
-        if precision != patterns.get(product.layer, "fp32"):
+        precision = choices.get(product.name, Precision.FP32)
+        if precision != patterns.get(product.layer, Precision.FP32):
             patterns[product.name] = precision
     return patterns
 

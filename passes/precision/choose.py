@@ -19,6 +19,7 @@ from rowcast.passes.precision.safety import FP16_MAX, delicate_values, range_haz
 from rowcast.passes.precision.table import Table
 from rowcast.passes.rewrite import rewrite_and_clean
 from rowcast.support.errors import FormatError
+from rowcast.support.precisions import Precision
 
 _HEADROOM = 4
 _SMALLEST_RANGE = 1e-3
@@ -26,10 +27,10 @@ _SMALLEST_STEP = 1024
 _LAYERS_NAMED = 3
 
 
-def obstacle(product: Product, precision: str, table: Table | None) -> str | None:
+def obstacle(product: Product, precision: Precision, table: Table | None) -> str | None:
     """Why a product cannot take a precision, even on request."""
     constants = [array for side in (0, 1) if (array := product.weights(side)) is not None]
-    if precision == "fp16":
+    if precision == Precision.FP16:
         return next(filter(None, map(weight_hazard, constants)), None)
     if len(constants) == 2 or not all(np.isfinite(array).all() for array in constants):
         return "its weights cannot be quantised"
@@ -42,14 +43,14 @@ def obstacle(product: Product, precision: str, table: Table | None) -> str | Non
 
 
 def risk(
-    product: Product, precision: str, table: Table | None, delicate: Mapping[Value, str]
+    product: Product, precision: Precision, table: Table | None, delicate: Mapping[Value, str]
 ) -> str | None:
     """Why a product keeps fp32 unless it is named. Measured ranges count for more than guesses."""
     if product.op.result in delicate:
         return delicate[product.op.result]
     if product.op.parent.name == "scf.for" and product.macs_at_once < _SMALLEST_STEP:
         return "in a loop, so small a product would lose more time converting than it gains"
-    for side, value in enumerate(product.op.operands if precision == "fp16" else ()):
+    for side, value in enumerate(product.op.operands if precision == Precision.FP16 else ()):
         found = None if table is None else table.ranges.get((product.name, side))
         if found is not None:
             largest = max(-found.low, found.high)
@@ -62,21 +63,23 @@ def risk(
 
 def choose(
     module: ir.Module,
-    default: str,
-    patterns: Mapping[str, str],
+    default: Precision,
+    patterns: Mapping[str, Precision],
     table: Table | None,
     note: Callable[[str], None],
-) -> dict[str, str]:
+) -> dict[str, Precision]:
     """The precision of each product that does not keep its own, by name."""
     products = products_of(module)
     named, delicate = match_layers(products, patterns), delicate_values(module)
     if table is not None:
         _check_names(table, products)
-    choices: dict[str, str] = {}
+    choices: dict[str, Precision] = {}
     kept: dict[str, list[str]] = {}
     for product in products:
         precision = named.get(product.name, default)
-        if precision == "fp32" or (precision == "fp16" and read.dtype_of(product.op.result) != F32):
+        if precision == Precision.FP32 or (
+            precision == Precision.FP16 and read.dtype_of(product.op.result) != F32
+        ):
             continue
         if not product.can_narrow:
             if product.name in named:
@@ -112,27 +115,27 @@ def _check_names(table: Table, products: Sequence[Product]) -> None:
 
 
 def narrow_products(
-    module: ir.Module, choices: Mapping[str, str], table: Table | None, weights_only: bool
+    module: ir.Module, choices: Mapping[str, Precision], table: Table | None, weights_only: bool
 ) -> None:
     """Rewrite the chosen products, and leave their tails as they come."""
     products = products_of(module)
     chosen = {
         precision: [product for product in products if choices.get(product.name) == precision]
-        for precision in ("fp16", "int8")
+        for precision in (Precision.FP16, Precision.INT8)
     }
-    to_fp16(chosen["fp16"], delicate_values(module), weights_only)
+    to_fp16(chosen[Precision.FP16], delicate_values(module), weights_only)
     if table is not None:
-        to_int8(chosen["int8"], table)
+        to_int8(chosen[Precision.INT8], table)
     cse(module)
     dce(module)
 
 
 def apply_choices(
-    module: ir.Module, choices: Mapping[str, str], table: Table | None, weights_only: bool
+    module: ir.Module, choices: Mapping[str, Precision], table: Table | None, weights_only: bool
 ) -> None:
     """Rewrite the chosen products, and bring each conversion into the kernel before it."""
     narrow_products(module, choices, table, weights_only)
-    tails = (*requantise.PATTERNS, *weights.PATTERNS) if "int8" in choices.values() else ()
+    tails = (*requantise.PATTERNS, *weights.PATTERNS) if Precision.INT8 in choices.values() else ()
     if choices:
         rewrite_and_clean(module, (*simplify.PATTERNS, *layout.SINKING, *tails))
         hoist_invariants(module)

@@ -14,6 +14,7 @@ from rowcast.dialects.read import Op
 from rowcast.dialects.types import Array
 from rowcast.passes.graph.match import PRODUCTS
 from rowcast.support.errors import ModelError
+from rowcast.support.precisions import Precision
 
 
 @dataclass(frozen=True)
@@ -82,9 +83,11 @@ def products_of(module: ir.Module) -> list[Product]:
     return products
 
 
-def match_layers(products: Sequence[Product], patterns: Mapping[str, str]) -> dict[str, str]:
+def match_layers(
+    products: Sequence[Product], patterns: Mapping[str, Precision]
+) -> dict[str, Precision]:
     """The precision of each product that a pattern names. A later pattern wins over an earlier."""
-    chosen: dict[str, str] = {}
+    chosen: dict[str, Precision] = {}
     for pattern, precision in patterns.items():
         matched = [product for product in products if pattern in (product.name, product.layer)]
         matched = matched or [product for product in products if _matches(product.layer, pattern)]

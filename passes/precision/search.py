@@ -16,45 +16,45 @@ from rowcast.passes.precision.choose import obstacle
 from rowcast.passes.precision.products import products_of
 from rowcast.passes.precision.trials import Trials, Unseen
 from rowcast.support.errors import InputError
+from rowcast.support.precisions import Precision
 
 MARGIN = 0.9
 """The share of the bound that the search spends: compiled code rounds in another order."""
 
-_COST = {"fp32": 1.0, "fp16": 0.5, "int8": 0.25}
 _RETRIES = 8
 
 
 @dataclass(frozen=True)
 class Step:
     name: str
-    precision: str
+    precision: Precision
     price: float
     """Squared error added, for each multiply-accumulate saved."""
 
 
 def _ranked(
-    trials: Trials, fixed: Mapping[str, str], ladder: Sequence[str], progress: Progress
+    trials: Trials, fixed: Mapping[str, Precision], ladder: Sequence[Precision], progress: Progress
 ) -> list[Step]:
     products = products_of(trials.module)
     free = [product for product in products if product.can_narrow and product.name not in fixed]
     steps = []
     for product in progress(free, "trying each layer", "layer"):
-        spent, cost = 0.0, _COST["fp32"]
+        spent, cost = 0.0, Precision.FP32.relative_time
         for precision in ladder:
-            is_idle = precision == "fp16" and read.dtype_of(product.op.result) != F32
+            is_idle = precision == Precision.FP16 and read.dtype_of(product.op.result) != F32
             if is_idle or obstacle(product, precision, trials.table):
                 continue
             squared = min(trials.error({product.name: precision}, is_rough=True), 1e6) ** 2
-            price = max(squared - spent, 0) / (product.macs * (cost - _COST[precision]))
+            price = max(squared - spent, 0) / (product.macs * (cost - precision.relative_time))
             steps.append(Step(product.name, precision, price))
-            spent, cost = squared, _COST[precision]
+            spent, cost = squared, precision.relative_time
     return sorted(steps, key=lambda step: step.price)
 
 
-def _mix(fixed: Mapping[str, str], steps: Sequence[Step]) -> dict[str, str]:
+def _mix(fixed: Mapping[str, Precision], steps: Sequence[Step]) -> dict[str, Precision]:
     choices = dict(fixed)
     for step in steps:
-        if _COST[step.precision] < _COST[choices.get(step.name, "fp32")]:
+        if step.precision.relative_time < choices.get(step.name, Precision.FP32).relative_time:
             choices[step.name] = step.precision
     return choices
 
@@ -62,11 +62,11 @@ def _mix(fixed: Mapping[str, str], steps: Sequence[Step]) -> dict[str, str]:
 def search(
     trials: Trials,
     unseen: Unseen,
-    fixed: Mapping[str, str],
-    ladder: Sequence[str],
+    fixed: Mapping[str, Precision],
+    ladder: Sequence[Precision],
     bound: float,
     progress: Progress,
-) -> tuple[dict[str, str], float]:
+) -> tuple[dict[str, Precision], float]:
     """A mix and its error. Products in `fixed` stay as they are; others may go down the ladder."""
     error = trials.error(fixed)
     if error > bound:

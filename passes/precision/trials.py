@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from mlir import ir
 
-from rowcast.dialects import read
+from rowcast.dialects.cursor import copy_of
 from rowcast.dialects.types import Array
 from rowcast.passes.precision.calibrate import Sample, run_samples
 from rowcast.passes.precision.choose import apply_choices, narrow_products
@@ -16,6 +16,7 @@ from rowcast.passes.precision.error import relative_errors
 from rowcast.passes.precision.extremes import expected_peak
 from rowcast.passes.precision.table import Table
 from rowcast.support.errors import InputError, TrapError
+from rowcast.support.precisions import Precision
 
 UNSEEN = 1.5
 """How many times the bound the error may be on samples that the search has not seen."""
@@ -25,14 +26,6 @@ FEWEST_TO_HOLD_OUT = 8
 _RANKING_SAMPLES = 8
 
 Outputs: TypeAlias = list[dict[str, Array]]
-
-
-def copy_of(module: ir.Module) -> ir.Module:
-    """A copy in the same context, which shares the constants."""
-    copy = ir.Module.create(module.operation.location)
-    for op in read.ops_in(module.body):
-        op.clone(ir.InsertionPoint(copy.body))
-    return copy
 
 
 class Trials:
@@ -48,7 +41,7 @@ class Trials:
     def on(self, samples: Sequence[Sample], table: Table) -> "Trials":
         return Trials(self.module, samples, table, self.weights_only)
 
-    def outputs(self, choices: Mapping[str, str], is_rough: bool = False) -> Outputs | None:
+    def outputs(self, choices: Mapping[str, Precision], is_rough: bool = False) -> Outputs | None:
         """None if the mix stops the program. A rough trial takes few samples, and no tidying."""
         trial = copy_of(self.module)
         rewrite = narrow_products if is_rough else apply_choices
@@ -58,7 +51,7 @@ class Trials:
         except (InputError, TrapError):
             return None
 
-    def error(self, choices: Mapping[str, str], is_rough: bool = False) -> float:
+    def error(self, choices: Mapping[str, Precision], is_rough: bool = False) -> float:
         return float(_errors(self.outputs(choices, is_rough), self.expected).max())
 
 
@@ -87,7 +80,7 @@ class Unseen:
         with suppress(InputError):  # A float that serves as an index cannot be amplified.
             self._loud = trials.on(_amplified(trials.samples), trials.table)
 
-    def allows(self, choices: Mapping[str, str], bound: float) -> bool:
+    def allows(self, choices: Mapping[str, Precision], bound: float) -> bool:
         outputs: Outputs = []
         for fold in self._folds:
             if (found := fold.outputs(choices)) is None:

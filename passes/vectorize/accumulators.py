@@ -8,17 +8,12 @@ import numpy as np
 
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import Array
-from rowcast.passes.kernels.body import identity
-from rowcast.passes.kernels.nest import Mapping
-from rowcast.passes.vectorize.access_patterns import lane_strides
-from rowcast.passes.vectorize.packed_dot import HALF, PAIRED
+from rowcast.passes.plan.body import identity
+from rowcast.passes.plan.nest import Mapping
+from rowcast.passes.vectorize.arithmetic import signless
 from rowcast.passes.vectorize.reduction import Reduction
 from rowcast.passes.vectorize.region import Place, Region
-from rowcast.passes.vectorize.units import Unit, intrinsic
-from rowcast.passes.vectorize.vector_unit import VectorUnit
-
-Total = tuple[Value, ...]
-"""One register, or a pair of them; none before the first step."""
+from rowcast.passes.vectorize.unit import Total, Unit, VectorUnit
 
 
 @dataclass(frozen=True)
@@ -44,15 +39,12 @@ class Accumulators:
     def step(self, region: Region, total: Total, inputs: Sequence[Value], place: Place) -> Total:
         """Take in one term, or one product of two factors."""
         counts = self._term_counts(place)
-        if self.reduction.elements == HALF:
-            unit = self._vectors
-            inputs = [unit.zeroed(region, inputs[0], unit.active(place.counts)), inputs[1]]
         if counts == self._term_counts(self._first_place()):
-            return self._advance(region, total, inputs)
+            return self._advance(region, total, inputs, place)
         total = self.filled(region, total)
         live = self._vectors.mask(region, self._vectors.active(counts))
-        advanced = zip(self._advance(region, total, inputs), total, strict=True)
-        return tuple(self.unit.issue(region, "vsel", live, new, old) for new, old in advanced)
+        advanced = zip(self._advance(region, total, inputs, place), total, strict=True)
+        return tuple(self.unit.arithmetic(region).select(live, new, old) for new, old in advanced)
 
     def finish(
         self, region: Region, totals: dict[Place, list[Total]], place: Place
@@ -77,20 +69,20 @@ class Accumulators:
     def _sum(self, region: Region, totals: Sequence[Total]) -> Value:
         """Combine the partial totals of one accumulator."""
         values = [value for total in totals for value in total]
-        if self.reduction.elements == HALF:
-            values = [half for value in values for half in self._halves(region, value)]
+        if elements := self.reduction.elements:
+            unit = self._vectors
+            values = [part for value in values for part in unit.summands(region, elements, value)]
         while len(values) > 1:
             values = [*values[2:], self._combine(region, *values[:2])]
         return values[0]
 
-    def _advance(self, region: Region, total: Total, inputs: Sequence[Value]) -> Total:
+    def _advance(
+        self, region: Region, total: Total, inputs: Sequence[Value], place: Place
+    ) -> Total:
         arithmetic, reduction = self.unit.arithmetic(region), self.reduction
         if reduction.elements:
             total = self.filled(region, total)
-            if reduction.elements != PAIRED:
-                return (arithmetic.dot_add(reduction.elements, total[0], *inputs),)
-            pair = intrinsic(region.cursor, self.unit.machine, "vfmacw.20", *total, *inputs)
-            return tuple(pair.results)
+            return self._vectors.dot(region, reduction.elements, total, list(inputs), place)
         if len(inputs) == 1:
             return (self._combine(region, total[0], inputs[0]) if total else inputs[0],)
         if not total:
@@ -100,19 +92,20 @@ class Accumulators:
     def _fold(self, region: Region, value: Value) -> Value:
         """Combine the terms of one vector. Each result stays in the lane of its first term."""
         unit, nest = self._vectors, self.unit.nest
-        in_lanes = lane_strides(nest.mapped)
+        in_lanes = nest.mapped.lane_strides
         if min(in_lanes) >= nest.parallel and (at_once := self.reduction.across_lanes):
-            return unit.issue(region, at_once, self._cleared(region, value, unit.lane >= 0))
+            value = self._cleared(region, value, unit.lane >= 0)
+            return unit.arithmetic(region).issue(at_once, signless(self.reduction.dtype), value)
         value = self._cleared(region, value, unit.active(nest.mapped.lanes))
         for loop in nest.reduced_loops:
             for bit in range(nest.mapped.lanes[loop].bit_length() - 1):
-                partners = (unit.lane + (in_lanes[loop] << bit)) % unit.machine.lanes
+                partners = (unit.lane + (in_lanes[loop] << bit)) % unit.lanes
                 value = self._combine(region, value, unit.permute(region, [value], partners))
         return value
 
     def _fold_together(self, region: Region, values: list[Value]) -> Value:
         """Halve the terms of two vectors into one, and so on, until results fill the lanes."""
-        unit, nest, width = self._vectors, self.unit.nest, self.unit.machine.lanes
+        unit, nest, width = self._vectors, self.unit.nest, self._vectors.lanes
         mapping = nest.mapped
         values = [self._cleared(region, value, unit.active(mapping.lanes)) for value in values]
         # One row for each result, which holds the lanes of its terms.
@@ -141,22 +134,12 @@ class Accumulators:
         if not (read & ~live).any():
             return value
         mask = self._vectors.mask(region, live)
-        return self.unit.issue(region, "vsel", mask, value, self._identity(region))
+        return self.unit.arithmetic(region).select(mask, value, self._identity(region))
 
     @property
     def _vectors(self) -> VectorUnit:
         assert isinstance(self.unit, VectorUnit), "scalar code has no lanes to fold"
         return self.unit
-
-    def _halves(self, region: Region, value: Value) -> list[Value]:
-        """The low and the high fp16 of each lane, as fp32."""
-        unit = self._vectors
-        halves = []
-        for half in (0, 1):
-            indices = np.resize(2 * unit.lane + half, 2 * unit.machine.lanes).astype(np.uint16)
-            gathered = unit.issue(region, "vperm.16", value, unit.constant(region, indices))
-            halves.append(unit.issue(region, "vwiden.20", gathered))
-        return halves
 
     def _first_place(self) -> Place:
         nest = self.unit.nest
@@ -180,6 +163,6 @@ class Accumulators:
 
 def _lane_numbers(mapping: Mapping) -> Array:
     """The lane of each iteration of a vector, with an axis for each loop."""
-    units = lane_strides(mapping)
+    units = mapping.lane_strides
     grids = np.indices(mapping.lanes)
     return sum((grids[loop] * unit for loop, unit in units.items()), np.zeros(mapping.lanes, int))

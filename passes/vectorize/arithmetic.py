@@ -1,61 +1,35 @@
-"""Which instructions compute each primitive `dsp` op.
+"""Which operations of a vector unit compute each primitive `dsp` op.
 
-Every value sits in a 32-bit lane: narrow integers extended, fp16 as the fp32 of the same value,
-and booleans as masks. The rules are written against an `issue` function, so that the code
-generator, the scalar code of -O0 and the cost model all run the same ones.
+The rules are written against `Instructions`, so that every code generator, and a cost model that
+only counts, runs the same ones.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
-from rowcast.dialects.types import I32, DType
-from rowcast.passes.kernels.body import Body, Node, lane_type
-from rowcast.passes.kernels.nest import Nest
+from rowcast.dialects.types import BOOL, F32, I32, U32, DType
+from rowcast.passes.hardware.isa import Instructions, Operation
+from rowcast.passes.plan.body import Body, Node, lane_type
+from rowcast.passes.plan.nest import Nest
 
 T = TypeVar("T")
 
 _SIGN, _ALL = -(2**31), -1
 
-_FLOAT_ONLY = {
-    "floor": "vfloor.40",
-    "ceil": "vceil.40",
-    "round_nearest_even": "vround.40",
-    "reciprocal_estimate": "vrecip.40",
-    "rsqrt_estimate": "vrsqrt.40",
-}
 _ON_MASKS = {
-    "and": "mand",
-    "minimum": "mand",
-    "multiply": "mand",
-    "or": "mor",
-    "maximum": "mor",
-    "add": "mor",
-    "xor": "mxor",
-    "not": "mnot",
+    **dict.fromkeys(("and", "minimum", "multiply"), Operation.AND),
+    **dict.fromkeys(("or", "maximum", "add"), Operation.OR),
+    "xor": Operation.XOR,
+    "not": Operation.NOT,
 }
 _KEEP_THEIR_RANGE = {"maximum", "minimum", "select", "and", "or", "xor", "floor", "ceil"}
-_DOTS = {"int8.int8": "vfmac.10", "uint8.int8": "vfmac.10.us", "uint8.uint8": "vfmac.10.uu"}
-
-
-class Issue(Protocol[T]):
-    def __call__(self, name: str, *operands: T | int) -> T: ...
-
-
-def suffix(dtype: DType) -> str:
-    """How instructions that order or convert values name this type in a lane."""
-    return "40" if dtype.kind == "f" else "u32" if dtype == np.uint32 else "32"
-
-
-def narrow_suffix(dtype: DType) -> str:
-    """How `vwiden` and `vnarrow` name a type of fewer than 32 bits."""
-    return "20" if dtype.kind == "f" else f"{'s' if dtype.kind == 'i' else 'u'}{8 * dtype.itemsize}"
 
 
 def with_fused_negations(nest: Nest) -> Nest:
-    """Turn `fma(-a, b, c)` into `fms(a, b, c)`, which is one instruction."""
+    """Turn `fma(-a, b, c)` into `fms(a, b, c)`, for a target on which that is one instruction."""
     body = Body()
 
     def place(node: Node) -> int:
@@ -69,23 +43,29 @@ def with_fused_negations(nest: Nest) -> Nest:
     return replace(nest, body=body.finish(body.extend(nest.body, place)))
 
 
-class Arithmetic(Generic[T]):
-    def __init__(self, issue: Issue[T]) -> None:
-        self.issue = issue
+def signless(dtype: DType) -> DType:
+    """The lane type for an operation to which the sign of an integer does not matter."""
+    return F32 if dtype.kind == "f" else I32
 
-    def splat(self, bits: int) -> T:
-        return self.issue("vsplat.32", bits)
+
+class Arithmetic(Generic[T]):
+    def __init__(self, instructions: Instructions[T]) -> None:
+        self.issue, self.splat = instructions.apply, instructions.splat
+        self._uniform_mask = instructions.uniform_mask
 
     def constant(self, value: np.generic) -> T:
         if value.dtype.kind == "b":
-            return self.issue("mfirst", 2**30 if value else 0)
+            return self._uniform_mask(bool(value))
         return self.splat(int(value.astype(lane_type(value.dtype)).view(I32)))
 
+    def select(self, mask: T, chosen: T, other: T) -> T:
+        return self.issue(Operation.SELECT, I32, mask, chosen, other)
+
     def to_mask(self, lanes: T) -> T:
-        return self.issue("vcmp.ne.32", lanes, self.splat(0))
+        return self.issue(Operation.NE, I32, lanes, self.splat(0))
 
     def from_mask(self, mask: T, dtype: DType = I32) -> T:
-        return self.issue("vsel", mask, self.constant(dtype.type(1)), self.splat(0))
+        return self.select(mask, self.constant(dtype.type(1)), self.splat(0))
 
     def apply(self, node: Node, types: Sequence[DType], args: Sequence[T], last: bool = False) -> T:
         """Compute a node. `last` says that a store comes next, which rounds and saturates."""
@@ -96,73 +76,68 @@ class Arithmetic(Generic[T]):
         if node.dtype.kind == "b":
             return self._on_masks(node.op, args)
         if node.op == "select":
-            return self.issue("vsel", *args)
+            return self.select(*args)
         result = self.combine(node.op, node.dtype, *args)
         if node.op in _KEEP_THEIR_RANGE or (last and node.dtype.kind == "f"):
             return result
         return self._wrap(result, node.dtype)
 
     def multiply_add(self, dtype: DType, total: T, left: T, right: T) -> T:
+        """A step of a sum of products. Unlike `fma`, it may round twice."""
         if dtype.kind == "f":
-            return self.issue("vfmac.40", total, left, right)
-        return self.issue("vadd.32", total, self.issue("vmul.32", left, right))
-
-    def dot_add(self, elements: str, total: T, left: T, right: T) -> T:
-        """Add the products of the narrow elements of two words, into one register."""
-        return self.issue(_DOTS.get(elements, "vfmac.20.o"), total, left, right)
+            return self.issue(Operation.MULTIPLY_ADD, F32, total, left, right)
+        product = self.issue(Operation.MULTIPLY, I32, left, right)
+        return self.issue(Operation.ADD, I32, total, product)
 
     def combine(self, op: str, dtype: DType, *args: T) -> T:
         """An arithmetic op on whole lanes, whatever the width of `dtype`."""
         issue, is_float = self.issue, dtype.kind == "f"
         match op:
-            case "add" | "subtract":
-                return issue(f"v{op[:3]}.{'40' if is_float else '32'}", *args)
-            case "multiply":
-                return issue("vfmul.40" if is_float else "vmul.32", *args)
+            case "add" | "subtract" | "multiply" | "multiply_high":
+                return issue(Operation[op.upper()], signless(dtype), *args)
+            case "fma" | "fms" if is_float:
+                return issue(Operation[op.upper()], F32, args[2], args[0], args[1])
             case "fma":
                 return self.multiply_add(dtype, args[2], args[0], args[1])
-            case "fms":
-                return issue("vfmsb.40", args[2], args[0], args[1])
-            case "multiply_high":
-                return issue("vmulh.32", *args)
             case "maximum" | "minimum":
-                return issue(f"v{op[:3]}.{suffix(dtype)}", *args)
+                return issue(Operation[op.upper()], lane_type(dtype), *args)
             case "negate" if is_float:
-                return issue("vxor", args[0], self.splat(_SIGN))
+                return issue(Operation.XOR, I32, args[0], self.splat(_SIGN))
             case "negate":
-                return issue("vsub.32", self.splat(0), args[0])
+                return issue(Operation.SUBTRACT, I32, self.splat(0), args[0])
             case "abs" if is_float:
-                return issue("vand", args[0], self.splat(~_SIGN))
+                return issue(Operation.AND, I32, args[0], self.splat(~_SIGN))
             case "abs" if dtype.kind == "i":
-                return issue("vmax.32", args[0], self.combine("negate", dtype, *args))
+                return issue(Operation.MAXIMUM, I32, args[0], self.combine("negate", dtype, *args))
             case "abs" | "bitcast_convert":
                 return args[0]
-            case "and" | "or" | "xor":
-                return issue(f"v{op}", *args)
+            case "and" | "or" | "xor" | "shift_left":
+                return issue(Operation[op.upper()], I32, *args)
             case "not":
-                return issue("vxor", args[0], self.splat(_ALL))
-            case "shift_left":
-                return issue("vshl.32", *args)
+                return issue(Operation.XOR, I32, args[0], self.splat(_ALL))
             case "shift_right_logical":
-                return issue("vshr.u32", self._read_as("u", args[0], dtype), args[1])
+                value = self._read_as("u", args[0], dtype)
+                return issue(Operation.SHIFT_RIGHT, U32, value, args[1])
             case "shift_right_arithmetic":
-                return issue("vshr.32", self._read_as("i", args[0], dtype), args[1])
-        return issue(_FLOAT_ONLY[op], *args) if is_float else args[0]
+                value = self._read_as("i", args[0], dtype)
+                return issue(Operation.SHIFT_RIGHT, I32, value, args[1])
+        return issue(Operation[op.upper()], F32, *args) if is_float else args[0]
 
     def _on_masks(self, op: str, args: Sequence[T]) -> T:
         if op != "select":
-            return self.issue(_ON_MASKS[op], *args)
+            return self.issue(_ON_MASKS[op], BOOL, *args)
         choice, chosen, other = args
-        differ = self.issue("mxor", chosen, other)
-        return self.issue("mxor", other, self.issue("mand", choice, differ))
+        differ = self.issue(Operation.XOR, BOOL, chosen, other)
+        flipped = self.issue(Operation.AND, BOOL, choice, differ)
+        return self.issue(Operation.XOR, BOOL, other, flipped)
 
     def _compare(self, direction: str, dtype: DType, left: T, right: T) -> T:
         if dtype.kind == "b":
             left, right = self.from_mask(left), self.from_mask(right)
         if direction in ("GT", "GE"):
             direction, left, right = "L" + direction[1], right, left
-        kind = suffix(dtype) if direction[0] == "L" else suffix(dtype).removeprefix("u")
-        return self.issue(f"vcmp.{direction.lower()}.{kind}", left, right)
+        lane = lane_type(dtype) if direction[0] == "L" else signless(dtype)
+        return self.issue(Operation[direction], lane, left, right)
 
     def _convert(self, value: T, source: DType, target: DType, last: bool) -> T:
         if source == target:
@@ -173,16 +148,16 @@ class Arithmetic(Generic[T]):
             return self._compare("NE", source, value, self.splat(0))
         if target.kind == "f":
             if source.kind != "f":
-                value = self.issue(f"vcvt.40.{suffix(source)}", value)
+                value = self.issue(Operation.TO_FLOAT, lane_type(source), value)
             return value if last else self._wrap(value, target)
         if source.kind != "f":
             return value if np.can_cast(source, target) else self._wrap(value, target)
-        value = self.issue(f"vcvt.{suffix(target)}.40", value)
+        value = self.issue(Operation.TO_INTEGER, lane_type(target), value)
         if last or target.itemsize == 4:
             return value
         limits = np.iinfo(target)
-        value = self.issue("vmax.32", value, self.splat(limits.min))
-        return self.issue("vmin.32", value, self.splat(limits.max))
+        value = self.issue(Operation.MAXIMUM, I32, value, self.splat(limits.min))
+        return self.issue(Operation.MINIMUM, I32, value, self.splat(limits.max))
 
     def _read_as(self, kind: str, value: T, dtype: DType) -> T:
         """The same bits, extended as those of a signed or an unsigned integer."""
@@ -194,8 +169,9 @@ class Arithmetic(Generic[T]):
         if dtype.itemsize == 4:
             return value
         if dtype.kind == "f":
-            return self.issue("vwiden.20", self.issue("vnarrow.20", value))
+            return self.issue(Operation.ROUND_TO_HALF, F32, value)
         if dtype.kind == "u":
-            return self.issue("vand", value, self.splat(np.iinfo(dtype).max))
+            return self.issue(Operation.AND, I32, value, self.splat(np.iinfo(dtype).max))
         spare = self.splat(32 - 8 * dtype.itemsize)
-        return self.issue("vshr.32", self.issue("vshl.32", value, spare), spare)
+        raised = self.issue(Operation.SHIFT_LEFT, I32, value, spare)
+        return self.issue(Operation.SHIFT_RIGHT, I32, raised, spare)

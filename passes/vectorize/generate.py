@@ -3,7 +3,7 @@
     for each block of results:              the parallel loops
         accumulators = bias
         for each step:                      the reduced loops
-            accumulators += term            vloadr, vload, vfmac
+            accumulators += term            a broadcast, a load and a multiply-add
         store epilogue(accumulators)
 
 Each loop runs its whole blocks, and then a shorter copy of its body for the rest.
@@ -14,10 +14,10 @@ from itertools import islice
 from math import prod
 
 from rowcast.dialects.read import Value
-from rowcast.passes.vectorize.accumulators import Accumulators, Total
+from rowcast.passes.vectorize.accumulators import Accumulators
 from rowcast.passes.vectorize.reduction import reduction_of
-from rowcast.passes.vectorize.region import Hoist, Place, Region, bytes_along
-from rowcast.passes.vectorize.units import Unit
+from rowcast.passes.vectorize.region import Hoist, Place, Region
+from rowcast.passes.vectorize.unit import Total, Unit
 from rowcast.passes.vectorize.values import Values
 
 # For how many steps, and for how many results, a loaded value is kept for another use.
@@ -90,7 +90,7 @@ class Generator:
         steps = {
             operand: step
             for operand in range(len(self.nest.operands))
-            if (step := bytes_along(self.nest, operand, loop, block.counts[loop]))
+            if (step := self.nest.bytes_along(operand, loop, block.counts[loop]))
             and (loop < self.nest.parallel or operand < len(self.nest.operands) - 1)
         }
         carried = [region.pointers[operand].value for operand in steps]
@@ -132,7 +132,7 @@ class Generator:
         assert accumulators
         reduction, bias = accumulators.reduction, accumulators.bias
         unrolled = prod(self.mapping.block[nest.parallel :])
-        chains = reduction.chains(self.unit.machine, len(results), unrolled)
+        chains = reduction.chains(self.unit.isa, len(results), unrolled)
 
         region = region.fresh(_RESULTS_REMEMBERED)
         totals: list[Total] = []

@@ -1,28 +1,27 @@
 """Restates a product of narrow elements as a product of 32-bit words.
 
 The multiplier takes two fp16 or four int8 neighbours from each lane. Once those are one word, the
-kernel is an fp32 product in all but its opcode, and a `vloadr` broadcasts a pair or a quad along k.
+kernel is an fp32 product in all but its opcode, and one broadcast takes a pair or a quad along k.
 """
 
 from dataclasses import replace
 
 from rowcast.dialects.types import I32
-from rowcast.passes.kernels.body import Body, Node
-from rowcast.passes.kernels.nest import Nest
-from rowcast.passes.kernels.plan import View
-
-PAIRED = "float16.float16"
-"""The products that widen into a pair of fp32 registers."""
-HALF = "float16.half"
-"""The products that are summed in fp16."""
+from rowcast.passes.hardware.isa import Dot, VectorISA
+from rowcast.passes.plan.body import Body, Node
+from rowcast.passes.plan.nest import Nest
+from rowcast.passes.plan.steps import View
 
 _WIDE = {"float16": "float32", "int8": "int32", "uint8": "int32"}
 
 
-def in_words(nest: Nest, views: tuple[View, ...], sum_in_fp16: bool) -> Nest:
+def in_words(nest: Nest, views: tuple[View, ...], isa: VectorISA, sum_in_fp16: bool) -> Nest:
     """The nest with a `dot` for its term, or as it is if its operands are not whole words."""
     reads = _narrow_factors(nest)
     if reads is None:
+        return nest
+    elements = ".".join(read.dtype.name for read in reads)
+    if elements not in isa.dots:
         return nest
     per_word = 4 // reads[0].dtype.itemsize
     depth = len(nest.extents) - 1
@@ -39,13 +38,14 @@ def in_words(nest: Nest, views: tuple[View, ...], sum_in_fp16: bool) -> Nest:
         strides = (*(step // per_word for step in outer), 1)
         worded = worded.with_operand(read.operand, replace(access, dtype=I32, strides=strides))
 
-    elements = ".".join(read.dtype.name for read in reads)
     body = Body()
 
     def place(node: Node) -> int:
         if node.op == "accumulate":
             words = tuple(body.add(replace(read, dtype=I32)) for read in reads)
-            detail = HALF if sum_in_fp16 and elements == PAIRED else elements
+            detail = (
+                Dot.F16_NARROW.value if sum_in_fp16 and elements == Dot.F16_WIDENING else elements
+            )
             node = replace(node, args=(body.add(Node("dot", words, node.dtype, detail)),))
         return body.add(node)
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from math import gcd
 
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.nest import Nest
 
 
 @dataclass(frozen=True)
@@ -34,13 +33,6 @@ class Pointer:
 
     def is_aligned(self, offset: int, boundary: int) -> bool:
         return gcd(self.alignment, offset) % boundary == 0
-
-
-def bytes_along(nest: Nest, operand: int, loop: int, iterations: int) -> int:
-    """How far an operand's address moves over some iterations of a loop."""
-    access = nest.operands[operand]
-    steps = iterations // nest.mapped.lanes[loop] if access.packed else iterations
-    return steps * access.strides[loop] * access.dtype.itemsize
 
 
 @dataclass

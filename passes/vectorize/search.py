@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import prod
 
-from rowcast.passes.kernels.nest import Mapping, Nest
-from rowcast.passes.vectorize.cost import CostModel
+from rowcast.passes.hardware.cost import CostModel
+from rowcast.passes.plan.nest import Mapping, Nest
 from rowcast.support.integers import ceil_div
 
+# These bound the time of the search. Raising them found nothing better for the benchmarks.
 _MOST_LANE_LOOPS = 3
-_MOST_WINDOWS = 16
 _LANE_CHOICES_TRIED = 12
 _BLOCK_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20)
 _UNROLLINGS = (2, 4, 8, 16)
@@ -20,21 +20,22 @@ def scalar_mapping(nest: Nest) -> Mapping:
 
 
 def plain_mapping(model: CostModel) -> Mapping:
-    """The paper's algorithm as printed: a row of results in the lanes, and no blocking."""
+    """For -O1, as in the paper: a row of results in the lanes, and no blocking."""
     nest = model.nest
     rows = [loop for loop in nest.lane_loops if loop < nest.parallel][-1:]
-    choices = [_laid(nest, [(loop, min(nest.extents[loop], model.machine.lanes))]) for loop in rows]
-    return min([*_buildable(model, choices), scalar_mapping(nest)], key=model.cycles)
+    choices = [_laid(nest, [(loop, min(nest.extents[loop], model.widths[0]))]) for loop in rows]
+    return min([*filter(model.can_build, choices), scalar_mapping(nest)], key=model.cycles)
 
 
 def lane_mappings(model: CostModel) -> list[Mapping]:
     """The ways to fill the lanes that are worth a look, each with no register block yet."""
     choices = [
         folding
-        for lanes in _lane_choices(model, [], model.machine.lanes)
+        for width in model.widths
+        for lanes in _lane_choices(model, [], width)
         for folding in _foldings(model.nest, _laid(model.nest, lanes))
     ]
-    return list(_buildable(model, choices))
+    return list(filter(model.can_build, dict.fromkeys(choices)))
 
 
 def best_mapping(model: CostModel) -> Mapping:
@@ -58,12 +59,6 @@ def best_block(model: CostModel, mapping: Mapping) -> tuple[float, Mapping]:
     """The best register block and unrolling on a mapping's lanes, and its cost."""
     sized = (_size_block(model, unrolled) for unrolled in _unrollings(model.nest, mapping))
     return min(sized, key=lambda found: found[0])
-
-
-def _buildable(model: CostModel, choices: Sequence[Mapping]) -> Iterator[Mapping]:
-    for mapping in choices:
-        if all(walk.windows <= _MOST_WINDOWS for walk in model.walks(mapping)):
-            yield mapping
 
 
 def _laid(nest: Nest, fastest_first: Sequence[tuple[int, int]]) -> Mapping:

@@ -6,8 +6,8 @@ from functools import partial
 from itertools import product
 
 from rowcast.dialects.read import Value
-from rowcast.passes.vectorize.region import Place, Region, bytes_along
-from rowcast.passes.vectorize.units import Unit
+from rowcast.passes.vectorize.region import Place, Region
+from rowcast.passes.vectorize.unit import Unit
 
 
 @dataclass(frozen=True)
@@ -65,5 +65,5 @@ class Values:
         nest = self.unit.nest
         node, loops = nest.body[at], sorted(nest.varies[at])
         if node.op == "read" and not nest.operands[node.operand].lookup:
-            return sum(bytes_along(nest, node.operand, loop, place.starts[loop]) for loop in loops)
+            return sum(nest.bytes_along(node.operand, loop, place.starts[loop]) for loop in loops)
         return tuple(place.starts[loop] for loop in loops)

@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 
 from rowcast.dialects.evaluate import evaluate
-from rowcast.frontends import Format, ImportRequest, detect_format, import_model
+from rowcast.driver.pipeline import import_graph
+from rowcast.frontends import Format, detect_format, import_model
+from rowcast.options import Options
 from rowcast.passes.dumps import module_text
 from rowcast.support.errors import ModelError
 from tests.support.onnx_models import make_model, node, normal
@@ -37,7 +39,7 @@ def zipped(*names):
         (zipped("config.json", "model.weights.h5"), Format.KERAS),
         (b"\x0a\x0a\x0a\x01x\x12\x05Const", Format.GRAPH_DEF),
         (codecs.BOM_UTF8 + NNL.encode(), Format.NNL),
-        (b"module {\n  func.func @main() {\n", Format.MLIR),
+        (b"module {\n  func.func @main() {\n", Format.DUMP),
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
@@ -88,9 +90,11 @@ def test_a_missing_file_and_a_folder_around_the_model(tmp_path):
 def test_a_dump_is_a_model(tmp_path):
     (tmp_path / "net.onnx").write_bytes(ONNX)
     (tmp_path / "dump").write_text(module_text(import_model(tmp_path / "net.onnx")))
-    np.testing.assert_array_equal(evaluate(import_model(tmp_path / "dump"), X)["y"], -X["x"])
+    np.testing.assert_array_equal(
+        evaluate(import_graph(tmp_path / "dump", Options()), X)["y"], -X["x"]
+    )
     with pytest.raises(ModelError, match="ports of an IR dump are fixed"):
-        import_model(tmp_path / "dump", ImportRequest(shapes={"x": (3,)}))
+        import_graph(tmp_path / "dump", Options(shapes={"x": (3,)}))
 
 
 def test_a_dump_may_hold_a_loop(tmp_path):
@@ -100,5 +104,5 @@ def test_a_dump_may_hold_a_loop(tmp_path):
     text = module_text(import_model(tmp_path / "net.onnx"))
     assert "scf.for" in text
     (tmp_path / "dump").write_text(text)
-    got = evaluate(import_model(tmp_path / "dump"), X)["values"]
+    got = evaluate(import_graph(tmp_path / "dump", Options()), X)["values"]
     np.testing.assert_array_equal(got, np.sort(X["x"])[::-1])

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 import rowcast
-from rowcast.runtime.program import DspProgram
+from rowcast.targets.dsp.program import DspProgram
 
 # A share of the largest magnitude among the floats that a result is computed from.
 TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "int8": 0.2}

@@ -6,12 +6,13 @@ import numpy as np
 
 from rowcast.dialects import read
 from rowcast.dialects.evaluate import evaluate
-from rowcast.intrinsics.machine import load_machine
+from rowcast.driver.stages import settings_of
+from rowcast.options import Options
 from rowcast.passes.graph import graph_passes
 from rowcast.passes.manager import PassRunner
-from rowcast.passes.settings import Settings
+from rowcast.targets.base import target_of
 
-SETTINGS = Settings(load_machine("dsp2048"))
+SETTINGS = settings_of(target_of(Options()))
 
 
 def optimise(module, inputs, passes=None, tolerance=1e-4):

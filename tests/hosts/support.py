@@ -10,7 +10,6 @@ import pytest
 from rowcast.dialects import build as b
 from rowcast.driver import pipeline
 from rowcast.options import Options
-from rowcast.targets import c_header
 from tests.support.onnx_models import node, normal, save_model
 
 
@@ -119,7 +118,7 @@ def link(folder, program=None, compiler="gcc", flags=()):
     need_tools(compiler)
     if program is not None:
         program.save(folder / "model.o")
-        (folder / "model.h").write_text(c_header(program))
+        (folder / "model.h").write_text(program.header())
     (folder / "main.c").write_text(_MAIN)
     strict = ["-Wall", "-Wextra", "-Werror", "-Wl,--fatal-warnings"]
     command = [compiler, *strict, *flags, "main.c", "model.o", "-lm", "-o", "main"]

@@ -9,7 +9,6 @@ from onnx import TensorProto
 import rowcast
 from rowcast.dialects import build as b
 from rowcast.intrinsics.native_object import NativeFile
-from rowcast.targets import c_header
 from tests.hosts.support import (
     compile_graph,
     execute,
@@ -54,7 +53,7 @@ def test_any_name_stays_text_in_the_header(tmp_path):
     with b.Graph() as graph:
         for name in names:
             graph.output(f"{name}'", -graph.input(name, (), np.float32))
-    (tmp_path / "model.h").write_text(c_header(compile_graph(graph, target="cpu")))
+    (tmp_path / "model.h").write_text(compile_graph(graph, target="cpu").header())
     (tmp_path / "main.c").write_text(
         '#include <stdio.h>\n#include "model.h"\n'
         "int main(void) { return puts(MODEL_IN_X_ERROR_NAME MODEL_IN_4_NAME) < 0; }\n"
@@ -96,7 +95,7 @@ def test_two_models_fit_one_program(tmp_path):
             graph.output("y", graph.input("x", (), np.float32) * factor)
         program = compile_graph(graph, target="cpu", symbol_prefix=name)
         program.save(tmp_path / f"{name}.o")
-        (tmp_path / f"{name}.h").write_text(c_header(program))
+        (tmp_path / f"{name}.h").write_text(program.header())
     (tmp_path / "main.c").write_text(
         '#include "twice.h"\n#include "thrice.h"\n'
         "int main(void) { float x = 7, y, z; twice_run(&x, &y, 0); thrice_run(&y, &z, 0); "

@@ -15,19 +15,20 @@
 // RUN:   | FileCheck %s --check-prefix LLVM
 // RUN: not rowcast opt %s -p form-kernels,row-broadcast 2>&1 | FileCheck %s --check-prefix EARLY
 
-// The transpose is only a stride, and the bias and the relu join the product.
-// FORM: func.func private @product_0({{.*}}dspk.parallel = array<i64: 5, 60>, dspk.reduced = array<i64: 63>
-// FORM-NEXT: "dspk.read"(%arg0) {strides = array<i64: 1, 0, 5>}
+// The transpose is only an indexing map, and the bias and the relu join the product.
+// FORM: func.func private @product_0(%arg0: memref<63x5xf32>
+// FORM: "dspk.read"(%arg0) {map = affine_map<(d0, d1, d2) -> (d2, d0)>}
 // FORM: "dspk.accumulate"
 // FORM: "dsp.add"
 // FORM: "dsp.maximum"
-// FORM-NEXT: "dspk.write"({{.*}}) {strides = array<i64: 60, 1, 0>}
+// FORM-NEXT: "dspk.write"({{.*}}) {map = affine_map<(d0, d1, d2) -> (d0, d1)>}
+// FORM: extents = array<i64: 5, 60, 63>, iterator_types = ["parallel", "parallel", "reduction"]
 // FORM-NOT: func.func private
 
-// LANES: dspk.block = array<i64: 5, 1, {{.*}}dspk.lanes = array<i64: 1, 60, 1>
+// LANES: block = array<i64: 5, 1, {{.*}}lanes = array<i64: 1, 60, 1>
 
 // Each row of 60 weights becomes a whole vector.
-// PACK: "dspk.read"(%arg2) {packed, strides = array<i64: 0, 64, 0>}
+// PACK: "dspk.read"(%arg2) {map = affine_map<(d0, d1, d2) -> (d1 floordiv 60, d1 mod 60)>, packed}
 
 // PLACE-DAG: memref.global @input.0 {{.*}}dspk.space = "dram"
 // PLACE-DAG: memref.global @constant.{{.*}}dspk.space = "sram"
@@ -37,7 +38,7 @@
 // TILE: call @product_0
 // TILE: "dspk.transfer"
 // TILE: call @product_1
-// TILE: "dspk.transfer"{{.*}}run = 1200
+// TILE: "dspk.transfer"{{.*}}memref<1200xi8>
 
 // VECTOR: scf.for
 // VECTOR: "dspv.vloadr_32"
@@ -53,7 +54,7 @@
 // WAITS: call @product.0
 // WAITS: "dspk.wait"
 // WAITS: call @product.1
-// WAITS: %[[OUTPUT:.*]] = "dspk.transfer"{{.*}}run = 1200
+// WAITS: %[[OUTPUT:.*]] = "dspk.transfer"{{.*}}memref<1200xi8>
 // WAITS-NEXT: "dspk.wait"(%[[OUTPUT]])
 
 // MAIN: llvm.mlir.global external @sram.arena{{.*}}section = ".sram.bss"

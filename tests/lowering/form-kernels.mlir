@@ -1,13 +1,13 @@
 // RUN: rowcast opt %s -p form-kernels --split-input-file --no-locations | FileCheck %s
 
 // A value that is padded and also read elsewhere is computed once, into the padded buffer.
-// CHECK-LABEL: @fill_0({{.*}}dspk.parallel = array<i64: 12>
+// CHECK-LABEL: @fill_0(%arg0: memref<12xf32>)
 // CHECK: @map_1
 // CHECK: %[[PADDED:.*]] = memref.alloc() {{.*}} : memref<12xf32>
-// CHECK: "dspk.at"(%[[PADDED]]) {offset = 8 : i64}
+// CHECK: "dspk.view"(%[[PADDED]]) {offset = 8 : i64
 // CHECK-NEXT: call @map_1
 // CHECK: call @reduce_2
-// CHECK: "dspk.at"(%[[PADDED]]) {offset = 8 : i64}
+// CHECK: "dspk.view"(%[[PADDED]]) {offset = 8 : i64
 // CHECK: call @map_3
 func.func @main(%x: tensor<8xf32>) -> (tensor<10xf32>, tensor<8xf32>) {
   %y = "dsp.negate"(%x) : (tensor<8xf32>) -> tensor<8xf32>

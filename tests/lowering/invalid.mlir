@@ -8,8 +8,8 @@ func.func @widths_differ(%a: vector<64xi32>, %b: vector<32xi32>) {
 
 // -----
 
-// CHECK: attribute "strides" is expected
-func.func @no_strides(%base: !llvm.ptr) {
-  %0 = "dspk.read"(%base) : (!llvm.ptr) -> tensor<f32>
+// CHECK: attribute "map" is expected
+func.func @no_map(%base: memref<4xf32>) {
+  %0 = "dspk.read"(%base) : (memref<4xf32>) -> tensor<f32>
   return
 }

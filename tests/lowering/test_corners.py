@@ -7,6 +7,7 @@ from rowcast.dialects import build as b
 from rowcast.driver.stages import settings_of
 from rowcast.options import Options
 from rowcast.passes.kernels.builder import KernelBuilder
+from rowcast.targets.base import target_of
 from tests.lowering.support import check, small_machine
 from tests.support.onnx_models import normal
 
@@ -48,8 +49,8 @@ def test_a_chain_of_concatenations_deeper_than_the_stack():
             part = -part
             joined = b.concatenate([joined, part], 0)
         graph.output("y", joined)
-    plan = KernelBuilder(graph.module, settings_of(Options())).plan()
-    written = [run.views[-1] for run in plan.runs()]
+    plan = KernelBuilder(graph.module, settings_of(target_of(Options()))).plan()
+    written = [run.views[-1] for run in plan.calls()]
     offsets = [view.offset for view in written if view.buffer.name == "output.0"]
     assert offsets == list(range(0, 12 * 1051, 12))
 

@@ -9,15 +9,15 @@ import pytest
 
 from rowcast.dialects import build as b
 from rowcast.dialects.verify import VerificationError
-from rowcast.intrinsics.machine import load_machine
+from rowcast.driver.stages import settings_of
+from rowcast.options import Options
 from rowcast.passes.dumps import module_text, parse_dump
 from rowcast.passes.manager import PassRunner
-from rowcast.passes.settings import Settings
 from rowcast.support.errors import FormatError, RowcastError
-from rowcast.targets.dsp.lowering.pipeline import dsp_passes
+from rowcast.targets.base import target_of
 
-PASSES = dsp_passes()
-SETTINGS = Settings(load_machine("dsp2048"))
+TARGET = target_of(Options())
+PASSES, SETTINGS = TARGET.passes(), settings_of(TARGET)
 NUMBERS = ["0", "1", "2", "3", "-1", "7", "64", "100000", "4000000000"]
 
 
@@ -33,9 +33,10 @@ def dumps():
     return texts
 
 
-def lower(text, after, folder, settings=SETTINGS):
+def lower(text, after, folder, target=TARGET):
+    settings = settings_of(target)
     module = parse_dump(text, folder / "dump.mlir", settings.note, foreign=False)
-    PassRunner(settings).run(module, PASSES[after + 1 :])
+    PassRunner(settings).run(module, target.passes()[after + 1 :])
 
 
 def edited(text, rng):
@@ -50,15 +51,17 @@ def edited(text, rng):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("parallel = array<i64: 3, 8>", "parallel = array<i64: 4, 8>", "bytes 0 to 64 of .* 48"),
-        ("parallel = array<i64: 3, 8>", "parallel = array<i64: 24>", "a stride for its 2 loops"),
-        ("parallel = array<i64: 3, 8>", "parallel = array<i64: 0, 8>", "1 trip or more"),
+        ("extents = array<i64: 3, 8, 4>", "extents = array<i64: 4, 8, 4>", "index 3 along axis 0"),
+        ("extents = array<i64: 3, 8, 4>", "extents = array<i64: 24, 4>", "each of 2 loops"),
+        ("extents = array<i64: 3, 8, 4>", "extents = array<i64: 0, 8, 4>", "1 trip or more"),
+        ("-> (d0, d2)>", "-> (d0, d2 + 1)>", "give an offset to the view"),
+        ("-> (d0, d2)>", "-> (d0, d2 floordiv 2)>", "only a packed operand"),
         ('kind = "add"', 'kind = "subtract"', "no kind of accumulation"),
         ("dspk.role", "dspk.part", "@main is not in the form"),
     ],
 )
 def test_a_broken_rule_is_named(dumps, tmp_path, old, new, message):
-    with pytest.raises(FormatError, match=message):
+    with pytest.raises((FormatError, VerificationError), match=message):
         lower(dumps[0].replace(old, new), 0, tmp_path)
 
 
@@ -66,7 +69,7 @@ def test_lanes_chosen_for_a_wider_machine_are_refused(dumps, tmp_path):
     wide = re.sub(r"lanes = array<i64: .*?>", "lanes = array<i64: 8, 8, 1>", dumps[2])
     wide = re.sub(r"lane_order = array<i64: .*?>", "lane_order = array<i64: 0, 1>", wide)
     with pytest.raises(FormatError, match="64 lanes of only 32"):
-        lower(wide, 2, tmp_path, Settings(load_machine("dsp1024")))
+        lower(wide, 2, tmp_path, target_of(Options(target="dsp1024")))
 
 
 @pytest.mark.parametrize("count", [60, pytest.param(5000, marks=pytest.mark.sweep)])

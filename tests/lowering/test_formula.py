@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rowcast.passes.kernels.lazy_tensor import viewing
-from rowcast.passes.kernels.plan import View, constant_buffer
+from rowcast.passes.plan.steps import View, constant_buffer
 
 
 def viewed(array):

@@ -11,7 +11,7 @@ from rowcast.intrinsics.assembler import assemble
 from rowcast.intrinsics.assembly import Bundle, Label, M, R, Unit, V
 from rowcast.intrinsics.disassembler import disassemble
 from rowcast.intrinsics.linker import link
-from rowcast.intrinsics.object_file import read_object
+from rowcast.intrinsics.object_file import read_object, write_object
 from rowcast.intrinsics.opcode import OperandKind
 from tests.machine.random_programs import (
     COMPUTING,
@@ -88,7 +88,7 @@ def agree_on(seed, widths):
     random, numbers = Random(seed), np.random.default_rng(seed)
     machine = random_machine(random, widths)
     unit = Generator(random, machine).program()
-    program = read_object(link([unit], machine).to_bytes())
+    program = read_object(write_object(link([unit], machine)))
     simulator = Simulator(program)
     bundles = [item for item in unit.text if isinstance(item, Bundle)]
     labels = {name: symbol.value for name, symbol in program.symbols.items()}
@@ -135,7 +135,7 @@ def test_random_programs_survive_disassembly(seed):
     random = Random(seed)
     machine = random_machine(random, WIDTHS)
     program = link([Generator(random, machine).program()], machine)
-    listing = disassemble(read_object(program.to_bytes()))
+    listing = disassemble(read_object(write_object(program)))
     again = link([assemble(listing, machine)], machine)
     assert again.text == program.text
     assert disassemble(again) == listing

@@ -6,6 +6,7 @@ from rowcast import FormatError
 from rowcast.intrinsics.assembler import assemble, assemble_file
 from rowcast.intrinsics.assembly import Bundle
 from rowcast.intrinsics.disassembler import disassemble
+from rowcast.intrinsics.object_file import write_object
 from rowcast.intrinsics.printer import format_bundle
 from rowcast.intrinsics.reference_page import render
 from tests.machine.support import DSP, build
@@ -160,7 +161,7 @@ def test_a_fault_is_named_with_its_line(source, message):
 
 def test_a_listing_assembles_to_the_same_object():
     program = build(EXAMPLE.read_text())
-    assert build(disassemble(program)).to_bytes() == program.to_bytes()
+    assert write_object(build(disassemble(program))) == write_object(program)
 
 
 def test_a_listing_without_its_large_data_is_refused():

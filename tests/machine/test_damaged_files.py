@@ -15,9 +15,9 @@ from rowcast.intrinsics import elf
 from rowcast.intrinsics.disassembler import disassemble, lift
 from rowcast.intrinsics.linker import link
 from rowcast.intrinsics.machine import load_machine
-from rowcast.intrinsics.object_file import checksum, read_object
+from rowcast.intrinsics.object_file import checksum, read_object, write_object
 from rowcast.intrinsics.objects import Object
-from rowcast.runtime.program import DspProgram
+from rowcast.targets.dsp.program import DspProgram
 from tests.machine.random_programs import Generator, random_machine
 from tests.machine.support import build, damaged
 
@@ -35,7 +35,7 @@ def use(program):
     if isinstance(program, Object):
         with suppress(RowcastError):
             disassemble(program)
-            link([lift(program)], program.machine).to_bytes()
+            write_object(link([lift(program)], program.machine))
         loaded = DspProgram(program)
         inputs = {port.name: np.zeros(port.shape, port.dtype) for port in loaded.signature.inputs}
         loaded.run(inputs, max_cycles=10_000)
@@ -81,7 +81,7 @@ def machine_code(random, folder):
         else:
             edge = random.choice([0, 1 << 28, (1 << 28) + machine.sram_bytes, 1 << 30, 1 << 31])
             struct.pack_into("<I", text, place + 8, (edge + random.randint(-300, 300)) % 2**32)
-    loaded = read_object(replace(program, text=bytes(text)).to_bytes())
+    loaded = read_object(write_object(replace(program, text=bytes(text))))
     Simulator(loaded).run(max_cycles=100_000)
 
 

@@ -16,7 +16,7 @@ from rowcast.intrinsics.assembly import Bundle, Datum, Label, Unit
 from rowcast.intrinsics.disassembler import lift
 from rowcast.intrinsics.linker import SramOverflow, link, link_part
 from rowcast.intrinsics.machine import SRAM_BASE, load_machine
-from rowcast.intrinsics.object_file import read_object
+from rowcast.intrinsics.object_file import read_object, write_object
 from rowcast.intrinsics.objects import HostObject
 from rowcast.intrinsics.signature import Port, Signature
 from rowcast.intrinsics.table import NUMBERS
@@ -78,7 +78,7 @@ def test_a_relocatable_object_links_with_another_unit():
         fetch: { load.32 r1, [r0 + value]; ret }
         .section .sram.data
         value: .word 2"""
-    part = read_object(link_part([assemble(caller, DSP)], DSP).to_bytes())
+    part = read_object(write_object(link_part([assemble(caller, DSP)], DSP)))
     assert "fetch" not in part.symbols
     simulator = Simulator(link([assemble(callee, DSP), lift(part)], DSP))
     simulator.run()
@@ -120,7 +120,7 @@ def test_what_does_not_fit_is_refused():
 @pytest.mark.parametrize("name", ["a" * 4096, '"a\\u0000b"'], ids=["long", "zero"])
 def test_a_name_that_could_not_be_read_back_is_refused(name):
     with pytest.raises(LimitError, match="cannot hold the name"):
-        build(f"main: {name}: ret").to_bytes()
+        write_object(build(f"main: {name}: ret"))
 
 
 def test_a_port_must_fit_its_symbol():
@@ -133,19 +133,19 @@ def test_an_object_keeps_its_signature_and_machine():
     unit = assemble(EXAMPLE, machine)
     signature = replace(unit.signature, metadata={"map": [1, "é"]}, layers=("", "a\nb\0"))
     program = link([unit], machine, signature)
-    again = read_object(program.to_bytes())
+    again = read_object(write_object(program))
     assert (again.machine, again.signature, again.symbols) == (machine, signature, program.symbols)
-    assert again.to_bytes() == program.to_bytes()
+    assert write_object(again) == write_object(program)
 
 
 def test_a_host_object_keeps_its_sections():
     signature = Signature(inputs=(Port("ids", (2,), "int64", "int32"),))
     program = HostObject("cpu", signature, {"code": b"\x01\x02", "weights": b""})
-    assert read_object(program.to_bytes()) == program
+    assert read_object(write_object(program)) == program
 
 
 def test_llvm_readelf_reads_an_object(tmp_path):
-    (tmp_path / "a.o").write_bytes(build(EXAMPLE).to_bytes())
+    (tmp_path / "a.o").write_bytes(write_object(build(EXAMPLE)))
     command = [llvm_tool("llvm-readelf"), "--all", tmp_path / "a.o"]
     listing = subprocess.run(command, capture_output=True, text=True, check=True)
     assert not listing.stderr
@@ -175,7 +175,7 @@ def test_instructions_keep_the_numbers_of_version_1():
 def test_an_object_of_a_later_version_says_so(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(object_file, "FORMAT_VERSION", 2)
-        content = build(EXAMPLE).to_bytes()
+        content = write_object(build(EXAMPLE))
     with pytest.raises(FormatError, match="format version 2"):
         read_object(content)
 
@@ -193,6 +193,6 @@ def test_an_object_of_a_later_version_says_so(monkeypatch):
     ],
 )
 def test_a_bad_object_is_named(tmp_path, spoil, message):
-    (tmp_path / "a.o").write_bytes(spoil(build(EXAMPLE).to_bytes()))
+    (tmp_path / "a.o").write_bytes(spoil(write_object(build(EXAMPLE))))
     with pytest.raises(FormatError, match=f"a.o: .*{message}"):
         rowcast.load(tmp_path / "a.o")

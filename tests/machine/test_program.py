@@ -16,8 +16,8 @@ from rowcast.dsp_sim.native import build as native_build
 from rowcast.dsp_sim.native import loader
 from rowcast.intrinsics.signature import Port
 from rowcast.runtime.port_values import host_value, stored_value
-from rowcast.runtime.program import DspProgram
 from rowcast.support.files import writing
+from rowcast.targets.dsp.program import DspProgram
 from tests.machine.support import build, loaded, scalar
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -1,10 +1,5 @@
-from rowcast.frontends.onnx import catalogue
 from rowcast.frontends.onnx.node import OPERATORS
 from rowcast.frontends.onnx.schemas import NEWEST_OPSET, find_schema
-
-
-def test_the_page_is_current(assert_current):
-    assert_current("docs/reference/onnx-operators.md", catalogue.render())
 
 
 def test_every_importer_is_for_an_operator_that_exists():

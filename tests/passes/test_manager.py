@@ -11,6 +11,7 @@ from rowcast.passes.cleanup import CSE, DCE
 from rowcast.passes.dump_folder import MANIFEST
 from rowcast.passes.dumps import load_dump, parse_dump
 from rowcast.passes.manager import Pass, PassRunner
+from rowcast.passes.provenance import Listing
 from rowcast.support.errors import FormatError
 from tests.graph.support import SETTINGS
 
@@ -32,7 +33,7 @@ def test_dumps_are_small_and_keep_their_weights(module, tmp_path):
     (tmp_path / "notes.txt").write_text("")
     runner = PassRunner(SETTINGS, tmp_path)
     runner.run(module, [CSE, DCE])
-    runner.record_text("llvm", ".ll", "")
+    runner.record_listing(Listing("llvm", ".ll", ""))
     names = sorted(path.name for path in tmp_path.iterdir())
     assert names == [MANIFEST, "00-cse.mlir", "01-dce.mlir", "02-llvm.ll", "notes.txt", "weights"]
     assert (tmp_path / "01-dce.mlir").stat().st_size < 2000

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from rowcast.dialects import build, read
+from rowcast.dialects.cursor import copy_of
 from rowcast.dialects.evaluate import evaluate
 from rowcast.driver.precision import tensor_passes
 from rowcast.options import Options
 from rowcast.passes.manager import PassRunner
-from rowcast.passes.precision.trials import copy_of
 from tests.graph.support import SETTINGS
 
 

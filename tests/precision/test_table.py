@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from rowcast.dialects import build as b
+from rowcast.dialects.cursor import copy_of
 from rowcast.dialects.evaluate import evaluate
 from rowcast.passes.precision import PrecisionPlan, settle
 from rowcast.passes.precision.calibrate import Sample, calibrate
 from rowcast.passes.precision.choose import narrow_products
 from rowcast.passes.precision.table import format_table, parse_table
-from rowcast.passes.precision.trials import copy_of
 from rowcast.support.errors import RowcastError
 from tests.graph.support import normal
 from tests.precision.support import dense

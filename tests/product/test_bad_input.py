@@ -114,7 +114,7 @@ def _files(_in_an_empty_folder, dense_model, dense_object):
         ("run good.o --input x=x.npy --outputs x.npy", "an input as well"),
         ("run good.o --random --seed -1 --outputs out", "--seed"),
         ("run good.o --random --max-cycles 10 --outputs out", "10 cycles"),
-        ("profile good.onnx --target cpu --html out", "only the DSP"),
+        ("profile good.onnx --target cpu --html out", "counts no cycles"),
         ("profile good.o -O1 --html out", "compiled already"),
         ("compare good.onnx --library", "leave it out"),
         ("profile good.o --input x.npy --trace x.npy", "an input as well"),

@@ -32,6 +32,7 @@ from rowcast.passes.manager import PassRunner
 from rowcast.passes.memory.workspace import MAX_BUFFER_BYTES
 from rowcast.runtime.tensor_files import MAX_TENSOR_FILE_BYTES
 from rowcast.support.files import read_text
+from rowcast.targets.base import target_of
 from tests.support.cli import run_rowcast
 from tests.support.filecheck import filecheck
 from tests.support.onnx_models import assert_close, make_model, node, normal
@@ -113,7 +114,7 @@ def test_the_examples_of_extending(tmp_path):
     model.graph.node[0].CopyFrom(node("Snake", "x", "y", domain="com.example", alpha=0.5))
     model.opset_import.add(domain="com.example", version=1)
     onnx.save(model, "snake.onnx")
-    with mock.patch.dict(OPERATORS):
+    with mock.patch.dict(OPERATORS._own):
         names = python_examples("docs/extending.md")
         outputs = rowcast.compile("snake.onnx").run({"x": x}).outputs
     assert_close(outputs, {"y": x + 2 * np.sin(x / 2) ** 2})
@@ -121,7 +122,7 @@ def test_the_examples_of_extending(tmp_path):
 
     with build.Graph() as graph:
         graph.output("y", abs(-graph.input("x", x.shape, x.dtype)))
-    PassRunner(settings_of(Options())).run(graph.module, [names["DROP_SIGNS"]])
+    PassRunner(settings_of(target_of(Options()))).run(graph.module, [names["DROP_SIGNS"]])
     filecheck(graph.module, 'CHECK-NOT: negate\nCHECK: "dsp.abs"(%arg0)')
 
 

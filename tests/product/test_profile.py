@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import rowcast
-from rowcast.commands.measuring import measure
 from rowcast.models.catalogue import save_example
 from rowcast.reports.layers import make_report
 from rowcast.reports.table import csv_table
 from rowcast.reports.timeline import sram_map
+from rowcast.targets.dsp.program import DspProgram
 from tests.support.cli import run_rowcast, succeed
 from tests.support.onnx_models import node, normal, save_model
 
@@ -113,11 +113,13 @@ def test_compare_shows_the_cycles_of_both_builds(awkward_model):
 def test_compare_fails_when_the_outputs_disagree(dense_model, monkeypatch):
     scales = iter([1.0, 1.001])
 
+    measure = DspProgram.measure
+
     def skewed(program, inputs):
         outputs, report = measure(program, inputs)
         return {"y": outputs["y"] * next(scales)}, report
 
-    monkeypatch.setattr("rowcast.commands.compare.measure", skewed)
+    monkeypatch.setattr(DspProgram, "measure", skewed)
     status, stdout, stderr = run_rowcast("compare", dense_model, "--csv")
     assert status == 1
     assert stdout.splitlines()[-1].startswith("total,")

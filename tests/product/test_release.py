@@ -23,6 +23,8 @@ def test_the_files_of_a_release_still_open(folder):
     assert_close(result.outputs, expected)
     assert result.cycles == int((folder / "cycles.txt").read_text())
 
+    assert_close(rowcast.compile(folder / "dumps/00-import.mlir").run(inputs).outputs, expected)
+
     program = rowcast.compile(
         model, target=folder / "machine.toml", precision="int8", calibration=folder / "ranges.json"
     )

@@ -11,8 +11,8 @@ import pytest
 import rowcast
 from rowcast.dialects.evaluate import Evaluator
 from rowcast.passes.autodiff import differentiate
+from rowcast.runtime.weights import load_weights, write_archive
 from rowcast.training import loop, train
-from rowcast.training.weights import load_weights, write_archive
 from tests.nnl.support import assert_close, normal
 from tests.support.cli import run_rowcast
 

@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -42,15 +42,15 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Subgraph:
-    """A graph attribute, with the scope around it."""
-
+class _Subgraph:
     graph: onnx.GraphProto
     importer: "Importer"
     outer: Scope
 
+    def trial(self) -> AbstractContextManager[None]:
+        return self.importer.trial()
+
     def run(self, arguments: Sequence[Value], only: Sequence[int] | None = None) -> list[Value]:
-        """Builds the outputs, or `only` those at some positions."""
         if len(arguments) != len(self.graph.input):
             b.refuse(f"a subgraph with {len(self.graph.input)} inputs is given {len(arguments)}")
         given = {port.name: value for port, value in zip(self.graph.input, arguments, strict=True)}
@@ -72,7 +72,6 @@ class Importer:
 
     @contextmanager
     def trial(self) -> Iterator[None]:
-        """What is refused inside still raises `Refused`, but is not reported to the user."""
         reported, self.refusals = self.refusals, Refusals()
         try:
             yield
@@ -179,7 +178,7 @@ class Importer:
             case AttributeProto.SPARSE_TENSOR:
                 return self._tensors.sparse(attribute.sparse_tensor)
             case AttributeProto.GRAPH:
-                return Subgraph(attribute.g, self, scope)
+                return _Subgraph(attribute.g, self, scope)
             case AttributeProto.STRING:
                 return attribute.s.decode(errors="replace")
             case AttributeProto.STRINGS:

@@ -1,8 +1,9 @@
 """What an operator's importer is given, and the table of importers."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import onnx
 
@@ -10,10 +11,8 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import Array
 from rowcast.frontends.onnx.values import Value
+from rowcast.frontends.operator_table import OperatorTable
 from rowcast.support.errors import UnsupportedError
-
-if TYPE_CHECKING:
-    from rowcast.frontends.onnx.importer import Subgraph
 
 DATA_DEPENDENT = (
     "has a result whose shape depends on the data; cut the graph before it with --output-at"
@@ -37,19 +36,26 @@ class Operator:
     takes_sequences: bool = False
 
 
-OPERATORS: dict[str, Operator] = {}
+OPERATORS = OperatorTable[Operator]()
 """By name; outside the default domain, by `domain.Name`."""
 
 
 def operator(names: str, remark: str = "", **traits: bool) -> Callable[[AnyHandler], AnyHandler]:
     """Registers the importer of the operators in `names`, which spaces separate."""
+    return OPERATORS.register(*names.split(), entry=lambda rule: Operator(rule, remark, **traits))
 
-    def register(handler: AnyHandler) -> AnyHandler:
-        for name in names.split():
-            OPERATORS[name] = Operator(handler, remark, **traits)
-        return handler
 
-    return register
+class Subgraph(Protocol):
+    """A graph attribute, with the scope around it."""
+
+    @property
+    def graph(self) -> onnx.GraphProto: ...
+
+    def run(self, arguments: Sequence[Value], only: Sequence[int] | None = None) -> list[Value]:
+        """Builds the outputs, or `only` those at some positions."""
+
+    def trial(self) -> AbstractContextManager[None]:
+        """What is refused inside still raises `Refused`, but is not reported to the user."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +93,7 @@ class Node:
             b.refuse(f"input {position} of {self.op_type} must be a tensor")
         return value
 
-    def subgraph(self, attribute: str) -> "Subgraph":
+    def subgraph(self, attribute: str) -> Subgraph:
         subgraph: Subgraph = self[attribute]
         return subgraph
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import numpy as np
 from mlir import ir
@@ -12,37 +11,35 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.build.builder import current
 from rowcast.dialects.types import I64
 from rowcast.frontends.limits import MAX_COUNTED_ITERATIONS
+from rowcast.frontends.onnx.node import Subgraph
 from rowcast.frontends.onnx.schedule import needed_nodes
 from rowcast.frontends.onnx.values import Refused, Value, from_array, model_dtype, typed
-
-if TYPE_CHECKING:
-    from rowcast.frontends.onnx.importer import Subgraph
 
 Step = Callable[[Tensor, Sequence[Value]], list[Value]]
 """From the counter and the carried values to the new carried values, then one row of each scan."""
 
 
-def results_of(body: "Subgraph", step: Step, initial: Sequence[Tensor]) -> list[Value] | None:
+def results_of(body: Subgraph, step: Step, initial: Sequence[Tensor]) -> list[Value] | None:
     """A step's results for any counter and carried values, or None if it must know them.
 
     Only the types of the results, and their values where constant, may be used.
     """
     try:
-        with body.importer.trial(), _scratch() as unknown:
+        with body.trial(), _scratch() as unknown:
             return step(unknown(b.constant(0)), [unknown(tensor) for tensor in initial])
     except Refused:
         return None
 
 
 def count_trips(
-    body: "Subgraph", most: int | None, going: Tensor, initial: Sequence[Value]
+    body: Subgraph, most: int | None, going: Tensor, initial: Sequence[Value]
 ) -> int | None:
     """How often a `Loop` runs, if constants decide that. Only its condition is worked out."""
     steering = _steering_inputs(body)
     positions = [0, *(position - 1 for position in steering if position >= 2)]
     carried: dict[int, Value] = dict(enumerate([going, *initial]))
     try:
-        with body.importer.trial(), _scratch():
+        with body.trial(), _scratch():
             for trip in range(MAX_COUNTED_ITERATIONS):
                 condition = carried[0]
                 if not isinstance(condition, Tensor) or condition.array is None:
@@ -58,7 +55,7 @@ def count_trips(
     return None
 
 
-def _steering_inputs(body: "Subgraph") -> set[int]:
+def _steering_inputs(body: Subgraph) -> set[int]:
     """The positions of the inputs that the condition depends on, in this trip or an earlier one."""
     inputs = [port.name for port in body.graph.input]
     steering: set[int] = set()
@@ -76,7 +73,7 @@ def _steering_inputs(body: "Subgraph") -> set[int]:
 def _scratch() -> Iterator[Callable[[Tensor], Tensor]]:
     """A block that is erased afterwards, and a way to make run-time values in it."""
     outer = current()
-    holder = outer.create("scf.execute_region", regions=1)
+    holder = outer.op("scf.execute_region", regions=1)
     with outer.context, outer.location:
         block = holder.regions[0].blocks.append()
 

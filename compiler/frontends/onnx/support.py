@@ -6,7 +6,7 @@ import onnx
 
 from rowcast.frontends.onnx import operators  # noqa: F401 (fills OPERATORS)
 from rowcast.frontends.onnx.node import DATA_DEPENDENT, OPERATORS
-from rowcast.frontends.onnx.schemas import OLDEST_OPSET, find_schema, plain_domain
+from rowcast.frontends.onnx.schemas import NEWEST_OPSET, OLDEST_OPSET, find_schema, plain_domain
 
 _WHY_NOT = {
     DATA_DEPENDENT: "NonMaxSuppression",
@@ -45,3 +45,33 @@ def reason_to_refuse(node: onnx.NodeProto, opsets: Mapping[str, int]) -> str | N
     if schema is None:
         return f"{name} is not a standard ONNX operator; export the model without it"
     return None if schema.has_definition else f"the operator {name} is not supported"
+
+
+def supported_operators() -> dict[str, str]:
+    """Every operator that compiles, with what it needs of its operands."""
+    by_definition = "through its definition in the standard"
+    remarks = {name: by_definition for name, is_defined in _standard().items() if is_defined}
+    remarks |= {name: operator.remark for name, operator in OPERATORS.items()}
+    names = (name for name in remarks if name in OPERATORS or name not in REFUSED)
+    return {name: remarks[name] for name in sorted(names, key=_order)}
+
+
+def refused_operators() -> dict[str, str]:
+    """The standard's operators that never compile, with the reason where there is one to give."""
+    names = sorted(_standard().keys() - supported_operators().keys(), key=_order)
+    return {name: REFUSED.get(name, "is not implemented") for name in names}
+
+
+def _standard() -> dict[str, bool]:
+    """For each operator of the standard, whether it is defined in terms of others."""
+    schemas = {
+        f"{source.domain}.{source.name}".lstrip("."): find_schema(
+            source.domain, source.name, NEWEST_OPSET
+        )
+        for source in onnx.defs.get_all_schemas()
+    }
+    return {name: schema.has_definition for name, schema in schemas.items() if schema}
+
+
+def _order(name: str) -> tuple[bool, str]:
+    return "." in name, name.lower()

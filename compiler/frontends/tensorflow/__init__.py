@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from rowcast.frontends.formats import Format, detect_format
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import Input, resolve_inputs
-from rowcast.frontends.tensorflow.catalogue import supported_operators
 from rowcast.frontends.tensorflow.keras_config import read_config
 from rowcast.frontends.tensorflow.runtime import blaming, quiet, require
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
     from rowcast.frontends.tensorflow.source import Source
 
-__all__ = ["import_model", "reference_runner", "supported_operators"]
+__all__ = ["import_model", "reference_runner"]
 
 Tensors = Mapping[str, NDArray[Any]]
 

@@ -5,12 +5,11 @@ from pathlib import Path
 from mlir import ir
 
 from rowcast.frontends.request import ImportRequest
-from rowcast.frontends.tflite.catalogue import supported_operators
 from rowcast.frontends.tflite.importer import build_module
 from rowcast.frontends.tflite.reader import read_model
 from rowcast.frontends.tflite.reference import reference_runner
 
-__all__ = ["import_model", "reference_runner", "supported_operators"]
+__all__ = ["import_model", "reference_runner"]
 
 
 def import_model(path: Path, request: ImportRequest) -> ir.Module:

@@ -48,9 +48,7 @@ def _while(node: Node, *initial: Tensor) -> list[Tensor]:
     blanks = {name: np.zeros(x.shape, x.dtype) for name, x in variables.current.items()}
     try:
         with b.Graph() as scratch:
-            trial = replace(
-                node.interpreter, variables=Variables(scratch, variables.initial | blanks)
-            )
+            trial = node.interpreter.with_variables(Variables(scratch, variables.initial | blanks))
             stand_ins = [
                 scratch.input(str(number), x.shape, x.dtype)
                 if isinstance(x, Tensor) and x.array is None

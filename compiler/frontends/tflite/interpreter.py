@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rowcast.dialects import build as b
@@ -35,6 +35,9 @@ class Interpreter:
     note: Callable[[str], None]
     serials: Iterator[int] = field(default_factory=itertools.count)
     """Counts the operators built, at every depth."""
+
+    def with_variables(self, variables: Variables) -> "Interpreter":
+        return replace(self, variables=variables)
 
     def call(self, index: int, arguments: Sequence[Any]) -> list[Any]:
         graph = self.model.subgraphs[index]

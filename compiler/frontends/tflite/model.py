@@ -10,6 +10,8 @@ from rowcast.frontends.tflite.fields import Fields
 
 ABSENT = -1
 """The tensor index of an optional operand that is left out."""
+RECURRENT = ("LSTM", "RNN", "SVDF")
+"""The endings of the names of the fused recurrent operators."""
 PACKED_BITS = {"int2": 2, "int4": 4, "uint4": 4}
 """The types of which a byte holds several elements. Each element gets a byte of its own here."""
 

@@ -8,27 +8,24 @@ ignores the scales, the `real` rule gets the stored integers instead.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, Protocol
 
 from ai_edge_litert import schema_py_generated as schema
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import DType
+from rowcast.frontends.operator_table import OperatorTable
 from rowcast.frontends.tflite.fields import names_of
-from rowcast.frontends.tflite.model import Operator, Quantisation, TensorInfo
+from rowcast.frontends.tflite.model import RECURRENT, Model, Operator, Quantisation, TensorInfo
+from rowcast.frontends.tflite.variables import Variables
 from rowcast.support.errors import UnsupportedError
-
-if TYPE_CHECKING:
-    from rowcast.frontends.tflite.interpreter import Interpreter
 
 Rule = Callable[..., Any]
 """Takes the `Node` and its operands (None where absent), and gives a tensor or a list of them."""
-_Rule = TypeVar("_Rule", bound=Rule)
 
-EXACT: dict[str, Rule] = {}
-MOVES: dict[str, Rule] = {}
-REAL: dict[str, Rule] = {}
+EXACT, MOVES, REAL = (OperatorTable[Rule]() for _ in range(3))
+exact, moves, real = EXACT.register, MOVES.register, REAL.register
 
 OPEN_SLICE = "the size of a slice depends on an input; fix the input with --const"
 
@@ -39,22 +36,24 @@ CLAMPS: dict[str, tuple[float | None, float | None]] = {
     "RELU6": (0, 6),
 }
 """The fused activations that only limit the range."""
-RECURRENT = ("LSTM", "RNN", "SVDF")
-"""The endings of the names of the fused recurrent operators."""
 
 
-def _registrar(table: dict[str, Rule]) -> Callable[..., Callable[[_Rule], _Rule]]:
-    def with_names(*names: str) -> Callable[[_Rule], _Rule]:
-        def register(rule: _Rule) -> _Rule:
-            table.update(dict.fromkeys(names, rule))
-            return rule
+class Caller(Protocol):
+    """What a rule may ask of the interpreter."""
 
-        return register
+    @property
+    def model(self) -> Model: ...
 
-    return with_names
+    @property
+    def variables(self) -> Variables: ...
 
+    @property
+    def note(self) -> Callable[[str], None]: ...
 
-exact, moves, real = _registrar(EXACT), _registrar(MOVES), _registrar(REAL)
+    def call(self, index: int, arguments: Sequence[Any]) -> list[Any]:
+        """Build a subgraph on these arguments."""
+
+    def with_variables(self, variables: Variables) -> "Caller": ...
 
 
 @dataclass(frozen=True)
@@ -62,7 +61,7 @@ class Node:
     operator: Operator
     inputs: Sequence[TensorInfo | None]
     outputs: Sequence[TensorInfo]
-    interpreter: "Interpreter"
+    interpreter: Caller
 
     @property
     def name(self) -> str:

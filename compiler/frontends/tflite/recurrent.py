@@ -5,6 +5,7 @@ from typing import Any
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.frontends.composites.recurrence import scan
 from rowcast.frontends.tflite.fixed_point import dequantise, quantise
 from rowcast.frontends.tflite.node import Node, real
 from rowcast.support.errors import UnsupportedError
@@ -37,19 +38,16 @@ def _as_stored(node: Node, position: int, state: Tensor) -> Tensor:
     return dequantise(quantise(state, info), info.quantisation)
 
 
-def _scan(node: Node, terms: Tensor, step: Step, state: dict[int, Tensor]) -> Tensor:
+def _over_time(node: Node, terms: Tensor, step: Step, state: dict[int, Tensor]) -> Tensor:
     """`terms` is the input's product, for all frames at once. `state` is keyed by operand."""
     is_sequence, time_axis = terms.ndim == 3, 0 if node.option("time_major") else 1
     frames = b.moveaxis(terms, time_axis, 0) if is_sequence else terms[None]
 
-    def body(time: Tensor, carried: list[Tensor]) -> list[Tensor]:
-        updated = step(b.dynamic_slice(frames, time, 1)[0], carried[1:])
-        updated = [_as_stored(node, *pair) for pair in zip(state, updated, strict=True)]
-        return [b.dynamic_update_slice(carried[0], updated[0][None], time), *updated]
+    def cell(_time: Tensor, frame: Tensor, old: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        new = [_as_stored(node, *pair) for pair in zip(state, step(frame, old), strict=True)]
+        return new[0], new
 
-    first = list(state.values())
-    blank = b.zeros((frames.shape[0], *first[0].shape))
-    outputs, *last = b.for_loop(frames.shape[0], body, [blank, *first])
+    outputs, *last = scan(cell, frames, list(state.values()))
     for position, tensor in zip(state, last, strict=True):
         _keep(node, position, tensor)
     return b.moveaxis(outputs, 0, time_axis) if is_sequence else outputs[0]
@@ -60,7 +58,7 @@ def _rnn(node: Node, x: Tensor, w: Tensor, recurrent: Tensor, bias: Tensor, h: T
     def step(term: Tensor, state: list[Tensor]) -> list[Tensor]:
         return [node.activate(term + state[0] @ recurrent.T)]
 
-    return _scan(node, x @ w.T + bias, step, {4: h})
+    return _over_time(node, x @ w.T + bias, step, {4: h})
 
 
 def _joined(parts: Sequence[Tensor | None]) -> Tensor:
@@ -107,7 +105,7 @@ def _lstm(node: Node, *given: Tensor | None) -> Tensor:
         return [hidden, cell]
 
     terms = x @ weights.T if is_normalised else x @ weights.T + _joined(biases)
-    return _scan(node, terms, step, {_HIDDEN: operands[_HIDDEN], _CELL: operands[_CELL]})
+    return _over_time(node, terms, step, {_HIDDEN: operands[_HIDDEN], _CELL: operands[_CELL]})
 
 
 def _limited(x: Tensor, limit: float) -> Tensor:

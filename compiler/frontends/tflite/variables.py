@@ -8,8 +8,15 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import Array
-from rowcast.frontends.tflite.model import ABSENT, Model, Operator, Subgraph, TensorInfo, text
-from rowcast.frontends.tflite.node import RECURRENT
+from rowcast.frontends.tflite.model import (
+    ABSENT,
+    RECURRENT,
+    Model,
+    Operator,
+    Subgraph,
+    TensorInfo,
+    text,
+)
 from rowcast.support.errors import UnsupportedError
 
 

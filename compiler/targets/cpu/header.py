@@ -4,9 +4,8 @@ import math
 import re
 
 from rowcast.intrinsics.native_object import WRONG_VECTOR_LENGTH
-from rowcast.intrinsics.signature import Port
-from rowcast.options import OptionError
-from rowcast.runtime.program import Program
+from rowcast.intrinsics.signature import Port, Signature
+from rowcast.targets.cpu.description import Description
 
 _C_TYPES = {"float32": "float", "float16": "uint16_t", "bool": "uint8_t"}
 _REMARKS = {"float16": ", as its bits", "bool": ", as a byte that is 0 or 1"}
@@ -56,13 +55,7 @@ int {name}_reset(void *state);
 """
 
 
-def c_header(program: Program) -> str:
-    """The declarations with which a C or C++ program calls the object that `save` writes."""
-    from rowcast.targets.cpu.program import CpuProgram
-
-    if not isinstance(program, CpuProgram):
-        raise OptionError("only a program for --target cpu has a C header")
-    signature, description = program.signature, program.description
+def c_header(signature: Signature, description: Description) -> str:
     name, prefix, processor = description.name, description.name.upper(), description.processor
     inputs, outputs = _identifiers("in", signature.inputs), _identifiers("out", signature.outputs)
     parameters = [f"const {_c_type(port)} *{word}" for word, port in inputs.items()]

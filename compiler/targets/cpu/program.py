@@ -17,6 +17,7 @@ from rowcast.runtime.port_values import host_value
 from rowcast.runtime.program import Program, Result, Tensors
 from rowcast.support.errors import RowcastError, TrapError
 from rowcast.targets.cpu.description import Description, description_of
+from rowcast.targets.cpu.header import c_header
 from rowcast.targets.cpu.processor import host_processor, why_not_here
 
 _ALIGNMENT = 64
@@ -58,6 +59,12 @@ class CpuProgram(Program):
 
     def to_bytes(self) -> bytes:
         return self._content
+
+    def summary(self) -> str:
+        return f"{len(self._content):,} bytes, for cpu"
+
+    def header(self) -> str:
+        return c_header(self.signature, self.description)
 
     def _read_state(self) -> list[NDArray[Any]]:
         places = zip(self.signature.state, self.description.state_offsets, strict=True)

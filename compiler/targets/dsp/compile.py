@@ -1,93 +1,86 @@
-"""From the `dsp` dialect to an object for the DSP: lowering, the back end and the linker."""
+"""From LLVM IR or assembly to an object for the DSP: the back end and the linker."""
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path, PurePath
+from pathlib import PurePath
 
-from mlir import ir
-
-from rowcast.driver.signatures import signature_of
-from rowcast.driver.stages import Stages
-from rowcast.intrinsics.assembly import Unit
-from rowcast.intrinsics.disassembler import disassemble
-from rowcast.intrinsics.linker import SramOverflow, link
+from rowcast.intrinsics.assembly import Datum, Unit
+from rowcast.intrinsics.linker import link
+from rowcast.intrinsics.machine import Machine
 from rowcast.intrinsics.objects import Object
 from rowcast.intrinsics.printer import format_unit
-from rowcast.intrinsics.signature import Port, Signature
+from rowcast.intrinsics.signature import signature_from_dict
 from rowcast.options import Options
-from rowcast.passes.precision.trials import copy_of
-from rowcast.reports.metadata import Buffer, Metadata, records
+from rowcast.passes.dumps import content_name, weight_file
+from rowcast.passes.manager import PassRunner
+from rowcast.passes.provenance import Listing
 from rowcast.targets.dsp.backend import compile_llvm
-from rowcast.targets.dsp.lowering.pipeline import dsp_passes
-from rowcast.targets.dsp.lowering.translate import Lowered, to_llvm_ir
-from rowcast.targets.dsp.work import describe_work
 
-_ATTEMPTS = 3
-_DUMPED_DATA_BYTES = 256
+_SHOWN_DATA_BYTES = 256
 
 
-def compile_for_dsp(module: ir.Module, options: Options, stages: Stages) -> Object:
-    """Memory is planned before the stack's size is known, so a deep stack means another round."""
-    for _ in range(_ATTEMPTS - 1):
-        try:
-            return _compile(copy_of(module), options, stages)
-        except SramOverflow as overflow:
-            if overflow.stack_bytes <= (stages.settings.stack_bytes or 0):
-                raise
-            stages.settings = replace(stages.settings, stack_bytes=overflow.stack_bytes)
-    return _compile(module, options, stages)
-
-
-def _compile(module: ir.Module, options: Options, stages: Stages) -> Object:
-    machine = stages.settings.machine
-    ports, work = signature_of(module), describe_work(module)
-
+def make_object(listing: Listing, machine: Machine, options: Options, runner: PassRunner) -> Object:
+    unit = (_assembled if listing.suffix == ".s" else _generated)(listing, machine, runner)
     routines: list[Unit] = []
     if options.library:
-        from rowcast.targets.dsp.library import Library
+        from rowcast.targets.dsp.library.linking import units_for
 
-        library = Library(machine, [Path(path) for path in options.routines])
-        stages.run(module, library.passes())
-        routines = library.units()
-        work = replace(work, compiled_layers=library.compiled_layers)
-    else:
-        stages.run(module, dsp_passes())
-
-    with stages.timed("translate"):
-        lowered = to_llvm_ir(module)
-    stages.record_text("translate", ".ll", lowered.text)
-
-    with stages.timed("backend"):
-        dump = partial(_record_backend, stages) if stages.is_watched else None
-        unit = compile_llvm(lowered.text, machine, dump=dump)
-    unit.data += lowered.data
-    unit.signature = _completed(ports, lowered, work)
-    if stages.is_watched:
-        stages.record_text("schedule", ".s", format_unit(unit, _DUMPED_DATA_BYTES))
-
-    with stages.timed("link"):
+        routines = units_for(listing.fact("routines"), machine, options.routines)
+    with runner.timed("link"):
         program = link([unit, *routines], machine)
-    # The unit has the back end's remarks on its loops, but only the object has the routines.
-    stages.listings[".s"] = lambda: disassemble(program) if routines else format_unit(unit)
+
+    def assembly() -> str:
+        """The unit has the back end's remarks on loops, but only the object has the routines."""
+        from rowcast.intrinsics.disassembler import disassemble
+
+        return disassemble(program) if routines else format_unit(unit)
+
+    runner.listings[".s"] = assembly
     return program
 
 
-def _completed(ports: Signature, lowered: Lowered, work: Metadata) -> Signature:
-    def placed(group: tuple[Port, ...], stem: str) -> tuple[Port, ...]:
-        return tuple(replace(port, symbol=f"{stem}.{at}") for at, port in enumerate(group))
+def _generated(listing: Listing, machine: Machine, runner: PassRunner) -> Unit:
+    with runner.timed("backend"):
+        dump = partial(_record_stage, listing, runner) if runner.is_watched else None
+        unit = compile_llvm(
+            listing.text, machine, name=listing.name, dump=dump, foreign=listing.path is not None
+        )
+    unit.data += [
+        Datum(name, section, size, alignment, listing.data.get(name))
+        for name, section, size, alignment in listing.fact("symbols")
+    ]
+    unit.signature = signature_from_dict(listing.fact("signature"))
+    if runner.is_watched:
+        runner.record_listing(_assembly_listing(unit, listing.fact("routines")))
+    return unit
 
-    return Signature(
-        placed(ports.inputs, "input"),
-        placed(ports.outputs, "output"),
-        placed(ports.state, "state"),
-        layers=lowered.layers,
-        traps=lowered.traps,
-        metadata=replace(work, buffers=records(Buffer, lowered.arena)).to_dict(),
-    )
 
-
-def _record_backend(stages: Stages, file_name: str, text: str) -> None:
+def _record_stage(source: Listing, runner: PassRunner, file_name: str, text: str) -> None:
     """The assembly waits until it has its data and its layers' names."""
-    file = PurePath(file_name)
-    if file.suffix != ".s":
-        stages.record_text(file.stem, file.suffix, text)
+    stage, suffix = PurePath(file_name).stem, PurePath(file_name).suffix
+    if suffix == ".ll":
+        runner.record_listing(replace(source, stage=stage, text=text))
+    elif suffix != ".s":
+        runner.record_listing(Listing(stage, suffix, text))
+
+
+def _assembly_listing(unit: Unit, routines: list[str]) -> Listing:
+    """Large data are included from files, so `rowcast as` takes the dump too."""
+    large = {
+        datum.name: bytes(datum.content)
+        for datum in unit.data
+        if datum.content and datum.size > _SHOWN_DATA_BYTES and not datum.pointers
+    }
+    files = {name: weight_file(content_name(content)) for name, content in large.items()}
+    facts = {"metadata": unit.signature.metadata if unit.signature else {}, "routines": routines}
+    return Listing("schedule", ".s", format_unit(unit, files=files), facts, large)
+
+
+def _assembled(listing: Listing, machine: Machine, runner: PassRunner) -> Unit:
+    from rowcast.intrinsics.assembler import assemble
+
+    with runner.timed("assemble"):
+        unit = assemble(listing.text, machine, listing.name)
+    if unit.signature:
+        unit.signature = replace(unit.signature, metadata=dict(listing.fact("metadata")))
+    return unit

@@ -1,42 +1,32 @@
-"""From the `dsp` dialect to an `opencl` object: kernels, weights and the commands of a call."""
+"""From a plan to what an `opencl` object holds: kernels, weights and the commands of a call."""
 
 from collections.abc import Sequence
 
 from mlir import ir
 
-from rowcast.driver.signatures import signature_of
-from rowcast.driver.stages import Stages
-from rowcast.intrinsics.objects import HostObject
-from rowcast.passes.kernels import plan as steps
-from rowcast.passes.kernels.nest import Nest
+from rowcast.intrinsics.signature import Signature
 from rowcast.passes.kernels.nest_ir import kind_of
-from rowcast.passes.kernels.plan import Plan, Role, Scalar, View
 from rowcast.passes.kernels.plan_ir import read_plan
 from rowcast.passes.memory.workspace import Segment, ports_of, workspace_bytes
+from rowcast.passes.plan import steps
+from rowcast.passes.plan.nest import Nest
+from rowcast.passes.plan.steps import Plan, Role, Scalar, View
+from rowcast.passes.provenance import Listing
 from rowcast.targets.opencl import commands
 from rowcast.targets.opencl.commands import Address, Command, Schedule, Span
 from rowcast.targets.opencl.lowering.direct import direct_kernel
-from rowcast.targets.opencl.lowering.pipeline import opencl_passes
+from rowcast.targets.opencl.lowering.pipeline import Device
 from rowcast.targets.opencl.lowering.source import Kernel
 from rowcast.targets.opencl.lowering.tiled import product_of, tiled_kernel
 
 _PREAMBLE = "#pragma OPENCL FP_CONTRACT OFF\n"
 
 
-def compile_for_opencl(module: ir.Module, stages: Stages) -> HostObject:
-    signature = signature_of(module)
-    stages.run(module, opencl_passes())
-    with stages.timed("write-kernels"):
-        writer = _Writer(read_plan(module))
-        schedule = writer.schedule()
+def write_kernels(module: ir.Module, signature: Signature) -> Listing:
+    writer = _Writer(read_plan(module))
+    data = {"schedule": writer.schedule().to_bytes(), "weights": bytes(writer.weights.content())}
     source = "\n".join([_PREAMBLE, *(kernel.text for _, kernel in writer.kernels.values())])
-    stages.record_text("write-kernels", ".cl", source)
-    sections = {
-        "kernels": source.encode(),
-        "schedule": schedule.to_bytes(),
-        "weights": bytes(writer.weights.content()),
-    }
-    return HostObject("opencl", signature, sections)
+    return Listing("write-kernels", ".cl", source, {"signature": signature.to_dict()}, data)
 
 
 class _Writer:
@@ -45,17 +35,19 @@ class _Writer:
         self.kernels: dict[Nest, tuple[str, Kernel]] = {}
         self._scalars: dict[Scalar, int] = {}
         self._groups = [ports_of(plan, role) for role in (Role.INPUT, Role.OUTPUT, Role.STATE)]
-        self._ports = Segment.of(buffer for group in self._groups for buffer in group)
+        self._ports = Segment.of(
+            (buffer for group in self._groups for buffer in group), Device.memory
+        )
         constants = [buffer for buffer in plan.buffers() if buffer.role is Role.CONSTANT]
-        self.weights = Segment.of([*self._groups[-1], *constants])
+        self.weights = Segment.of([*self._groups[-1], *constants], Device.memory)
 
     def schedule(self) -> Schedule:
         spans, start = [], 0
-        for segment in map(Segment.of, self._groups):
+        for segment in (Segment.of(group, Device.memory) for group in self._groups):
             spans.append(Span(start, segment.size, list(segment.offsets.values())))
             start += segment.size
         inputs, outputs, state = spans
-        size = start + workspace_bytes(self.plan)
+        size = start + workspace_bytes(self.plan, Device.memory)
         return Schedule(self._block(self.plan.steps), inputs, outputs, state, size, "int64")
 
     def _block(self, block: Sequence[steps.Step]) -> list[Command]:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rowcast.intrinsics.object_file import write_object
 from rowcast.intrinsics.objects import HostObject
 from rowcast.intrinsics.signature import Port
 from rowcast.runtime.port_values import host_values
@@ -72,7 +73,10 @@ class OpenClProgram(Program):
             self._device.reset()
 
     def to_bytes(self) -> bytes:
-        return self._object.to_bytes()
+        return write_object(self._object)
+
+    def summary(self) -> str:
+        return f"{len(self.to_bytes()):,} bytes, for opencl"
 
     def _execute(self, inputs: list[NDArray[Any]]) -> list[NDArray[Any]]:
         span = self._schedule.inputs

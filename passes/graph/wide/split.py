@@ -46,7 +46,7 @@ def split_words(module: ir.Module) -> None:
             arguments.append(x if new is old else Words(x[..., 0], x[..., 1]))
         results = _Splitter().ops(old_ops, dict(zip(old_arguments, arguments, strict=True)))
         joined = [b.stack(each, -1) if isinstance(each, Words) else each for each in results]
-        builder.create("func.return", list(map(b.value_of, joined)))
+        builder.op("func.return", list(map(b.value_of, joined)))
     for op in reversed(old_ops):
         op.erase()
     for _ in old_arguments:

@@ -5,7 +5,6 @@ time, builds a sequence, or changes a shape from one trip to the next.
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,13 +13,10 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I64
 from rowcast.frontends.limits import MAX_UNROLLED_ITERATIONS
 from rowcast.frontends.onnx import probe
-from rowcast.frontends.onnx.node import Node, operator
+from rowcast.frontends.onnx.node import Node, Subgraph, operator
 from rowcast.frontends.onnx.probe import Step
 from rowcast.frontends.onnx.values import Refused, Value, model_dtype, typed
 from rowcast.support.errors import LimitError, UnsupportedError
-
-if TYPE_CHECKING:
-    from rowcast.frontends.onnx.importer import Subgraph
 
 _MOST_TRIPS = np.iinfo(np.int32).max
 
@@ -32,7 +28,7 @@ def branch(node: Node, condition: Tensor) -> Sequence[Value]:
         return (then if condition.array.item() else otherwise).run([])
     built: list[list[Tensor]] = []
 
-    def build(body: "Subgraph") -> list[Tensor]:
+    def build(body: Subgraph) -> list[Tensor]:
         built.append(_tensors(node, body.run([])))
         if _types(built[0]) != _types(built[-1]):
             raise UnsupportedError(

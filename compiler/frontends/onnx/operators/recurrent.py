@@ -1,7 +1,7 @@
 """RNN, GRU and LSTM, as loops.
 
 The products with the input are taken for all steps at once, before the loop. A step then needs one
-product, for all gates together. A sequence of one step needs no loop.
+product, for all gates together.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.composites import functions
+from rowcast.frontends.composites.recurrence import scan
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.support.errors import UnsupportedError
 
@@ -161,24 +162,14 @@ def _run(node: Node, direction: Direction, backwards: bool, lengths: Tensor | No
         b.check((lengths >= 0) & (lengths <= steps), f"{node.label}: a length is out of range")
         lengths = lengths.reshape(batch, 1)
 
-    def step(counter: Tensor, carried: list[Tensor]) -> list[Tensor]:
-        sequence, *states = carried
-        time = steps - 1 - counter if backwards else counter
-        driven = direction.driven if steps == 1 else b.dynamic_slice(direction.driven, time, 1)
-        new = _CELLS[node.op_type](node, direction, driven[0], *states)
-        output = new[0]
-        if lengths is not None:
-            output = b.where(time < lengths, output, 0)
-            new = [b.where(time < lengths, *pair) for pair in zip(new, states, strict=True)]
-        if steps == 1:
-            return [output[None], *new]
-        return [b.dynamic_update_slice(sequence, output[None], time), *new]
+    def cell(time: Tensor, driven: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
+        new = _CELLS[node.op_type](node, direction, driven, *states)
+        if lengths is None:
+            return new[0], new
+        kept = [b.where(time < lengths, *pair) for pair in zip(new, states, strict=True)]
+        return b.where(time < lengths, new[0], 0), kept
 
-    start = [
-        b.zeros((steps, *direction.initial[0].shape), direction.initial[0].dtype),
-        *direction.initial,
-    ]
-    sequence, *finals = step(b.constant(0), start) if steps == 1 else b.for_loop(steps, step, start)
+    sequence, *finals = scan(cell, direction.driven, direction.initial, backwards)
     if lengths is not None:
         finals = [b.where(lengths > 0, final, 0) for final in finals]
     return [sequence, *finals]

@@ -30,11 +30,11 @@ _REDUCTIONS: dict[str, Callable[[Tensor, Shape], Tensor]] = {
     "ReduceL2": lambda x, axes: b.sqrt(_sum_of_squares(_as_floats(x), axes)),
     "ReduceLogSum": lambda x, axes: b.log(_as_floats(x).sum(axes)),
     "ReduceLogSumExp": lambda x, axes: _log_sum_exp(_as_floats(x), axes),
-    "ReduceMax": Tensor.max,
-    "ReduceMean": Tensor.mean,
-    "ReduceMin": Tensor.min,
-    "ReduceProd": Tensor.prod,
-    "ReduceSum": Tensor.sum,
+    "ReduceMax": lambda x, axes: x.max(axes),
+    "ReduceMean": lambda x, axes: x.mean(axes),
+    "ReduceMin": lambda x, axes: x.min(axes),
+    "ReduceProd": lambda x, axes: x.prod(axes),
+    "ReduceSum": lambda x, axes: x.sum(axes),
     "ReduceSumSquare": _sum_of_squares,
 }
 

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.frontends.operator_table import OperatorTable
 from rowcast.frontends.tensorflow.hlo.translator import CHECK, Instruction, rule
 
 REPLACEMENT = "rowcast.replacement"
@@ -16,11 +17,10 @@ REPLACEMENT = "rowcast.replacement"
 
 Conditions = Iterator[tuple[Tensor, str]]
 """What must hold of every element, each with the message for when it does not."""
-_Rule = TypeVar("_Rule", bound=Callable[..., Any])
 
-CHECKS: dict[str, Callable[..., Conditions]] = {}
+CHECKS = OperatorTable[Callable[..., Conditions]]()
 """Each takes the `Operator`, and then its inputs."""
-REPLACEMENTS: dict[str, Callable[..., Tensor]] = {}
+REPLACEMENTS = OperatorTable[Callable[..., Tensor]]()
 """Each takes the `Operator`, the shape of its result, and then its inputs."""
 
 
@@ -37,20 +37,7 @@ class Operator:
         return json.dumps(asdict(self)).encode()
 
 
-def check(*operators: str) -> Callable[[_Rule], _Rule]:
-    return _registering(CHECKS, operators)
-
-
-def replacement(*operators: str) -> Callable[[_Rule], _Rule]:
-    return _registering(REPLACEMENTS, operators)
-
-
-def _registering(rules: dict[str, Any], operators: tuple[str, ...]) -> Callable[[_Rule], _Rule]:
-    def register(function: _Rule) -> _Rule:
-        rules.update(dict.fromkeys(operators, function))
-        return function
-
-    return register
+check, replacement = CHECKS.register, REPLACEMENTS.register
 
 
 @rule("custom-call", linear=True)

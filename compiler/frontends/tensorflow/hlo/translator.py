@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from rowcast.dialects import build as b
 from rowcast.dialects.types import DType, Shape
 from rowcast.frontends.composites.fourier import Complex
+from rowcast.frontends.operator_table import OperatorTable
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.tensorflow.hlo.values import COMPLEX, Value, dtype_of, stand_in
 from rowcast.support.errors import UnsupportedError
@@ -19,8 +20,8 @@ RANDOM = "random numbers are not supported; export the model for inference (trai
 CHECK = "rowcast.check"
 """The target of a custom call that may stop the program."""
 
-RULES: dict[str, Rule] = {}
-COMPLEX_RULES: dict[str, Rule] = {}
+RULES: OperatorTable[Rule] = OperatorTable()
+COMPLEX_RULES: OperatorTable[Rule] = OperatorTable()
 """Used where an operand or the result is complex."""
 
 
@@ -33,20 +34,14 @@ def rule(*opcodes: str, linear: bool = False) -> Callable[[_Rule], _Rule]:
             imag = [x.imag if isinstance(x, Complex) else x for x in operands]
             return Complex(function(op, *real), function(op, *imag))
 
-        RULES.update(dict.fromkeys(opcodes, function))
         if linear:
-            COMPLEX_RULES.update(dict.fromkeys(opcodes, on_parts))
-        return function
+            COMPLEX_RULES.register(*opcodes)(on_parts)
+        return RULES.register(*opcodes)(function)
 
     return register
 
 
-def complex_rule(*opcodes: str) -> Callable[[_Rule], _Rule]:
-    def register(function: _Rule) -> _Rule:
-        COMPLEX_RULES.update(dict.fromkeys(opcodes, function))
-        return function
-
-    return register
+complex_rule = COMPLEX_RULES.register
 
 
 @dataclass(frozen=True)

@@ -1,35 +1,27 @@
-"""What the lowering knows of a processor's core."""
+"""A processor's core, as the shared passes see it."""
 
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Sequence
 
-from rowcast.intrinsics.machine import Machine, load_machine
+from rowcast.passes.hardware import Hardware
+from rowcast.passes.hardware.isa import BYTE_DOTS, StepLatencies, VectorISA
+from rowcast.passes.hardware.memory import MemoryModel
+from rowcast.passes.plan.nest import Nest
+from rowcast.targets.cpu.lowering.cost import OutOfOrderCostModel
 
-MULTIPLIERS, MULTIPLY_LATENCY = 2, 4
-NEON_LANES = 4
-
-
-@dataclass(frozen=True)
-class Core:
-    """The cache sizes are those that nearly every current core has at least."""
-
-    lanes: int
-    """The 32-bit lanes of a vector register."""
-    registers: int
-    threads: int = 1
-    vscale: int = 0
-    """On SVE, the vectors' length in units of 128 bits, which the entry point checks."""
-    first_cache_bytes: int = 32 << 10
-    second_cache_bytes: int = 512 << 10
+# The line and the caches that nearly every current core has at least.
+MEMORY = MemoryModel(alignment=64, dram_bytes=1 << 62, cache_bytes=(32 << 10, 512 << 10))
+# As on Skylake, Zen 3 and Neoverse N1.
+_MULTIPLIERS, _LATENCIES = 2, StepLatencies(float=4, multiply=1, integer=1)
+_NATIVE_FUNCTIONS = frozenset({"dsp.divide", "dsp.sqrt", "dsp.rsqrt"})
 
 
-@cache
-def machine_with(lanes: int) -> Machine:
-    """A core as the shared code generator wants it described, for vectors of this many lanes."""
-    flat = load_machine("ideal")
-    return replace(
-        flat,
-        vector_bits=32 * lanes,
-        slots=replace(flat.slots, multiply=MULTIPLIERS),
-        latencies=replace(flat.latencies, float=MULTIPLY_LATENCY, vector_integer=1),
-    )
+class Core(Hardware):
+    def __init__(self, lanes: int, registers: int, threads: int = 1, vscale: int = 0) -> None:
+        """On SVE, `vscale` is the vectors' length in units of 128 bits."""
+        # Adding the products of pairs takes shuffles, which are slow on SVE.
+        dots = frozenset() if vscale else BYTE_DOTS
+        self.isa = VectorISA(lanes, registers, _MULTIPLIERS, _LATENCIES, dots, _NATIVE_FUNCTIONS)
+        self.memory, self.threads, self.vscale = MEMORY, threads, vscale
+
+    def cost_model(self, nest: Nest, packable: Sequence[bool] = ()) -> OutOfOrderCostModel:
+        return OutOfOrderCostModel(nest, packable, self.isa, is_scalable=self.vscale > 0)

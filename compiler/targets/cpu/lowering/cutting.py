@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from rowcast.passes.kernels.nest import Mapping, Nest
-from rowcast.passes.kernels.plan import Call
-from rowcast.passes.vectorize.region import bytes_along
+from rowcast.passes.plan.nest import Mapping, Nest
+from rowcast.passes.plan.steps import Call
 from rowcast.support.integers import ceil_div
 
 T = TypeVar("T")
@@ -33,7 +32,7 @@ def shortened(nest: Nest, loop: int, count: int) -> Nest:
 def cut(run: Call, loop: int, start: int, count: int) -> Call:
     """The call that does `count` iterations of a loop, from `start`."""
     nest = nest_of(run)
-    views = (view.moved(bytes_along(nest, at, loop, start)) for at, view in enumerate(run.views))
+    views = (view.moved(nest.bytes_along(at, loop, start)) for at, view in enumerate(run.views))
     return Call(shortened(nest, loop, count), tuple(views), run.layer)
 
 

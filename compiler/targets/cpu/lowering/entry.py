@@ -9,16 +9,17 @@ import numpy as np
 from mlir import ir
 
 from rowcast.dialects import read
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
 from rowcast.intrinsics.native_object import WRONG_VECTOR_LENGTH
-from rowcast.passes.kernels import plan as steps
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.plan import Buffer, Role
 from rowcast.passes.kernels.plan_ir import read_plan
 from rowcast.passes.kernels.step_writer import AddressedStepWriter
-from rowcast.passes.memory.workspace import ALIGNMENT, Segment, ports_of, workspace_bytes
+from rowcast.passes.memory.workspace import Segment, ports_of, workspace_bytes
+from rowcast.passes.plan import steps
+from rowcast.passes.plan.steps import Buffer, Role
 from rowcast.passes.settings import Settings
-from rowcast.targets.cpu.lowering.core import Core
+from rowcast.support.errors import FormatError
+from rowcast.targets.cpu.lowering.core import MEMORY, Core
 from rowcast.targets.cpu.lowering.functions import function, pointers_from
 
 WEIGHTS_SECTION = ".rodata.weights"
@@ -29,15 +30,17 @@ _WRONG_LENGTH = steps.Trap("the vectors have another length", "")
 
 def lower_main(core: Core, name: str, module: ir.Module, _settings: Settings) -> None:
     plan = read_plan(module)
+    if plan.nests() or any(each.in_arena and each.address is None for each in plan.buffers()):
+        raise FormatError("lower-main needs vector code and addresses; run the passes before it")
     for op in read.ops_in(module.body):
         if op.name == "memref.global" or read.attribute(op, "sym_name") == "main":
             op.erase()
     top = Cursor.at_end_of(module)
     tensors = ports_of(plan, Role.INPUT) + ports_of(plan, Role.OUTPUT)
-    state = Segment.of(ports_of(plan, Role.STATE))
+    state = Segment.of(ports_of(plan, Role.STATE), MEMORY)
     constants = [buffer for buffer in plan.buffers() if buffer.role is Role.CONSTANT]
     # The state's initial value comes first among the weights, laid out as the state is.
-    weights = Segment.of([*state.offsets, *constants])
+    weights = Segment.of([*state.offsets, *constants], MEMORY)
     _define_weights(top, weights)
 
     count = len(tensors) + bool(state.offsets) + 1
@@ -59,13 +62,13 @@ def lower_main(core: Core, name: str, module: ir.Module, _settings: Settings) ->
     _write_reset(top, name, state.size)
 
     module.operation.attributes[TRAPS] = top.strings(writer.traps)
-    module.operation.attributes[SIZES] = top.attribute([workspace_bytes(plan), state.size])
+    module.operation.attributes[SIZES] = top.attribute([workspace_bytes(plan, MEMORY), state.size])
     module.operation.attributes[STATE] = top.attribute(list(state.offsets.values()))
 
 
 def _define_weights(top: Cursor, weights: Segment) -> None:
     """`externally_initialized` keeps LLVM from believing the zeros."""
-    content = np.frombuffer(weights.content() or bytes(ALIGNMENT), np.int32)
+    content = np.frombuffer(weights.content() or bytes(MEMORY.alignment), np.int32)
     kind = top.types.named(f"!llvm.array<{content.nbytes} x i8>")
     attributes = {
         "sym_name": WEIGHTS,
@@ -74,7 +77,7 @@ def _define_weights(top: Cursor, weights: Segment) -> None:
         "constant": top.flag(),
         "externally_initialized": top.flag(),
         "section": WEIGHTS_SECTION,
-        "alignment": ALIGNMENT,
+        "alignment": MEMORY.alignment,
         CONTENT: content,
     }
     body, _ = top.enter(top.op("llvm.mlir.global", attributes=attributes, regions=1))
@@ -88,7 +91,7 @@ def _weights(cursor: Cursor) -> Value:
 
 def _write_reset(top: Cursor, name: str, size: int) -> None:
     body, (state,) = function(top, f"{name}_reset", 1, top.types.i32)
-    volatile = {"isVolatile": ir.BoolAttr.get(False, top.types.context)}
+    volatile = {"isVolatile": ir.BoolAttr.get(False, top.context)}
     body.op("llvm.intr.memcpy", [state, _weights(body), body.integer(size)], (), volatile)
     body.op("func.return", [body.integer(0)])
 

@@ -2,8 +2,8 @@
 
 from mlir import ir
 
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
-from rowcast.passes.kernels.emit import Cursor
 
 POINTER_BYTES = 8
 

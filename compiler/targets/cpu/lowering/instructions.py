@@ -1,4 +1,4 @@
-"""Each of the DSP's vector instructions, as ops that LLVM can select for any processor.
+"""Each operation of the code generator, as ops that LLVM can select for any processor.
 
 A vector is `vector<Lxf32>` whatever it holds, and a mask is `vector<Lxi1>`. The estimates are
 exact: a processor's own differ from maker to maker, and so would the results.
@@ -8,40 +8,63 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
-from rowcast.passes.kernels.emit import Cursor
+from rowcast.dialects.types import BOOL, F32, I32, U32, DType
+from rowcast.passes.hardware.isa import Dot, Operation
 from rowcast.targets.cpu.lowering.vectors import Vectors
 
 # fmt: off
-_ON_FLOATS = {
-    "vadd.40": "arith.addf", "vsub.40": "arith.subf", "vfmul.40": "arith.mulf",
-    "divide.40": "arith.divf", "sqrt.40": "llvm.intr.sqrt", "fma.40": "llvm.intr.fma",
-    "vround.40": "llvm.intr.roundeven", "vfloor.40": "llvm.intr.floor",
-    "vceil.40": "llvm.intr.ceil",
+_PLAIN: dict[Operation, dict[DType, str]] = {
+    Operation.ADD:                {F32: "arith.addf", I32: "arith.addi"},
+    Operation.SUBTRACT:           {F32: "arith.subf", I32: "arith.subi"},
+    Operation.MULTIPLY:           {F32: "arith.mulf", I32: "arith.muli"},
+    Operation.DIVIDE:             {F32: "arith.divf"},
+    Operation.SQRT:               {F32: "llvm.intr.sqrt"},
+    Operation.FLOOR:              {F32: "llvm.intr.floor"},
+    Operation.CEIL:               {F32: "llvm.intr.ceil"},
+    Operation.ROUND_NEAREST_EVEN: {F32: "llvm.intr.roundeven"},
+    Operation.MINIMUM:            {I32: "arith.minsi", U32: "arith.minui"},
+    Operation.MAXIMUM:            {I32: "arith.maxsi", U32: "arith.maxui"},
+    Operation.AND:                {I32: "arith.andi", BOOL: "arith.andi"},
+    Operation.OR:                 {I32: "arith.ori", BOOL: "arith.ori"},
+    Operation.XOR:                {I32: "arith.xori", BOOL: "arith.xori"},
 }
-_ON_INTEGERS = {
-    "vadd.32": "arith.addi", "vsub.32": "arith.subi", "vmul.32": "arith.muli",
-    "vmin.32": "arith.minsi", "vmax.32": "arith.maxsi",
-    "vmin.u32": "arith.minui", "vmax.u32": "arith.maxui",
-    "vand": "arith.andi", "vor": "arith.ori", "vxor": "arith.xori",
+_PREDICATES: dict[Operation, dict[DType, str]] = {
+    Operation.EQ: {F32: "oeq", I32: "eq"},
+    Operation.NE: {F32: "une", I32: "ne"},
+    Operation.LT: {F32: "olt", I32: "slt", U32: "ult"},
+    Operation.LE: {F32: "ole", I32: "sle", U32: "ule"},
 }
-_ON_MASKS = {"mand": "arith.andi", "mor": "arith.ori", "mxor": "arith.xori"}
-_ACROSS_LANES = {
-    "vsum.40": "add", "vmaxall.40": "maximumf", "vminall.40": "minimumf",
-    "vsum.32": "add", "vmaxall.32": "maxsi", "vminall.32": "minsi",
+_ACROSS_LANES: dict[Operation, dict[DType, str]] = {
+    Operation.ADD_LANES:     {F32: "add", I32: "add"},
+    Operation.MINIMUM_LANES: {F32: "minimumf", I32: "minsi"},
+    Operation.MAXIMUM_LANES: {F32: "maximumf", I32: "maxsi"},
 }
 # fmt: on
 _LARGEST = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Instructions:
+class PortableInstructions:
     vectors: Vectors
     cursor: Cursor
 
-    def issue(self, name: str, *operands: Value) -> Value:
-        result = self._compute(name, *operands)
+    def splat(self, bits: int) -> Value:
+        return self.vectors.view(self.vectors.entry, self.vectors.splat(bits), "f32")
+
+    def uniform_mask(self, truth: bool) -> Value:
+        return self.vectors.flags([truth] * self.vectors.lanes)
+
+    def apply(self, operation: Operation, lane: DType, *operands: Value) -> Value:
+        if lane.kind in "iu" and operation not in (Operation.SELECT, Operation.TO_INTEGER):
+            operands = tuple(map(self._integers, operands))
+        result = self._compute(operation, lane, *operands)
         return result if result.type == self.vectors.type("i1") else self._floats(result)
+
+    def dot(self, elements: Dot, total: Value, left: Value, right: Value) -> Value:
+        signs = ["u" if name.startswith("u") else "s" for name in elements.split(".")]
+        return self._floats(self._dot_add(signs, *map(self._integers, (total, left, right))))
 
     def widened(self, value: Value, dtype: np.dtype[np.generic]) -> Value:
         """Elements as they lie in memory, extended to lanes."""
@@ -63,54 +86,48 @@ class Instructions:
             value = self._same("arith.minsi", value, self.vectors.splat(limits.max))
         return self._cast("trunci", value, f"i{8 * dtype.itemsize}")
 
-    def _compute(self, name: str, *operands: Value) -> Value:
-        if name in _ON_FLOATS:
-            return self._same(_ON_FLOATS[name], *operands)
-        if name in _ON_INTEGERS:
-            return self._same(_ON_INTEGERS[name], *map(self._integers, operands))
-        if name in _ON_MASKS:
-            return self._same(_ON_MASKS[name], *operands)
-        if name in _ACROSS_LANES:
-            return self._across_lanes(name, *operands)
-        stem, _, kind = name.partition(".")
+    def _compute(self, operation: Operation, lane: DType, *operands: Value) -> Value:
+        if lane in _PLAIN.get(operation, ()):
+            return self._same(_PLAIN[operation][lane], *operands)
+        if operation in _PREDICATES:
+            return self._compare(_PREDICATES[operation][lane], *operands)
+        if operation in _ACROSS_LANES:
+            return self._across_lanes(_ACROSS_LANES[operation][lane], *operands)
         first = operands[0]
-        match stem:
-            case "vfmac" if kind != "40":
-                return self._dot_add(kind, *map(self._integers, operands))
-            case "vfmac":
+        match operation:
+            case Operation.MULTIPLY_ADD:
                 return self._same("vector.fma", *operands[1:], first)
-            case "vmin" | "vmax":
+            case Operation.FMA:
+                return self._same("llvm.intr.fma", *operands[1:], first)
+            case Operation.MINIMUM | Operation.MAXIMUM:
                 either_zero = self.cursor.parsed("#arith.fastmath<nsz>")
-                return self._same(f"arith.{stem[1:]}imumf", *operands, fastmath=either_zero)
-            case "vrecip":
+                op = f"arith.{operation.name.lower()}f"
+                return self._same(op, *operands, fastmath=either_zero)
+            case Operation.RECIPROCAL_ESTIMATE:
                 return self._same("arith.divf", self.vectors.float(1), first)
-            case "vrsqrt" | "rsqrt":
-                return self._compute("vrecip.40", self._compute("sqrt.40", first))
-            case "vsel":
+            case Operation.RSQRT | Operation.RSQRT_ESTIMATE:
+                root = self._same("llvm.intr.sqrt", first)
+                return self._same("arith.divf", self.vectors.float(1), root)
+            case Operation.SELECT:
                 return self._same("arith.select", *operands)
-            case "mnot":
+            case Operation.NOT:
                 return self._same("arith.xori", first, self.vectors.splat(1, "i1"))
-            case "vcmp":
-                return self._compare(kind, *operands)
-            case "vshl" | "vshr":
-                return self._shift(name, *map(self._integers, operands))
-            case "vmulh":
-                return self._multiply_high(*map(self._integers, operands))
-            case "vcvt" if kind.startswith("40"):
-                op = "uitofp" if "u" in kind else "sitofp"
-                return self._cast(op, self._integers(first), "f32")
-            case "vcvt":
-                return self._truncate(first, unsigned="u" in kind)
-            case "vnarrow":
-                # Only fp16 is narrowed outside a store, and `vwiden.20` always follows.
-                return self._cast("extf", self._cast("truncf", first, "f16"), "f32")
-        assert name == "vwiden.20", f"{name} has no form on a processor"
-        return first
+            case Operation.SHIFT_LEFT:
+                return self._shift("arith.shli", *operands)
+            case Operation.SHIFT_RIGHT:
+                return self._shift("arith.shrui" if lane == U32 else "arith.shrsi", *operands)
+            case Operation.MULTIPLY_HIGH:
+                return self._multiply_high(*operands)
+            case Operation.TO_FLOAT:
+                return self._cast("uitofp" if lane == U32 else "sitofp", first, "f32")
+            case Operation.TO_INTEGER:
+                return self._truncate(first, unsigned=lane == U32)
+        assert operation is Operation.ROUND_TO_HALF, f"{operation} has no form on a processor"
+        return self._cast("extf", self._cast("truncf", first, "f16"), "f32")
 
-    def _dot_add(self, kind: str, total: Value, left: Value, right: Value) -> Value:
+    def _dot_add(self, signs: list[str], total: Value, left: Value, right: Value) -> Value:
         """Four bytes of each lane, as two products of pairs of 16 bits: x86's `pmaddwd`."""
         vectors, cursor, halves = self.vectors, self.cursor, 2 * self.vectors.lanes
-        signs = kind.partition(".")[2] or "ss"
         factors = (self._bytes(word, sign) for word, sign in zip((left, right), signs, strict=True))
         for pair in zip(*factors, strict=True):
             wide = (
@@ -131,29 +148,25 @@ class Instructions:
         down, raised = f"arith.shr{sign}i", self._same("arith.shli", halves, eight)
         return self._same(down, raised, eight), self._same(down, halves, eight)
 
-    def _across_lanes(self, name: str, value: Value) -> Value:
-        value = value if name.endswith("40") else self._integers(value)
+    def _across_lanes(self, kind: str, value: Value) -> Value:
         total = self.cursor.value(
             "vector.reduction",
             [value],
             value.type.element_type,
-            kind=self.cursor.parsed(f"#vector.kind<{_ACROSS_LANES[name]}>"),
+            kind=self.cursor.parsed(f"#vector.kind<{kind}>"),
             fastmath=self.cursor.parsed("#arith.fastmath<reassoc,nsz>"),
         )
         return self.vectors.broadcast(self.cursor, total)
 
-    def _compare(self, kind: str, left: Value, right: Value) -> Value:
-        if not kind.endswith("40"):
-            left, right = self._integers(left), self._integers(right)
-        return self.cursor.compare(kind, left, right, self.vectors.type("i1"))
+    def _compare(self, predicate: str, left: Value, right: Value) -> Value:
+        return self.cursor.compare(predicate, left, right, self.vectors.type("i1"))
 
-    def _shift(self, name: str, value: Value, count: Value) -> Value:
+    def _shift(self, op: str, value: Value, count: Value) -> Value:
         """A count of 32 or more shifts every bit out."""
         splat = self.vectors.splat
-        if name == "vshr.32":
-            return self._same("arith.shrsi", value, self._same("arith.minui", count, splat(31)))
-        shifted = self._same("arith.shli" if name == "vshl.32" else "arith.shrui", value, count)
-        in_range = self._compare("lt.u32", count, splat(32))
+        if op == "arith.shrsi":
+            return self._same(op, value, self._same("arith.minui", count, splat(31)))
+        shifted, in_range = self._same(op, value, count), self._compare("ult", count, splat(32))
         return self._same("arith.select", in_range, shifted, splat(0))
 
     def _multiply_high(self, left: Value, right: Value) -> Value:
@@ -170,9 +183,9 @@ class Instructions:
         low, high, largest = (0, 2**32, -1) if unsigned else (-(2**31), 2**31, _LARGEST)
         whole = self._cast("fptoui" if unsigned else "fptosi", value, "i32")
         for test, result in (
-            (self._compare("lt.40", value, vectors.float(low)), low),
-            (self._compare("le.40", vectors.float(high), value), largest),
-            (self._compare("ne.40", value, value), 0),
+            (self._compare("olt", value, vectors.float(low)), low),
+            (self._compare("ole", vectors.float(high), value), largest),
+            (self._compare("une", value, value), 0),
         ):
             whole = self._same("arith.select", test, vectors.splat(result), whole)
         return whole

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from mlir import ir
-
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.nest import Nest
+from rowcast.dialects.cursor import Cursor
 from rowcast.passes.kernels.nest_ir import kind_of
-from rowcast.passes.kernels.plan_ir import editing
+from rowcast.passes.plan.nest import Nest
+from rowcast.passes.plan.steps import Plan
 from rowcast.passes.settings import Settings
 from rowcast.passes.vectorize.generate import Generator
 from rowcast.passes.vectorize.region import Pointer, Region
@@ -18,16 +16,12 @@ from rowcast.targets.cpu.lowering.unit import HostUnit, width_of
 from rowcast.targets.cpu.lowering.vectors import Vectors
 
 
-def row_broadcast(core: Core, module: ir.Module, _settings: Settings) -> None:
-    with editing(module) as plan:
-        # The plan declares each name that it calls. The definitions then replace those.
-        names: dict[Nest, str] = {}
-        for run, nest in plan.nests():
-            run.kernel = names.setdefault(nest, f"{kind_of(nest)}.{len(names)}")
-    top = Cursor.at_end_of(module)
-    symbols = ir.SymbolTable(module.operation)
+def row_broadcast(core: Core, plan: Plan, _settings: Settings) -> None:
+    names: dict[Nest, str] = {}
+    for call, nest in plan.nests():
+        call.kernel = names.setdefault(nest, f"{kind_of(nest)}.{len(names)}")
+    top = Cursor.at_end_of(plan.module)
     for nest, name in names.items():
-        symbols.erase(symbols[name])
         shares = shares_of(nest, core.threads)
         if len(shares) == 1:
             _write_kernel(top, name, nest, core)

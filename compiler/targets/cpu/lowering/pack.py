@@ -1,16 +1,9 @@
 """`pack-weights` for a processor: constants as whole vectors, in the order of their use."""
 
-from mlir import ir
-
-from rowcast.passes.kernels.nest import Nest
-from rowcast.passes.kernels.packing import Packing, pack_constants
-from rowcast.passes.settings import Settings
+from rowcast.passes.kernels.packing import Packing
+from rowcast.passes.plan.nest import Nest
 from rowcast.targets.cpu.lowering.cutting import trips
 from rowcast.targets.cpu.lowering.unit import width_of
-
-
-def pack_weights(module: ir.Module, _settings: Settings) -> None:
-    pack_constants(module, _packing_of)
 
 
 def layout_order(nest: Nest) -> list[int]:
@@ -20,7 +13,7 @@ def layout_order(nest: Nest) -> list[int]:
     return [*outside, *nest.reduced_loops, *inside]
 
 
-def _packing_of(nest: Nest, operand: int) -> Packing | None:
+def packing_of(nest: Nest, operand: int) -> Packing | None:
     mapping = nest.mapped
     # Once accumulators are folded together, the lanes hold other loops.
     if mapping.fold_along and operand not in nest.term_operands:

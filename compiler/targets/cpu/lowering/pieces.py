@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product
 
-from rowcast.passes.kernels.nest import Mapping
-from rowcast.passes.vectorize.access_patterns import lane_strides
+from rowcast.passes.plan.nest import Mapping
 
 
 @dataclass(frozen=True)
@@ -32,9 +31,7 @@ Spread = tuple[tuple[int, int, int], ...]
 
 
 def spread_of(mapping: Mapping, strides: Sequence[int], counts: Sequence[int]) -> Spread:
-    return tuple(
-        (counts[loop], unit, strides[loop]) for loop, unit in lane_strides(mapping).items()
-    )
+    return tuple((counts[loop], unit, strides[loop]) for loop, unit in mapping.lane_strides.items())
 
 
 @cache

@@ -3,14 +3,17 @@
 from functools import partial
 
 from rowcast.passes.kernels.builder import FORM_KERNELS
+from rowcast.passes.kernels.packing import packing_pass
+from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.manager import Pass
+from rowcast.passes.math import EXPAND_MATH
 from rowcast.passes.memory.workspace import PLAN_WORKSPACE
-from rowcast.targets.cpu.lowering.choose import choose_lanes
+from rowcast.passes.precision.fp16 import EXPAND_NARROWING
+from rowcast.passes.vectorize.choose import CHOOSE_LANES
 from rowcast.targets.cpu.lowering.core import Core
 from rowcast.targets.cpu.lowering.entry import lower_main
 from rowcast.targets.cpu.lowering.kernels import row_broadcast
-from rowcast.targets.cpu.lowering.math import EXPAND_HOST_MATH
-from rowcast.targets.cpu.lowering.pack import pack_weights
+from rowcast.targets.cpu.lowering.pack import packing_of
 from rowcast.targets.cpu.lowering.tile import tile
 from rowcast.targets.cpu.lowering.translate import convert_to_llvm
 
@@ -18,13 +21,16 @@ from rowcast.targets.cpu.lowering.translate import convert_to_llvm
 def cpu_passes(core: Core, name: str) -> list[Pass]:
     """`name` begins the names of the object's functions."""
     return [
+        EXPAND_NARROWING,
         FORM_KERNELS,
-        EXPAND_HOST_MATH,
-        Pass("choose-lanes", "Pick lanes and register blocks.", partial(choose_lanes, core)),
-        Pass("tile", "Cut products into panels and cache tiles.", partial(tile, core)),
-        Pass("pack-weights", "Store constants in the order of their use.", pack_weights),
+        EXPAND_MATH,
+        CHOOSE_LANES,
+        plan_pass("tile", "Cut products into panels and cache tiles.", tile),
+        packing_pass("Store constants in the order of their use.", packing_of),
         PLAN_WORKSPACE,
-        Pass("row-broadcast", "Lower kernels to `vector` loops.", partial(row_broadcast, core)),
+        plan_pass(
+            "row-broadcast", "Lower kernels to `vector` loops.", partial(row_broadcast, core)
+        ),
         Pass("lower-main", "Write the functions that C calls.", partial(lower_main, core, name)),
         Pass("convert-to-llvm", "Convert everything to the LLVM dialect.", convert_to_llvm),
     ]

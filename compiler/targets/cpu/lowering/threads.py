@@ -6,10 +6,9 @@ from math import prod
 
 from mlir import ir
 
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.nest import Nest
-from rowcast.passes.vectorize.region import bytes_along
+from rowcast.passes.plan.nest import Nest
 from rowcast.support.integers import ceil_div
 from rowcast.targets.cpu.lowering.cutting import block_size, shortened, trips
 from rowcast.targets.cpu.lowering.functions import (
@@ -51,7 +50,7 @@ def shares_of(nest: Nest, threads: int) -> list[Share]:
     return [
         Share(
             shortened(nest, loop, min(size(loop), nest.extents[loop] - start)),
-            tuple(bytes_along(nest, at, loop, start) for at in range(len(nest.operands))),
+            tuple(nest.bytes_along(at, loop, start) for at in range(len(nest.operands))),
         )
         for start in range(0, nest.extents[loop], size(loop))
     ]
@@ -81,7 +80,7 @@ def write_fork(top: Cursor, name: str, shares: Sequence[Share], parts: Mapping[N
     body.call(parts[shares[0].nest], first)
 
     for share, pointers, handle, status in started:
-        runs = body.compare("eq.32", status, body.integer(0))
+        runs = body.compare("eq", status, body.integer(0))
         branch = body.op("scf.if", [runs], regions=2)
         joining, instead = (body.enter(branch, region)[0] for region in (0, 1))
         joining.call("pthread_join", [*pointers_from(joining, handle, 1), null], [types.i32])

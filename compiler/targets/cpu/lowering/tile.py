@@ -11,16 +11,13 @@ Weights that fit the first-level cache are simply read again for each block of r
 from dataclasses import replace
 from math import prod
 
-from mlir import ir
-
-from rowcast.passes.kernels.body import Node
-from rowcast.passes.kernels.nest import Access, Nest, row_major
+from rowcast.passes.hardware.memory import MemoryModel
 from rowcast.passes.kernels.packing import packable
-from rowcast.passes.kernels.plan import Buffer, Call, Role, Step, View
-from rowcast.passes.kernels.plan_ir import editing
+from rowcast.passes.plan.body import Node
+from rowcast.passes.plan.nest import Access, Nest, row_major
+from rowcast.passes.plan.steps import Buffer, Call, Plan, Role, Step, View
 from rowcast.passes.settings import Settings
-from rowcast.targets.cpu.lowering.choose import mapped
-from rowcast.targets.cpu.lowering.core import Core
+from rowcast.passes.vectorize.choose import Mapper
 from rowcast.targets.cpu.lowering.cutting import block_size, moved, nest_of, split, trips
 from rowcast.targets.cpu.lowering.pack import layout_order
 
@@ -28,15 +25,14 @@ from rowcast.targets.cpu.lowering.pack import layout_order
 _READS_WORTH_A_COPY = 8
 
 
-def tile(core: Core, module: ir.Module, settings: Settings) -> None:
-    if settings.opt_level < 2:
-        return
-    with editing(module) as plan:
-        plan.replace_nests(lambda run, _: _tiled(run, core))
+def tile(plan: Plan, settings: Settings) -> None:
+    if settings.opt_level == 2:
+        mapper = Mapper(settings)
+        plan.replace_nests(lambda call, _: _tiled(call, mapper, settings.hardware.memory))
 
 
-def _tiled(step: Call, core: Core) -> list[Step]:
-    if (weights := _weights(step, core)) is None:
+def _tiled(step: Call, mapper: Mapper, memory: MemoryModel) -> list[Step]:
+    if (weights := _weights(step, memory)) is None:
         return [step]
     nest = nest_of(step)
     columns = [
@@ -53,15 +49,15 @@ def _tiled(step: Call, core: Core) -> list[Step]:
 
     steps: list[Step] = []
     if not packable(nest, step)[weights]:
-        copy, run = _staged(run, weights, core)
+        copy, run = _staged(run, weights, mapper)
         steps.append(copy)
-    steps += _in_cache_order(run, weights, loop, core) if trips(nest, loop) > 1 else [run]
+    steps += _in_cache_order(run, weights, loop, memory) if trips(nest, loop) > 1 else [run]
     if rest:
-        steps += _tiled(replace(rest, kernel=mapped(nest_of(rest), rest, core)), core)
+        steps += _tiled(replace(rest, kernel=mapper.mapped(nest_of(rest), rest)), mapper, memory)
     return steps
 
 
-def _weights(run: Call, core: Core) -> int | None:
+def _weights(run: Call, memory: MemoryModel) -> int | None:
     """The operand to lay out in panels: a constant, or else one that is worth copying."""
     nest = nest_of(run)
     constants = packable(nest, run)
@@ -78,7 +74,7 @@ def _weights(run: Call, core: Core) -> int | None:
         size = _bytes_read(nest, operand)
         reads = prod(trips(nest, loop) for loop in _rows(nest, operand))
         overlaps = prod(nest.extents[loop] for loop in nest.walks(operand)) * 4 > size
-        if size > core.first_cache_bytes and reads >= _READS_WORTH_A_COPY and not overlaps:
+        if size > memory.cache_bytes[0] and reads >= _READS_WORTH_A_COPY and not overlaps:
             return operand
     return None
 
@@ -97,7 +93,7 @@ def _bytes_read(nest: Nest, operand: int, first_loop: int = 0) -> int:
     return min(span, prod(nest.extents[loop] for loop in walked)) * access.dtype.itemsize
 
 
-def _in_cache_order(run: Call, weights: int, panels: int, core: Core) -> list[Call]:
+def _in_cache_order(run: Call, weights: int, panels: int, memory: MemoryModel) -> list[Call]:
     nest = nest_of(run)
     rows = _rows(nest, weights)
     inputs = nest.term_operands - {weights}
@@ -105,11 +101,11 @@ def _in_cache_order(run: Call, weights: int, panels: int, core: Core) -> list[Ca
         not rows
         or rows[0] > panels
         or any(panels in nest.walks(operand) for operand in inputs)
-        or _bytes_read(nest, weights, rows[0]) <= core.first_cache_bytes // 2
+        or _bytes_read(nest, weights, rows[0]) <= memory.cache_bytes[0] // 2
     ):
         return [run]
 
-    room = core.second_cache_bytes // 2
+    room = memory.cache_bytes[1] // 2
     for loop in rows:
         whole = sum(_bytes_read(nest, operand, loop) for operand in inputs)
         if whole <= room or loop > panels:
@@ -122,7 +118,7 @@ def _in_cache_order(run: Call, weights: int, panels: int, core: Core) -> list[Ca
     return [run]
 
 
-def _staged(run: Call, operand: int, core: Core) -> tuple[Call, Call]:
+def _staged(run: Call, operand: int, mapper: Mapper) -> tuple[Call, Call]:
     """A call that copies an operand into panels, and the product that reads them."""
     nest = nest_of(run)
     access = nest.operands[operand]
@@ -137,7 +133,7 @@ def _staged(run: Call, operand: int, core: Core) -> tuple[Call, Call]:
     )
     copying = Nest(extents, len(extents), operands, (Node("read", (), access.dtype, 0),))
     copy = Call(copying, (run.views[operand], panels), run.layer)
-    copy.kernel = mapped(copying, copy, core)
+    copy.kernel = mapper.mapped(copying, copy)
 
     strides = tuple(dense.get(loop, 0) for loop in range(len(nest.extents)))
     views = (*run.views[:operand], panels, *run.views[operand + 1 :])

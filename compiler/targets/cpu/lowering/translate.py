@@ -7,8 +7,8 @@ from mlir import ir
 from mlir.dialects import llvm
 
 from rowcast.dialects import read
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Op
-from rowcast.passes.kernels.emit import Cursor
 from rowcast.passes.manager import SCF_TO_CF, upstream_pass
 from rowcast.passes.settings import Settings
 from rowcast.targets.cpu.lowering.entry import CONTENT, SIZES, STATE, TRAPS, WEIGHTS

@@ -1,20 +1,19 @@
-"""The vector unit of a real processor, for the code generator that the DSP uses."""
+"""The vector unit of a real processor."""
 
 from dataclasses import replace
-from functools import partial
 from math import prod
 
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import Array, DType
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.hardware.isa import Dot
+from rowcast.passes.plan.nest import Nest
 from rowcast.passes.vectorize.arithmetic import Arithmetic
 from rowcast.passes.vectorize.region import Place, Region
-from rowcast.passes.vectorize.vector_unit import VectorUnit
+from rowcast.passes.vectorize.unit import Total, VectorUnit
 from rowcast.support.integers import power_of_two_from
-from rowcast.targets.cpu.lowering.core import Core, machine_with
-from rowcast.targets.cpu.lowering.instructions import Instructions
-from rowcast.targets.cpu.lowering.math import HostArithmetic
+from rowcast.targets.cpu.lowering.core import Core
+from rowcast.targets.cpu.lowering.instructions import PortableInstructions
 from rowcast.targets.cpu.lowering.pieces import Piece, loaded_pieces, spread_of, stored_pieces
 from rowcast.targets.cpu.lowering.vectors import UNUSED, Vectors
 
@@ -28,19 +27,16 @@ class HostUnit(VectorUnit):
     """Masks and permutes are constants of the code, so there is no table."""
 
     def __init__(self, nest: Nest, core: Core, vectors: Vectors) -> None:
-        super().__init__(nest, machine_with(vectors.lanes), None)
+        super().__init__(nest, core.isa, vectors.lanes)
         self.core, self.vectors = core, vectors
 
-    def issue(self, region: Region, name: str, *operands: "Value | int") -> Value:
-        vectors, first = self.vectors, operands[0]
-        if not isinstance(first, int):
-            return Instructions(vectors, region.cursor).issue(name, *operands)
-        if name == "mfirst":
-            return vectors.flags((4 * self.lane < first).tolist())
-        return vectors.view(vectors.entry, vectors.splat(first), "f32")
-
     def arithmetic(self, region: Region) -> Arithmetic[Value]:
-        return HostArithmetic(partial(self.issue, region))
+        return Arithmetic(PortableInstructions(self.vectors, region.cursor))
+
+    def dot(
+        self, region: Region, elements: Dot, total: Total, words: list[Value], place: Place
+    ) -> Total:
+        return (PortableInstructions(self.vectors, region.cursor).dot(elements, *total, *words),)
 
     def after_folding(self) -> "HostUnit":
         mapping = self.nest.mapped.after_folding(self.nest.parallel)
@@ -49,7 +45,7 @@ class HostUnit(VectorUnit):
     def permute(self, region: Region, sources: list[Value], indices: Array) -> Value:
         return self.vectors.shuffle(region.cursor, sources, indices.tolist())
 
-    def mask(self, region: Region, active: Array, element_bytes: int = 4) -> Value:
+    def mask(self, region: Region, active: Array) -> Value:
         return self.vectors.flags(active.tolist())
 
     def load(self, region: Region, operand: int, place: Place) -> Value:
@@ -67,12 +63,12 @@ class HostUnit(VectorUnit):
             value = self._merge(
                 cursor, value, self._read(cursor, address, piece, access.dtype), piece
             )
-        return Instructions(vectors, cursor).widened(value, access.dtype)
+        return PortableInstructions(vectors, cursor).widened(value, access.dtype)
 
     def store(self, region: Region, value: Value, place: Place) -> None:
         access, cursor = self.nest.output, region.cursor
         pointer, offset = self.locate(region, len(self.nest.operands) - 1, place)
-        value = Instructions(self.vectors, cursor).narrowed(value, access.dtype)
+        value = PortableInstructions(self.vectors, cursor).narrowed(value, access.dtype)
         size = access.dtype.itemsize
         spread = spread_of(self.nest.mapped, access.strides, place.counts)
         for piece in stored_pieces(spread, self.vectors.lanes):

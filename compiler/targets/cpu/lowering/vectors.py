@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from mlir import ir
 
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
-from rowcast.passes.kernels.emit import Cursor
 
 UNUSED = -1
 """In a shuffle, a lane whose value does not matter."""

@@ -2,15 +2,15 @@
 
 import gc
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
 from rowcast.intrinsics.assembly import Bundle, Unit
 from rowcast.intrinsics.machine import PROGRAM_BUNDLES, Machine
 from rowcast.intrinsics.printer import format_unit
+from rowcast.support.collector import collector_paused
 from rowcast.support.errors import UnsupportedError
-from rowcast.support.isolated_parse import rehearse
+from rowcast.support.isolated_parse import try_isolated
 from rowcast.targets.dsp.backend.check.allocation import check_allocation
 from rowcast.targets.dsp.backend.check.schedule import check_bundles, check_schedule
 from rowcast.targets.dsp.backend.emit.allocate import allocate
@@ -51,11 +51,11 @@ def compile_llvm(
     be damaged: at the cost of starting a process, an abort of LLVM becomes an error.
     """
     if foreign:
-        rehearse(optimize, text, name)
+        try_isolated(optimize, text, name)
     optimized = optimize(text, name)
     if dump:
         dump("llvm-opt.ll", optimized)
-    with _collector_paused():
+    with collector_paused():
         module = read_module(optimized, name)
         unit = _generate(module, machine, dump, pipeline, check)
         if pipeline and sum(isinstance(item, Bundle) for item in unit.text) > PROGRAM_BUNDLES:
@@ -129,17 +129,3 @@ def _unit_with_data(module: ir.Module, machine: Machine, pool: ConstantPool) -> 
     exports = {each.name for each in defined if not each.internal}
     exports |= {each.name for each in module.functions.values() if not each.internal}
     return Unit(data=data, exports=exports, name=module.name)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """The stages make millions of small objects, most of which live to the end. Python's search
-    for cycles would go over them again and again, for a quarter of the time."""
-    if not gc.isenabled():
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()

@@ -7,7 +7,7 @@ import numpy as np
 
 from rowcast.dialects.types import I32
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.plan import Buffer, Call, Role, Space, View, constant_buffer
+from rowcast.passes.plan.steps import Buffer, Call, Role, Space, View, constant_buffer
 from rowcast.support.integers import ceil_div
 from rowcast.targets.dsp.library.call import (
     OUT,

@@ -10,10 +10,11 @@ from rowcast.dialects.dsp import ELEMENTWISE, OPS
 from rowcast.dialects.dsp.elementwise import overflow_message
 from rowcast.dialects.read import Op
 from rowcast.dialects.types import F16
+from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.builder import KernelBuilder
 from rowcast.passes.kernels.destinations import Destinations, padding_of
 from rowcast.passes.kernels.lazy_tensor import LazyTensor
-from rowcast.passes.kernels.plan import CheckOverflow
+from rowcast.passes.plan.steps import CheckOverflow
 from rowcast.passes.settings import Settings
 from rowcast.targets.dsp.library.operators import elementwise, indexing, products, reductions
 from rowcast.targets.dsp.library.operators.site import Operator, Site
@@ -35,12 +36,14 @@ _FINDERS: list[_Finder] = [
 ]
 
 
-class LibraryFormer(KernelBuilder):
+class LibraryBuilder(KernelBuilder):
     storage: LibraryStorage
 
-    def __init__(self, module: ir.Module, settings: Settings, own: Container[str] = ()) -> None:
+    def __init__(
+        self, module: ir.Module, machine: Machine, settings: Settings, own: Container[str] = ()
+    ) -> None:
         super().__init__(module, settings)
-        self.storage = LibraryStorage(settings.machine)
+        self.storage = LibraryStorage(machine)
         self.rooms = _Rooms(self.storage, self._outputs)
         self._site = Site(self.storage, self.rooms, self.formulas)
         self._operators = _find_operators(self.main, own)

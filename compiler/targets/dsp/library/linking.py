@@ -9,6 +9,7 @@ from rowcast.dialects.dsp import ELEMENTWISE
 from rowcast.intrinsics.assembler import assemble
 from rowcast.intrinsics.assembly import Unit
 from rowcast.intrinsics.machine import Machine
+from rowcast.options import StrPath
 from rowcast.support.errors import FormatError, UnsupportedError
 from rowcast.support.files import read_text
 
@@ -34,8 +35,9 @@ def check_machine(machine: Machine) -> None:
         )
 
 
-def assemble_own(path: Path, machine: Machine) -> Unit:
+def assemble_own(file: StrPath, machine: Machine) -> Unit:
     """A user's file, which may include the library's frames by their bare names."""
+    path = Path(file)
 
     def located(name: re.Match[str]) -> str:
         is_ours = not (path.parent / name[0]).exists() and (FOLDER / name[0]).exists()
@@ -59,13 +61,17 @@ def assemble_own(path: Path, machine: Machine) -> Unit:
     return unit
 
 
-def units_for(symbols: Iterable[str], machine: Machine, own: Sequence[Unit] = ()) -> list[Unit]:
+def units_for(
+    symbols: Iterable[str], machine: Machine, own_files: Sequence[StrPath] = ()
+) -> list[Unit]:
     """Units that define these symbols. A user's routine takes the place of ours of that name."""
+    own = [assemble_own(path, machine) for path in own_files]
     provided = {name for unit in own for name in unit.exports}
     names = {symbol.removesuffix(".streamed") for symbol in (*symbols, "stream")} - provided
     picks: dict[Path, list[str]] = {}
     for name in sorted(names):
-        picks.setdefault(routine_files()[name.split(".")[0]], []).append(name)
+        if path := routine_files().get(name.split(".")[0]):
+            picks.setdefault(path, []).append(name)
     return [*(_assembled(path, tuple(each), machine) for path, each in picks.items()), *own]
 
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from rowcast.dialects.types import I32
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import Nest
-from rowcast.passes.kernels.plan import Buffer, Call, Plan, Role, Space, View, constant_buffer
 from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
+from rowcast.passes.plan.nest import Nest
+from rowcast.passes.plan.steps import Buffer, Call, Plan, Role, Space, View, constant_buffer
 from rowcast.passes.settings import Settings
 from rowcast.support.errors import LimitError
 from rowcast.support.integers import round_up
@@ -46,10 +46,13 @@ def _estimated_parameters(calls: Iterable[Pending], may_stream: Callable[[Pendin
 
 
 class Placement:
-    def __init__(self, plan: Plan, calls: Sequence[Pending], settings: Settings) -> None:
-        self.plan, self.calls, self.machine = plan, calls, settings.machine
+    def __init__(
+        self, plan: Plan, calls: Sequence[Pending], machine: Machine, settings: Settings
+    ) -> None:
+        self.plan, self.calls, self.machine = plan, calls, machine
+        self.memory = settings.hardware.memory
         timeline = Timeline(plan)
-        arena = Arena(timeline, self.machine, Space.SRAM)
+        arena = Arena(timeline, self.memory, Space.SRAM)
         self.repeats = timeline.repeats
         self.tops = {step: arena.top(moment) for step, moment in timeline.moment.items()}
         self.readers: dict[Buffer, list[Pending]] = {}
@@ -58,7 +61,7 @@ class Placement:
                 if view.buffer.role is Role.CONSTANT:
                     self.readers.setdefault(view.buffer, []).append(pending)
 
-        compiled = [run for run in plan.runs() if isinstance(run.kernel, Nest)]
+        compiled = [run for run in plan.calls() if isinstance(run.kernel, Nest)]
         theirs = [view.buffer for run in compiled for view in run.views]
         theirs = [buffer for buffer in theirs if buffer.role is Role.CONSTANT]
         self.kept = {buffer for buffer in theirs if buffer.space is Space.SRAM}
@@ -86,7 +89,7 @@ class Placement:
 
     def _need_of_compiled(self, run: Call) -> int:
         far = (view.buffer for view in run.views if view.buffer.space is not Space.SRAM)
-        staged = sum(2 * occupied_bytes(buffer, self.machine) for buffer in far)
+        staged = sum(2 * occupied_bytes(buffer, self.memory) for buffer in far)
         room = int(self.machine.sram_bytes * _COMPILED_SHARE)
         return self.tops[run] + min(staged, room)
 
@@ -113,14 +116,14 @@ class Placement:
         return [everything, *partial]
 
     def _bytes(self, buffers: set[Buffer]) -> int:
-        return sum(occupied_bytes(buffer, self.machine) for buffer in buffers)
+        return sum(occupied_bytes(buffer, self.memory) for buffer in buffers)
 
     def _cycles(self, placed: Sequence[Placed]) -> float:
         return sum(self.repeats[each.pending.run] * each.bound.code.cycles for each in placed)
 
     def _worth(self, buffer: Buffer) -> float:
         """The cycles that each byte of a constant saves by staying in SRAM."""
-        machine, size = self.machine, occupied_bytes(buffer, self.machine)
+        machine, size = self.machine, occupied_bytes(buffer, self.memory)
         if buffer not in self.readers:
             return (buffer in self.kept) / machine.dma.bytes_per_cycle
         if size <= machine.sram_bytes * _TINY_SHARE:
@@ -142,7 +145,7 @@ class Placement:
         room -= _estimated_parameters(self.calls, self._may_stream)
         resident = set()
         for buffer in ranked:
-            if (size := occupied_bytes(buffer, self.machine)) <= room:
+            if (size := occupied_bytes(buffer, self.memory)) <= room:
                 resident.add(buffer)
                 room -= size
         return resident

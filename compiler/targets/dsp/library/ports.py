@@ -6,7 +6,8 @@ Their transfers then wait out the DMA's latency together, and not each in a rout
 from collections import Counter
 
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.plan import (
+from rowcast.passes.memory.residency import redirect
+from rowcast.passes.plan.steps import (
     Buffer,
     Plan,
     Role,
@@ -18,7 +19,6 @@ from rowcast.passes.kernels.plan import (
     walk,
     written_by,
 )
-from rowcast.passes.memory.residency import redirect
 
 # Shares of the SRAM: for a port that one call could stream itself, and for all the copies.
 _SMALL_SHARE, _TOTAL_SHARE = 1 / 64, 1 / 8

@@ -10,9 +10,9 @@ import numpy as np
 from rowcast.dialects.types import Array
 from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, Leaf, aligned, viewing
-from rowcast.passes.kernels.nest import Nest
-from rowcast.passes.kernels.plan import Call, Role, Step, View, buffers_of, constant_buffer
 from rowcast.passes.kernels.storage import Storage
+from rowcast.passes.plan.nest import Nest
+from rowcast.passes.plan.steps import Call, Role, Step, View, buffers_of, constant_buffer
 from rowcast.targets.dsp.library.binding import Pending
 from rowcast.targets.dsp.library.call import (
     OPERANDS,

@@ -2,10 +2,10 @@
 
 from mlir import ir
 
-from rowcast.dialects import dspv
+from rowcast.dialects import dspv, read
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Op
 from rowcast.intrinsics.opcode import Effect, Opcode
-from rowcast.passes.kernels.emit import Cursor
 from rowcast.passes.manager import SCF_TO_CF, Pass, upstream_pass
 from rowcast.passes.settings import Settings
 
@@ -23,11 +23,11 @@ _ARGUMENT_MEMORY = {Effect.NONE: "none", Effect.LOAD: "read", Effect.STORE: "wri
 def convert_to_llvm(module: ir.Module, settings: Settings) -> None:
     top = Cursor.at_end_of(module)
     callees: dict[str, tuple[ir.Attribute, list[ir.Type]]] = {}
-    for op in _intrinsic_ops(module):
+    for op in read.ops_named(module, dspv.OPS):
         if op.name not in callees:
             callees[op.name] = _declare(top, dspv.OPS[op.name], op)
         callee, results = callees[op.name]
-        cursor = Cursor(top.types, ir.InsertionPoint(op), op.location)
+        cursor = Cursor(ir.InsertionPoint(op), op.location, top)
         call = cursor.llvm_call("llvm.call", list(op.operands), results, callee=callee)
         for position, result in enumerate(op.results):
             value = call.result
@@ -35,7 +35,7 @@ def convert_to_llvm(module: ir.Module, settings: Settings) -> None:
                 value = cursor.value("llvm.extractvalue", [value], result.type, position=[position])
             result.replace_all_uses_with(value)
         op.erase()
-    layout = f"e-p:32:32-i64:32-n32-S{settings.machine.vector_bits}"
+    layout = f"e-p:32:32-i64:32-n32-S{32 * settings.hardware.isa.lanes}"
     module.operation.attributes["llvm.data_layout"] = top.attribute(layout)
     _UPSTREAM.run(module, settings)
 
@@ -43,18 +43,6 @@ def convert_to_llvm(module: ir.Module, settings: Settings) -> None:
 CONVERT_TO_LLVM = Pass(
     "convert-to-llvm", "Convert everything to the LLVM dialect.", convert_to_llvm
 )
-
-
-def _intrinsic_ops(module: ir.Module) -> list[Op]:
-    found = []
-
-    def visit(op: Op) -> ir.WalkResult:
-        if op.name in dspv.OPS:
-            found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    module.operation.walk(visit)
-    return found
 
 
 def _declare(top: Cursor, opcode: Opcode, use: Op) -> tuple[ir.Attribute, list[ir.Type]]:

@@ -5,36 +5,38 @@ from dataclasses import dataclass
 import numpy as np
 from mlir import ir
 
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels import plan as steps
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.plan import Buffer, Plan, Role, Space, Transfer
+from rowcast.passes.hardware.memory import MemoryModel
 from rowcast.passes.kernels.plan_ir import clear, read_plan
 from rowcast.passes.kernels.step_writer import AddressedStepWriter
-from rowcast.passes.manager import Pass
 from rowcast.passes.memory.arena import Timeline, occupied_bytes
+from rowcast.passes.plan import steps
+from rowcast.passes.plan.steps import Buffer, Plan, Role, Space, Transfer
 from rowcast.passes.settings import Settings
-from rowcast.passes.vectorize.units import intrinsic
 from rowcast.support.errors import FormatError
 from rowcast.support.integers import round_up
+from rowcast.targets.dsp.lowering.instructions import intrinsic
 from rowcast.targets.dsp.lowering.overflow import FirstOverflow, Report, insert_reports
 
 CONTENT, LAYERS, TRAPS, ARENA_MAP = "dspk.content", "dspk.layers", "dspk.traps", "dspk.arena"
+COMPILED, ROUTINES = "dspk.compiled_layers", "dspk.routines"
+"""Of a build with the library: the layers that needed a compiled kernel, and what to link."""
 
 
-def lower_main(module: ir.Module, settings: Settings) -> None:
+def lower_main(machine: Machine, module: ir.Module, settings: Settings) -> None:
     plan = read_plan(module)
     if plan.nests() or any(
         each.space is None or (each.in_arena and each.address is None) for each in plan.buffers()
     ):
         raise FormatError("lower-main needs vector code and addresses; run the passes before it")
-    clear(module, plan)
+    clear(plan)
     top = Cursor.at_end_of(module)
-    places = _define_symbols(top, plan, settings.machine)
+    places = _define_symbols(top, plan, settings.hardware.memory)
     body, _ = top.enter(top.function("main", 0))
-    overflow = FirstOverflow(body, settings.machine) if insert_reports(plan) else None
-    writer = _Writer(settings.machine, places, overflow)
+    overflow = FirstOverflow(body, machine) if insert_reports(plan) else None
+    writer = _Writer(machine, places, overflow)
     writer.block(body, plan.steps, "func.return")
 
     layers = list(dict.fromkeys(["", *(step.layer for step in steps.walk(plan.steps))]))
@@ -43,34 +45,29 @@ def lower_main(module: ir.Module, settings: Settings) -> None:
     module.operation.attributes[ARENA_MAP] = top.attribute(_arena_map(plan, places, layers))
 
 
-LOWER_MAIN = Pass(
-    "lower-main", "Turn buffers into symbols, and transfers into DMA intrinsics.", lower_main
-)
-
-
 @dataclass(frozen=True)
 class _Place:
     symbol: str
     offset: int = 0
 
 
-def _define_symbols(top: Cursor, plan: Plan, machine: Machine) -> dict[Buffer, _Place]:
+def _define_symbols(top: Cursor, plan: Plan, memory: MemoryModel) -> dict[Buffer, _Place]:
     """State goes first, so that a load past the end of a constant never meets a transfer."""
     places = {}
     buffers = sorted(plan.buffers(), key=lambda buffer: buffer.role is Role.CONSTANT)
     for number, buffer in enumerate(each for each in buffers if not each.in_arena):
         places[buffer] = _Place(buffer.name or f"constant.{number}")
-        size = occupied_bytes(buffer, machine)
+        size = occupied_bytes(buffer, memory)
         if buffer.space is Space.DRAM:
-            size = round_up(buffer.nbytes, machine.vector_bytes) + machine.vector_bytes
-        _define(top, places[buffer].symbol, buffer.space, size, buffer.data, machine)
+            size = round_up(buffer.nbytes, memory.alignment) + memory.alignment
+        _define(top, places[buffer].symbol, buffer.space, size, buffer.data, memory)
     for space in Space:
-        size = guard = machine.vector_bytes
+        size = guard = memory.alignment
         for buffer in buffers:
             if buffer.space is space and buffer.address is not None:
                 places[buffer] = _Place(f"{space}.arena", guard + buffer.address)
-                size = max(size, places[buffer].offset + occupied_bytes(buffer, machine))
-        _define(top, f"{space}.arena", space, size, None, machine)
+                size = max(size, places[buffer].offset + occupied_bytes(buffer, memory))
+        _define(top, f"{space}.arena", space, size, None, memory)
     return places
 
 
@@ -80,7 +77,7 @@ def _define(
     space: Space | None,
     size: int,
     data: np.ndarray | None,
-    machine: Machine,
+    memory: MemoryModel,
 ) -> None:
     """The bytes of a symbol travel beside the LLVM IR, to which it is external."""
     attributes = {
@@ -88,7 +85,7 @@ def _define(
         "global_type": top.types.named(f"!llvm.array<{size} x i8>"),
         "linkage": top.linkage("external"),
         "section": f".{space}.{'bss' if data is None else 'data'}",
-        "alignment": machine.vector_bytes,
+        "alignment": memory.alignment,
     }
     content = {} if data is None else {CONTENT: data}
     top.op("llvm.mlir.global", attributes=attributes | content, regions=1)

@@ -6,11 +6,11 @@ on, and stops at its end, at the head of a `while` loop, or where it would have 
 
 from dataclasses import dataclass
 
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels import plan as steps
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.vectorize.units import intrinsic, load_integer
+from rowcast.passes.plan import steps
+from rowcast.targets.dsp.lowering.instructions import intrinsic
 
 
 @dataclass(eq=False)
@@ -45,11 +45,11 @@ class FirstOverflow:
         entry.op("llvm.store", [entry.integer(0), self._cell])
 
     def code(self, cursor: Cursor) -> Value:
-        return load_integer(cursor, self._cell, cursor.types.i32)
+        return cursor.load(self._cell)
 
     def code_or(self, cursor: Cursor, other: Value) -> Value:
         code = self.code(cursor)
-        is_set = cursor.compare("ne.32", code, cursor.integer(0))
+        is_set = cursor.compare("ne", code, cursor.integer(0))
         return cursor.value("arith.select", [is_set, code, other], code.type)
 
     def record(self, cursor: Cursor, code: int) -> None:

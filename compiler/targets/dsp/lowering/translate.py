@@ -1,6 +1,6 @@
 """Translates a module in the LLVM dialect to LLVM IR, and gathers what travels beside the text."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from mlir import ir
@@ -9,24 +9,14 @@ from mlir.passmanager import PassManager
 
 from rowcast.dialects import read
 from rowcast.dialects.read import Op
-from rowcast.intrinsics.assembly import Datum
+from rowcast.intrinsics.signature import Port, Signature
+from rowcast.passes.provenance import Listing
+from rowcast.reports.metadata import Buffer, read_metadata, records
 from rowcast.support.errors import FormatError
-from rowcast.targets.dsp.lowering.entry import ARENA_MAP, CONTENT, LAYERS, TRAPS
+from rowcast.targets.dsp.lowering.entry import ARENA_MAP, COMPILED, CONTENT, LAYERS, ROUTINES, TRAPS
 
 
-@dataclass(frozen=True)
-class Lowered:
-    text: str
-    data: list[Datum]
-    """The symbols that the text leaves external."""
-    layers: tuple[str, ...]
-    """The name of each layer, by the debug line that stands for it."""
-    traps: dict[int, str]
-    arena: list[list[int]]
-    """The rows of `ARENA_MAP`, which only the reports read."""
-
-
-def to_llvm_ir(module: ir.Module) -> Lowered:
+def to_llvm_ir(module: ir.Module, signature: Signature) -> Listing:
     """The module's locations are used up: only a line number survives translation."""
     attributes = module.operation.attributes
     if LAYERS not in attributes:
@@ -35,10 +25,37 @@ def to_llvm_ir(module: ir.Module) -> Lowered:
     _number_layers(module, layers)
     debug_info = "builtin.module(ensure-debug-info-scope-on-llvm-func)"
     PassManager.parse(debug_info, module.context).run(module.operation)
-    data = [_datum(op) for op in read.ops_in(module.body) if op.name == "llvm.mlir.global"]
-    arena = read.attribute(module.operation, ARENA_MAP).tolist()
+    symbols = [op for op in read.ops_in(module.body) if op.name == "llvm.mlir.global"]
+    data = {
+        read.attribute(op, "sym_name"): np.ascontiguousarray(read.attribute(op, CONTENT)).tobytes()
+        for op in symbols
+        if CONTENT in op.attributes
+    }
+    buffers = records(Buffer, read.attribute(module.operation, ARENA_MAP).tolist())
+    compiled, routines = (
+        [text.value for text in attributes[key]] if key in attributes else []
+        for key in (COMPILED, ROUTINES)
+    )
+    work = replace(read_metadata(signature), buffers=buffers, compiled_layers=compiled)
+    completed = Signature(
+        _placed(signature.inputs, "input"),
+        _placed(signature.outputs, "output"),
+        _placed(signature.state, "state"),
+        layers=layers,
+        traps=dict(list(enumerate(traps))[1:]),
+        metadata=work.to_dict(),
+    )
+    facts = {
+        "signature": completed.to_dict(),
+        "symbols": list(map(_external, symbols)),
+        "routines": routines,
+    }
     text = llvm.translate_module_to_llvmir(module.operation)
-    return Lowered(text, data, layers, dict(list(enumerate(traps))[1:]), arena)
+    return Listing("translate", ".ll", text, facts, data)
+
+
+def _placed(ports: tuple[Port, ...], stem: str) -> tuple[Port, ...]:
+    return tuple(replace(port, symbol=f"{stem}.{at}") for at, port in enumerate(ports))
 
 
 def _number_layers(module: ir.Module, layers: tuple[str, ...]) -> None:
@@ -59,12 +76,10 @@ def _number_layers(module: ir.Module, layers: tuple[str, ...]) -> None:
             function.walk(renumber)
 
 
-def _datum(op: Op) -> Datum:
+def _external(op: Op) -> tuple[str, str, int, int]:
+    """The name, section, size and alignment of a symbol that the text leaves external."""
     size = int(str(op.attributes["global_type"]).partition("<")[2].split()[0])
-    content = None
-    if CONTENT in op.attributes:
-        content = np.ascontiguousarray(read.attribute(op, CONTENT)).tobytes()
     name, section, alignment = (
         read.attribute(op, key) for key in ("sym_name", "section", "alignment")
     )
-    return Datum(name, section, size, alignment, content)
+    return name, section, size, alignment

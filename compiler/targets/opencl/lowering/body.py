@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rowcast.dialects.types import DType
-from rowcast.passes.kernels.body import identity
-from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.plan.body import identity
+from rowcast.passes.plan.nest import Nest
 from rowcast.passes.vectorize.arithmetic import Arithmetic
 from rowcast.passes.vectorize.reduction import Reduction
-from rowcast.targets.opencl.lowering.instructions import Instructions, Term
+from rowcast.targets.opencl.lowering.instructions import OpenClInstructions, Term
 from rowcast.targets.opencl.lowering.source import Source, counter_of, vector_of
 
 # fp16 moves as its bits, and is converted in private memory. PoCL's `vload_half8` faults on an
@@ -46,8 +46,8 @@ class Lanes:
     width: int = 1
 
     @cached_property
-    def issue(self) -> Instructions:
-        return Instructions(self.source, self.width)
+    def issue(self) -> OpenClInstructions:
+        return OpenClInstructions(self.source, self.width)
 
     @property
     def arithmetic(self) -> Arithmetic[Term]:

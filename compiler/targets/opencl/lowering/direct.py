@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from math import prod
 
-from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.plan.nest import Nest
 from rowcast.passes.vectorize.reduction import Reduction, reduction_of
 from rowcast.support.integers import power_of_two_from, round_up
 from rowcast.targets.opencl.lowering.body import Lanes, kernel_head

@@ -1,4 +1,4 @@
-"""Each of the DSP's vector instructions, as an expression of OpenCL C.
+"""Each operation of the code generator, as an expression of OpenCL C.
 
 Integers are held unsigned, so that they wrap. A mask is what a comparison gives.
 """
@@ -7,50 +7,55 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rowcast.dialects.types import BOOL, F32, I32, U32, DType
+from rowcast.passes.hardware.isa import Operation
 from rowcast.targets.opencl.lowering.source import Source, vector_of
 
-# For each instruction: the types of its operands, that of its result, and the expression.
+_MULTIPLY_HIGH = (
+    "convert_int{n}_sat((convert_long{n}({0}) * convert_long{n}({1}) + 0x40000000L) >> 31)"
+)
+# For each operation and type: the types of its operands, that of its result, and the expression.
 # f is float, u is uint, i is int and m is a mask; {n} is the vectors' length in a name.
 # fmt: off
-_FORMS = {
-    "vadd.40": ("ff", "f", "{0} + {1}"),
-    "vsub.40": ("ff", "f", "{0} - {1}"),
-    "vfmul.40": ("ff", "f", "{0} * {1}"),
-    "vfmac.40": ("fff", "f", "fma({1}, {2}, {0})"),
-    "vmax.40": ("ff", "f", "({0} > {1}) | ({0} != {0}) ? {0} : {1}"),
-    "vmin.40": ("ff", "f", "({0} < {1}) | ({0} != {0}) ? {0} : {1}"),
-    "vround.40": ("f", "f", "rint({0})"),
-    "vfloor.40": ("f", "f", "floor({0})"),
-    "vceil.40": ("f", "f", "ceil({0})"),
-    "vrecip.40": ("f", "f", "1.0f / {0}"),
-    "vrsqrt.40": ("f", "f", "1.0f / sqrt({0})"),
-    "vadd.32": ("uu", "u", "{0} + {1}"),
-    "vsub.32": ("uu", "u", "{0} - {1}"),
-    "vmul.32": ("uu", "u", "{0} * {1}"),
-    "vmulh.32": ("ii", "i", "convert_int{n}_sat((convert_long{n}({0}) * convert_long{n}({1}) + 0x40000000L) >> 31)"),  # noqa: E501
-    "vmax.32": ("ii", "i", "max({0}, {1})"),
-    "vmin.32": ("ii", "i", "min({0}, {1})"),
-    "vmax.u32": ("uu", "u", "max({0}, {1})"),
-    "vmin.u32": ("uu", "u", "min({0}, {1})"),
-    "vand": ("uu", "u", "{0} & {1}"),
-    "vor": ("uu", "u", "{0} | {1}"),
-    "vxor": ("uu", "u", "{0} ^ {1}"),
-    "vshl.32": ("uu", "u", "{1} < 32u ? {0} << {1} : (uint{n})0"),
-    "vshr.u32": ("uu", "u", "{1} < 32u ? {0} >> {1} : (uint{n})0"),
-    "vshr.32": ("iu", "i", "{0} >> as_int{n}(min({1}, 31u))"),
-    "mand": ("mm", "m", "{0} & {1}"),
-    "mor": ("mm", "m", "{0} | {1}"),
-    "mxor": ("mm", "m", "{0} ^ {1}"),
-    "mnot": ("m", "m", "!{0}"),
-    "vcvt.40.32": ("i", "f", "convert_float{n}({0})"),
-    "vcvt.40.u32": ("u", "f", "convert_float{n}({0})"),
-    "vcvt.32.40": ("f", "i", "{0} == {0} ? convert_int{n}_sat({0}) : (int{n})0"),
-    "vcvt.u32.40": ("f", "u", "{0} == {0} ? convert_uint{n}_sat({0}) : (uint{n})0"),
-    "vwiden.20": ("f", "f", "{0}"),
+_FORMS: dict[tuple[Operation, DType], tuple[str, str, str]] = {
+    (Operation.ADD, F32):                 ("ff", "f", "{0} + {1}"),
+    (Operation.SUBTRACT, F32):            ("ff", "f", "{0} - {1}"),
+    (Operation.MULTIPLY, F32):            ("ff", "f", "{0} * {1}"),
+    (Operation.MULTIPLY_ADD, F32):        ("fff", "f", "fma({1}, {2}, {0})"),
+    (Operation.FMA, F32):                 ("fff", "f", "fma({1}, {2}, {0})"),
+    (Operation.MAXIMUM, F32):             ("ff", "f", "({0} > {1}) | ({0} != {0}) ? {0} : {1}"),
+    (Operation.MINIMUM, F32):             ("ff", "f", "({0} < {1}) | ({0} != {0}) ? {0} : {1}"),
+    (Operation.ROUND_NEAREST_EVEN, F32):  ("f", "f", "rint({0})"),
+    (Operation.FLOOR, F32):               ("f", "f", "floor({0})"),
+    (Operation.CEIL, F32):                ("f", "f", "ceil({0})"),
+    (Operation.RECIPROCAL_ESTIMATE, F32): ("f", "f", "1.0f / {0}"),
+    (Operation.RSQRT_ESTIMATE, F32):      ("f", "f", "1.0f / sqrt({0})"),
+    (Operation.ADD, I32):                 ("uu", "u", "{0} + {1}"),
+    (Operation.SUBTRACT, I32):            ("uu", "u", "{0} - {1}"),
+    (Operation.MULTIPLY, I32):            ("uu", "u", "{0} * {1}"),
+    (Operation.MULTIPLY_HIGH, I32):       ("ii", "i", _MULTIPLY_HIGH),
+    (Operation.MAXIMUM, I32):             ("ii", "i", "max({0}, {1})"),
+    (Operation.MINIMUM, I32):             ("ii", "i", "min({0}, {1})"),
+    (Operation.MAXIMUM, U32):             ("uu", "u", "max({0}, {1})"),
+    (Operation.MINIMUM, U32):             ("uu", "u", "min({0}, {1})"),
+    (Operation.AND, I32):                 ("uu", "u", "{0} & {1}"),
+    (Operation.OR, I32):                  ("uu", "u", "{0} | {1}"),
+    (Operation.XOR, I32):                 ("uu", "u", "{0} ^ {1}"),
+    (Operation.SHIFT_LEFT, I32):          ("uu", "u", "{1} < 32u ? {0} << {1} : (uint{n})0"),
+    (Operation.SHIFT_RIGHT, U32):         ("uu", "u", "{1} < 32u ? {0} >> {1} : (uint{n})0"),
+    (Operation.SHIFT_RIGHT, I32):         ("iu", "i", "{0} >> as_int{n}(min({1}, 31u))"),
+    (Operation.AND, BOOL):                ("mm", "m", "{0} & {1}"),
+    (Operation.OR, BOOL):                 ("mm", "m", "{0} | {1}"),
+    (Operation.XOR, BOOL):                ("mm", "m", "{0} ^ {1}"),
+    (Operation.NOT, BOOL):                ("m", "m", "!{0}"),
+    (Operation.TO_FLOAT, I32):            ("i", "f", "convert_float{n}({0})"),
+    (Operation.TO_FLOAT, U32):            ("u", "f", "convert_float{n}({0})"),
+    (Operation.TO_INTEGER, I32):  ("f", "i", "{0} == {0} ? convert_int{n}_sat({0}) : (int{n})0"),
+    (Operation.TO_INTEGER, U32):  ("f", "u", "{0} == {0} ? convert_uint{n}_sat({0}) : (uint{n})0"),
     **{
-        f"vcmp.{test}.{suffix}": (2 * kind, "m", f"{{0}} {operator} {{1}}")
-        for test, operator in (("eq", "=="), ("ne", "!="), ("lt", "<"), ("le", "<="))
-        for suffix, kind in (("40", "f"), ("32", "i"), ("u32", "u"))
+        (Operation[test], lane): (2 * lane.kind, "m", f"{{0}} {operator} {{1}}")
+        for test, operator in (("EQ", "=="), ("NE", "!="), ("LT", "<"), ("LE", "<="))
+        for lane in (F32, I32, U32)
     },
 }
 # fmt: on
@@ -67,7 +72,7 @@ class Term:
 
 
 @dataclass(frozen=True)
-class Instructions:
+class OpenClInstructions:
     source: Source
     width: int
 
@@ -81,19 +86,22 @@ class Instructions:
     def let(self, kind: str, expression: str) -> Term:
         return Term(self.source.let(self.type_of(kind), expression), kind)
 
-    def __call__(self, name: str, *operands: Term | int) -> Term:
-        first, terms = operands[0], [each for each in operands if isinstance(each, Term)]
-        if isinstance(first, int):
-            truth = f"(({self.type_of('m')}){int(first > 0)} != 0)"
-            return Term(truth, "m") if name == "mfirst" else Term("", "u", first % 2**32)
-        if name == "vsel":
-            kind = next((term.kind for term in terms[1:] if term.bits is None), "u")
-            chosen, other = (self.spelled(term, kind) for term in terms[1:])
+    def splat(self, bits: int) -> Term:
+        return Term("", "u", bits % 2**32)
+
+    def uniform_mask(self, truth: bool) -> Term:
+        return Term(f"(({self.type_of('m')}){int(truth)} != 0)", "m")
+
+    def apply(self, operation: Operation, lane: DType, *operands: Term) -> Term:
+        first, *rest = operands
+        if operation is Operation.SELECT:
+            kind = next((term.kind for term in rest if term.bits is None), "u")
+            chosen, other = (self.spelled(term, kind) for term in rest)
             return self.let(kind, f"{first.text} ? {chosen} : {other}")
-        if name == "vnarrow.20":
+        if operation is Operation.ROUND_TO_HALF:
             return self.from_half_bits(self.half_bits(self.spelled(first, "f")))
-        kinds, result, form = _FORMS[name]
-        return self.let(result, form.format(*map(self.spelled, terms, kinds), n=self.suffix))
+        kinds, result, form = _FORMS[operation, lane]
+        return self.let(result, form.format(*map(self.spelled, operands, kinds), n=self.suffix))
 
     def spelled(self, term: Term, kind: str) -> str:
         """A term's bits as a value of some type."""

@@ -12,7 +12,7 @@ That is the row-broadcast product again. Rows, columns and depth may each be sev
 from dataclasses import dataclass
 from math import prod
 
-from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.plan.nest import Nest
 from rowcast.passes.vectorize.reduction import Reduction, reduction_of
 from rowcast.support.integers import ceil_div, power_of_two_from, round_up
 from rowcast.targets.opencl.lowering.body import Lanes, kernel_head, kind_for

@@ -13,9 +13,9 @@ import numpy as np
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import F32
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, Leaf, viewing
-from rowcast.passes.kernels.nest import row_major
-from rowcast.passes.kernels.plan import View
 from rowcast.passes.kernels.products import Window, windows
+from rowcast.passes.plan.nest import row_major
+from rowcast.passes.plan.steps import View
 from rowcast.support.integers import round_up
 from rowcast.targets.dsp.library.call import LoopRole, RoutineLoop, merged
 from rowcast.targets.dsp.library.operators.elementwise import converted

@@ -10,8 +10,8 @@ import numpy as np
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import F16, F32, Array
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, Leaf, splat
-from rowcast.passes.kernels.nest import row_major
 from rowcast.passes.kernels.padding import Padding, pad
+from rowcast.passes.plan.nest import row_major
 from rowcast.support.integers import round_up
 from rowcast.targets.dsp.library.call import OUT, A, LoopRole, RoutineLoop, merged, trips
 from rowcast.targets.dsp.library.operators.elementwise import converted

@@ -11,7 +11,7 @@ from rowcast.dialects.read import Op
 from rowcast.dialects.types import F32, I32, U32
 from rowcast.passes.graph.match import splat_of
 from rowcast.passes.kernels.lazy_tensor import LazyTensor
-from rowcast.passes.kernels.nest import row_major
+from rowcast.passes.plan.nest import row_major
 from rowcast.targets.dsp.library.call import LoopRole, RoutineLoop, float_word, merged
 from rowcast.targets.dsp.library.operators.site import Operator, Site, operator, sole_user
 from rowcast.targets.dsp.library.routines.lookup import AllBelow, Lookup

@@ -14,7 +14,7 @@ from functools import cached_property
 from math import prod
 
 from rowcast.dialects.types import DType
-from rowcast.passes.kernels.body import Node
+from rowcast.passes.plan.body import Node
 from rowcast.support.errors import FormatError
 
 
@@ -59,6 +59,12 @@ class Mapping:
         """No register block yet. `widths` goes from the slowest loop in the lanes inward."""
         lanes = tuple(widths.get(loop, 1) for loop in range(loops))
         return Mapping(lanes, tuple(widths), (1,) * loops)
+
+    @cached_property
+    def lane_strides(self) -> dict[int, int]:
+        """For each loop in the lanes, the distance in lanes between its iterations."""
+        widths = [self.lanes[loop] for loop in self.lane_order]
+        return dict(zip(self.lane_order, row_major(widths), strict=True))
 
     def after_folding(self, parallel: int) -> "Mapping":
         """Where the results lie once the reduced loops have left the lanes."""
@@ -172,6 +178,12 @@ class Nest:
         return tuple(
             loop for loop, extent in enumerate(self.extents) if extent > 1 and loop not in indexed
         )
+
+    def bytes_along(self, operand: int, loop: int, iterations: int) -> int:
+        """How far an operand's address moves over some iterations of a loop."""
+        access = self.operands[operand]
+        steps = iterations // self.mapped.lanes[loop] if access.packed else iterations
+        return steps * access.strides[loop] * access.dtype.itemsize
 
     def with_operand(self, operand: int, access: Access) -> "Nest":
         operands = (*self.operands[:operand], access, *self.operands[operand + 1 :])

@@ -6,10 +6,11 @@ from enum import StrEnum
 from typing import Any
 
 import numpy as np
+from mlir import ir
 from numpy.typing import NDArray
 
 from rowcast.dialects.types import DType
-from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.plan.nest import Nest
 
 
 class Role(StrEnum):
@@ -252,6 +253,8 @@ def buffers_of(steps: Sequence[Step]) -> list[Buffer]:
 
 @dataclass
 class Plan:
+    module: ir.Module
+    """Where the functions stand that steps call by name."""
     steps: list[Step]
     ports: list[Buffer] = field(default_factory=list)
     """The inputs, outputs and state, which exist whether or not a step touches them."""
@@ -259,11 +262,11 @@ class Plan:
     def blocks(self) -> list[list[Step]]:
         return [self.steps, *(block for step in walk(self.steps) for block in blocks_of(step))]
 
-    def runs(self) -> Iterator[Call]:
+    def calls(self) -> Iterator[Call]:
         return (step for step in walk(self.steps) if isinstance(step, Call))
 
     def nests(self) -> list[tuple[Call, Nest]]:
-        return [(run, run.kernel) for run in self.runs() if isinstance(run.kernel, Nest)]
+        return [(run, run.kernel) for run in self.calls() if isinstance(run.kernel, Nest)]
 
     def replace_nests(self, replacement: Callable[[Call, Nest], list[Step]]) -> None:
         """Put other steps in the place of each call of a nest."""

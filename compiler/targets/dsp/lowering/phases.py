@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import Nest
+from rowcast.passes.plan.nest import Nest
 from rowcast.passes.vectorize.arithmetic import Arithmetic
-from rowcast.passes.vectorize.demand import Counter, Demand
 from rowcast.passes.vectorize.reduction import Reduction
+from rowcast.targets.dsp.lowering.demand import Counter, Demand
+from rowcast.targets.dsp.lowering.instructions import DOTS, DspInstructions
 
 
 @dataclass
@@ -18,8 +19,11 @@ class Phase:
     depth: int = 0
     """The latency of its longest chain of instructions."""
 
+    def counter(self, loops: frozenset[int], machine: Machine) -> Counter:
+        return Counter(machine, self.work.setdefault(loops, Demand()))
+
     def counting(self, loops: frozenset[int], machine: Machine) -> Arithmetic[int]:
-        return Arithmetic(Counter(machine, self.work.setdefault(loops, Demand())))
+        return Arithmetic(DspInstructions(self.counter(loops, machine)))
 
 
 def term_of(nest: Nest, reduction: Reduction | None, machine: Machine) -> Phase:
@@ -27,9 +31,10 @@ def term_of(nest: Nest, reduction: Reduction | None, machine: Machine) -> Phase:
     if reduction is None:
         return Phase()
     phase = _computing(reduction.inputs, nest, reduction, machine)
-    arithmetic, ready = phase.counting(frozenset(range(len(nest.extents))), machine), phase.depth
+    loops = frozenset(range(len(nest.extents)))
+    arithmetic, ready = phase.counting(loops, machine), phase.depth
     if reduction.elements:
-        phase.depth = arithmetic.dot_add(reduction.elements, 0, ready, ready)
+        phase.depth = phase.counter(loops, machine)(DOTS[reduction.elements], ready)
     elif len(reduction.inputs) == 2:
         phase.depth = arithmetic.multiply_add(reduction.dtype, 0, ready, ready)
     else:

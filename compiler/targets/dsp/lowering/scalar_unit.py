@@ -3,14 +3,17 @@
 A lane is an i32 whatever it holds, and a mask is an i1. LLVM folds away the casts between.
 """
 
+from functools import partial
+
 import numpy as np
 
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
 from rowcast.intrinsics.table import OPCODES
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.vectorize.arithmetic import narrow_suffix
+from rowcast.passes.vectorize.arithmetic import Arithmetic
 from rowcast.passes.vectorize.region import Place, Region
-from rowcast.passes.vectorize.units import Unit, load_integer
+from rowcast.passes.vectorize.unit import Unit
+from rowcast.targets.dsp.lowering.instructions import DspInstructions, narrow_suffix
 
 # fmt: off
 _PLAIN = {
@@ -27,6 +30,10 @@ _PLAIN = {
     "mand": "arith.andi", "mor": "arith.ori", "mxor": "arith.xori",
     "vsel": "arith.select",
 }
+_PREDICATES = {
+    "eq.40": "oeq", "ne.40": "une", "lt.40": "olt", "le.40": "ole",
+    "eq.32": "eq", "ne.32": "ne", "lt.32": "slt", "le.32": "sle", "lt.u32": "ult", "le.u32": "ule",
+}
 # fmt: on
 _SHIFTS = {"vshl.32": "arith.shli", "vshr.u32": "arith.shrui"}
 
@@ -40,11 +47,14 @@ class ScalarUnit(Unit):
         result = _lane(cursor, name, values)
         return _cast(cursor, "bitcast", result, "i32") if str(result.type) == "f32" else result
 
+    def arithmetic(self, region: Region) -> Arithmetic[Value]:
+        return Arithmetic(DspInstructions(partial(self.issue, region)))
+
     def load(self, region: Region, operand: int, place: Place) -> Value:
         cursor, dtype = region.cursor, self.nest.operands[operand].dtype
         pointer, offset = self.locate(region, operand, place)
         bits = cursor.types.named(f"i{8 * dtype.itemsize}")
-        value = load_integer(cursor, cursor.moved(pointer.value, offset), bits)
+        value = cursor.load(cursor.moved(pointer.value, offset), bits)
         if dtype.itemsize == 4:
             return value
         extended = _cast(cursor, "extui", value, "i32")
@@ -72,16 +82,16 @@ def _lane(cursor: Cursor, name: str, values: list[Value]) -> Value:
         case "vsplat":
             return first
         case "mfirst":
-            return cursor.compare("ne.32", first, cursor.integer(0))
+            return cursor.compare("ne", first, cursor.integer(0))
         case "mnot":
             return same("arith.xori", first, _cast(cursor, "trunci", cursor.integer(1), "i1"))
         case "vcmp":
-            return cursor.compare(kind, *values)
+            return cursor.compare(_PREDICATES[kind], *values)
         case "vfmac" | "vfmsb":
             left = same("arith.negf", values[1]) if stem == "vfmsb" else values[1]
             return same("llvm.intr.fma", left, values[2], first)
         case "vshl" | "vshr" if name in _SHIFTS:
-            in_range = cursor.compare("lt.u32", values[1], cursor.integer(32))
+            in_range = cursor.compare("ult", values[1], cursor.integer(32))
             return same("arith.select", in_range, same(_SHIFTS[name], *values), cursor.integer(0))
         case "vshr":
             return same("arith.shrsi", first, same("arith.minui", values[1], cursor.integer(31)))

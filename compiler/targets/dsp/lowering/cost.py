@@ -1,7 +1,7 @@
-"""The cost model: about how many cycles a nest takes under a mapping, on a given machine.
+"""About how many cycles a nest takes under a mapping, on a given machine.
 
-It counts what a block asks of each slot, and adds the latencies that no pipelining hides. It only
-ranks choices and times prefetches. Every reported cycle comes from the simulator.
+It counts what a block asks of each slot, and adds the latencies that no pipelining hides. The
+constants below were fitted to the simulator's counts on the models of docs/results.md.
 """
 
 from collections.abc import Sequence
@@ -9,13 +9,19 @@ from dataclasses import dataclass, replace
 from math import ceil, log2, prod
 
 from rowcast.intrinsics.machine import VECTOR_REGISTERS, Machine
-from rowcast.passes.kernels.nest import Mapping, Nest
-from rowcast.passes.vectorize.access_patterns import AccessKind, AccessPattern, access_pattern_of
+from rowcast.passes.hardware.cost import CostModel
+from rowcast.passes.plan.nest import Mapping, Nest
 from rowcast.passes.vectorize.arithmetic import with_fused_negations
-from rowcast.passes.vectorize.demand import Demand
-from rowcast.passes.vectorize.phases import Phase, epilogue_of, term_of
 from rowcast.passes.vectorize.reduction import reduction_of
 from rowcast.support.integers import ceil_div
+from rowcast.targets.dsp.lowering.access_patterns import (
+    AccessKind,
+    AccessPattern,
+    access_pattern_of,
+)
+from rowcast.targets.dsp.lowering.demand import Demand
+from rowcast.targets.dsp.lowering.instructions import isa_of
+from rowcast.targets.dsp.lowering.phases import Phase, epilogue_of, term_of
 
 # How many trips of a pipelined loop may be in flight at once.
 _OVERLAP = 4
@@ -29,6 +35,8 @@ _LONGEST_BODY = 520
 _CODE_CYCLES, _CODE_SHARE = 0.04, 1 / 25_000
 # The share of a constant's DMA time that is charged for its size, as it may have to be streamed.
 _CONSTANT_SHARE = 0.25
+# The most loads that one vector may be put together from.
+_MOST_WINDOWS = 16
 
 
 @dataclass
@@ -65,25 +73,30 @@ class _Estimate:
     tables: float
 
 
-class CostModel:
-    """`packable` says which operands are constants that may be stored in lane order."""
-
+class SlotCostModel(CostModel):
     def __init__(self, nest: Nest, machine: Machine, packable: Sequence[bool] = ()) -> None:
         nest = with_fused_negations(nest)
-        self.nest, self.machine = nest, machine
-        self.packable = packable or [False] * len(nest.operands)
+        super().__init__(nest, packable, [machine.lanes])
+        self.machine, self.isa = machine, isa_of(machine)
         self.reduction = reduction_of(nest)
         self._loops = [nest.walks(operand) for operand in range(len(nest.operands))]
-        self._walks: dict[tuple[tuple[int, ...], ...], list[AccessPattern]] = {}
+        self._patterns: dict[tuple[tuple[int, ...], ...], list[AccessPattern]] = {}
+        kinds = [
+            (access, packable, at in nest.term_operands, at == len(nest.operands) - 1)
+            for at, (access, packable) in enumerate(zip(nest.operands, self.packable, strict=True))
+        ]
+        self._twins = list(map(kinds.index, kinds))
+        """For each operand, the first that is read in the same way."""
         self._term = term_of(nest, self.reduction, machine)
         self._epilogue = epilogue_of(nest, self.reduction, machine)
 
+    def can_build(self, mapping: Mapping) -> bool:
+        return all(pattern.windows <= _MOST_WINDOWS for pattern in self.patterns(mapping))
+
     def cycles(self, mapping: Mapping, extents: Sequence[int] | None = None) -> float:
-        """The running time, for the nest's own extents or for those of a tile."""
         return self._estimate(mapping, extents or self.nest.extents).cycles
 
     def cost(self, mapping: Mapping) -> float:
-        """The running time with the price of code and constants; infinite if it cannot be built."""
         estimate = self._estimate(mapping, self.nest.extents)
         if any(size > 1 for size in mapping.block) and (
             estimate.registers > VECTOR_REGISTERS or estimate.trip.size > _LONGEST_BODY
@@ -97,7 +110,6 @@ class CostModel:
         )
 
     def bound(self, mapping: Mapping) -> float:
-        """About the least cost of any register block on these lanes."""
         vectors = _vectors(self.nest.extents, mapping.lanes)
         block = [min(count, 16) for count in vectors]
         term, epilogue = self._tallies(mapping, block)
@@ -125,17 +137,18 @@ class CostModel:
         return int(max(0, min(free, max(excess, 0) + _ALWAYS_HELD)))
 
     def table_bytes(self, mapping: Mapping) -> int:
-        """About how much memory the kernel's index vectors and masks take."""
         return int(self._estimate(mapping, self.nest.extents).tables) * self.machine.vector_bytes
 
-    def walks(self, mapping: Mapping) -> list[AccessPattern]:
+    def patterns(self, mapping: Mapping) -> list[AccessPattern]:
         key = mapping.lanes, mapping.lane_order, mapping.fold_along
-        if key not in self._walks:
-            self._walks[key] = [
-                access_pattern_of(self.nest, operand, mapping, self.machine, packable)
-                for operand, packable in enumerate(self.packable)
-            ]
-        return self._walks[key]
+        if key not in self._patterns:
+            found = {
+                first: access_pattern_of(self.nest, first, mapping, self.machine, packable)
+                for first, packable in enumerate(self.packable)
+                if self._twins[first] == first
+            }
+            self._patterns[key] = [found[first] for first in self._twins]
+        return self._patterns[key]
 
     def _estimate(self, mapping: Mapping, extents: Sequence[int]) -> _Estimate:
         machine, parallel = self.machine, self.nest.parallel
@@ -147,9 +160,9 @@ class CostModel:
 
         accumulators, chain, depth = 0, 0.0, self._depth(mapping)
         if self.reduction:
-            chains = self.reduction.chains(machine, outputs, unrolled)
+            chains = self.reduction.chains(self.isa, outputs, unrolled)
             accumulators = outputs * chains * self.reduction.registers
-            latency = self.reduction.latency(machine)
+            latency = self.reduction.latency(self.isa)
             chain = latency * prod(block[parallel:]) / chains
             epilogue.demand.either += accumulators - outputs
             depth += latency * log2(chains * self.reduction.registers)
@@ -208,7 +221,7 @@ class CostModel:
         epilogue = self._tally(self._epilogue, mapping, outer)
         outputs = prod(outer)
 
-        written = self.walks(mapping)[-1]
+        written = self.patterns(mapping)[-1]
         stores = outputs * written.windows
         epilogue.demand.store += stores
         epilogue.demand.memory += stores * (1 + written.unaligned)
@@ -229,30 +242,30 @@ class CostModel:
         tally = _Tally(Demand())
         for loops, demand in phase.work.items():
             tally.demand.add(demand, prod([block[loop] for loop in loops]))
-        walks, parallel = self.walks(mapping), self.nest.parallel
+        patterns, parallel = self.patterns(mapping), self.nest.parallel
         outputs = prod(block[:parallel])
         reused = []
         for operand in phase.operands:
-            walk, loops = walks[operand], self._loops[operand]
+            pattern, loops = patterns[operand], self._loops[operand]
             across = prod([block[loop] for loop in loops if loop < parallel])
-            values = walk.distinct(loops, block)
-            loads = values * walk.windows
+            values = pattern.distinct(loops, block)
+            loads = values * pattern.windows
             if lookup := self.nest.operands[operand].lookup:
                 tally.demand.memory += prod([block[loop] for loop in self._loops[lookup.operand]])
             if across < outputs:
                 reused.append(across)
             if values < prod([block[loop] for loop in loops]):
                 tally.held += across
-            if walk.kind is AccessKind.PERMUTED:
-                sharing = walk.sharing(loops, block)
-                permutes = max(1, walk.windows - 1)
+            if pattern.kind is AccessKind.PERMUTED:
+                sharing = pattern.sharing(loops, block)
+                permutes = max(1, pattern.windows - 1)
                 loads /= sharing
                 tally.demand.alu += values * permutes
                 tally.demand.memory += sharing * permutes
                 tally.tables += sharing * permutes
-                tally.held += 2 + (across * walk.windows if sharing > 1 else 0)
-            tally.demand.memory += loads * (1 + walk.unaligned)
-            tally.demand.alu += loads * walk.converts
+                tally.held += 2 + (across * pattern.windows if sharing > 1 else 0)
+            tally.demand.memory += loads * (1 + pattern.unaligned)
+            tally.demand.alu += loads * pattern.converts
         tally.held += min(reused, default=0) + bool(reused)
         return tally
 
@@ -274,7 +287,9 @@ class CostModel:
         """The latency from a block's first load to its last store, were it one step."""
         latencies = self.machine.latencies
         permuted = sum(
-            walk.windows for walk in self.walks(mapping) if walk.kind is AccessKind.PERMUTED
+            pattern.windows
+            for pattern in self.patterns(mapping)
+            if pattern.kind is AccessKind.PERMUTED
         )
         folding = self._folds(mapping) * (latencies.permute + latencies.float)
         loading = latencies.load + permuted * latencies.permute
@@ -286,8 +301,8 @@ class CostModel:
         vectors = _vectors(self.nest.extents, mapping.lanes)
         return sum(
             prod(vectors[loop] for loop in loops)
-            for walk, loops in zip(self.walks(mapping), self._loops, strict=True)
-            if walk.kind is AccessKind.PACKED
+            for pattern, loops in zip(self.patterns(mapping), self._loops, strict=True)
+            if pattern.kind is AccessKind.PACKED
         )
 
 

@@ -6,7 +6,9 @@ from enum import Enum, auto
 from math import gcd, prod
 
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import Mapping, Nest, row_major
+from rowcast.passes.kernels.check import check_lanes
+from rowcast.passes.kernels.packing import Packing
+from rowcast.passes.plan.nest import Mapping, Nest
 from rowcast.support.integers import ceil_div
 
 
@@ -53,12 +55,6 @@ class AccessPattern:
         return count
 
 
-def lane_strides(mapping: Mapping) -> dict[int, int]:
-    """For each loop in the lanes, the distance in lanes between its iterations."""
-    widths = [mapping.lanes[loop] for loop in mapping.lane_order]
-    return dict(zip(mapping.lane_order, row_major(widths), strict=True))
-
-
 def access_pattern_of(
     nest: Nest, operand: int, mapping: Mapping, machine: Machine, packable: bool
 ) -> AccessPattern:
@@ -69,7 +65,7 @@ def access_pattern_of(
     steps = tuple(
         stride * width for stride, width in zip(access.strides, mapping.lanes, strict=True)
     )
-    in_lanes = lane_strides(mapping)
+    in_lanes = mapping.lane_strides
     if not any(access.strides[loop] for loop in nest.reduced_loops):
         in_lanes = {loop: unit for loop, unit in in_lanes.items() if loop < nest.parallel}
     size = access.dtype.itemsize
@@ -111,3 +107,14 @@ def _windows(spread: list[tuple[int, int]], lanes: int) -> tuple[int, int]:
         choices.append((windows, span - covering * lanes))
     windows, excess = min(choices)
     return windows, -excess
+
+
+def packing_of(machine: Machine, nest: Nest, operand: int) -> Packing | None:
+    """How `pack-weights` stores a constant, unless one element serves all the lanes."""
+    check_lanes(nest, machine.lanes)
+    mapping = nest.mapped
+    pattern = access_pattern_of(nest, operand, mapping, machine, packable=True)
+    if pattern.kind is not AccessKind.PACKED:
+        return None
+    width = machine.vector_bytes // nest.operands[operand].dtype.itemsize
+    return Packing(tuple(range(len(nest.extents))), mapping.lanes, mapping.lane_order, width)

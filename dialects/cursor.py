@@ -1,59 +1,63 @@
-"""A cursor that builds MLIR ops, for the passes below the tensor level."""
+"""The one way to make MLIR ops: a cursor, which is an insertion point and a location.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+Nothing here checks an op. `build.Builder` adds tensors and their shape rules.
+"""
+
+from collections.abc import Mapping, Sequence
 
 from mlir import ir
 
 from rowcast.dialects.attributes import to_attribute
-from rowcast.dialects.read import Op, Value
-from rowcast.dialects.write import create_op, open_block
+from rowcast.dialects.read import Op, Value, ops_in
 from rowcast.support.integers import wrap
 
-# MLIR's numbers for the predicates of arith.cmpf and arith.cmpi, by the suffixes of `vcmp`.
-# fmt: off
-_PREDICATES = {
-    "eq.40": 1, "ne.40": 13, "lt.40": 4, "le.40": 5,
-    "eq.32": 0, "ne.32": 1, "lt.32": 2, "le.32": 3, "lt.u32": 6, "le.u32": 7,
-}
-# fmt: on
+# MLIR's numbers for the predicates of arith.cmpf and arith.cmpi.
+_FLOAT_PREDICATES = {"oeq": 1, "olt": 4, "ole": 5, "une": 13}
+_INTEGER_PREDICATES = {"eq": 0, "ne": 1, "slt": 2, "sle": 3, "ult": 6, "ule": 7}
 # Among the constant indices of `llvm.getelementptr`, the place of one that is an operand.
 _RUN_TIME_INDEX = -(2**31)
 
 
 class Types:
-    """The types and locations of one context, each made once."""
+    """Parses each type of one context once."""
 
     def __init__(self, context: ir.Context) -> None:
         self.context = context
-        self.named: Callable[[str], ir.Type] = cache(lambda text: ir.Type.parse(text, context))
-        self.layer: Callable[[str], ir.Location] = cache(self._layer)
-        self.pointer = self.named("!llvm.ptr")
-        self.i32 = self.named("i32")
+        self._parsed: dict[str, ir.Type] = {}
 
-    def _layer(self, name: str) -> ir.Location:
-        if not name:
-            return ir.Location.unknown(self.context)
-        return ir.Location.name(name, context=self.context)
+    def named(self, text: str) -> ir.Type:
+        if text not in self._parsed:
+            self._parsed[text] = ir.Type.parse(text, self.context)
+        return self._parsed[text]
+
+    @property
+    def pointer(self) -> ir.Type:
+        return self.named("!llvm.ptr")
+
+    @property
+    def i32(self) -> ir.Type:
+        return self.named("i32")
 
 
-@dataclass(frozen=True)
 class Cursor:
-    types: Types
-    point: ir.InsertionPoint
-    location: ir.Location
+    def __init__(
+        self, point: ir.InsertionPoint, location: ir.Location, outer: "Cursor | None" = None
+    ) -> None:
+        self.point, self.location = point, location
+        self.context = location.context
+        self.types: Types = outer.types if outer else Types(self.context)
 
     @staticmethod
     def at_end_of(module: ir.Module) -> "Cursor":
-        types = Types(module.context)
-        return Cursor(types, ir.InsertionPoint(module.body), types.layer(""))
+        return Cursor(ir.InsertionPoint(module.body), ir.Location.unknown(module.context))
 
     def in_layer(self, name: str) -> "Cursor":
-        return replace(self, location=self.types.layer(name))
+        if not name:
+            return Cursor(self.point, ir.Location.unknown(self.context), self)
+        return Cursor(self.point, ir.Location.name(name, context=self.context), self)
 
     def before(self, op: Op) -> "Cursor":
-        return replace(self, point=ir.InsertionPoint(op))
+        return Cursor(ir.InsertionPoint(op), self.location, self)
 
     def op(
         self,
@@ -63,7 +67,17 @@ class Cursor:
         attributes: Mapping[str, object] | None = None,
         regions: int = 0,
     ) -> Op:
-        return create_op(self.point, self.location, name, operands, results, attributes, regions)
+        converted = None
+        if attributes:
+            converted = {key: to_attribute(item, self.context) for key, item in attributes.items()}
+        return ir.Operation.create(
+            name, results, operands, converted, regions=regions, loc=self.location, ip=self.point
+        ).operation
+
+    def open_block(self, op: Op, region: int = 0, arguments: Sequence[ir.Type] = ()) -> ir.Block:
+        """Give a region its block."""
+        with self.context, self.location:
+            return op.regions[region].blocks.append(*arguments)
 
     def value(
         self, name: str, operands: Sequence[Value], result: ir.Type, **attributes: object
@@ -79,7 +93,7 @@ class Cursor:
         self, name: str, operands: Sequence[Value], results: Sequence[ir.Type], **callee: object
     ) -> Op:
         """An `llvm.call` or an `llvm.call_intrinsic`."""
-        context = self.types.context
+        context = self.context
         sizes = {
             "operandSegmentSizes": ir.DenseI32ArrayAttr.get([len(operands), 0], context),
             "op_bundle_sizes": ir.DenseI32ArrayAttr.get([], context),
@@ -90,11 +104,14 @@ class Cursor:
         i32 = self.types.i32
         return self.value("arith.constant", (), i32, value=ir.IntegerAttr.get(i32, wrap(number)))
 
-    def compare(self, test: str, left: Value, right: Value, result: ir.Type | None = None) -> Value:
-        """`test` is spelled as for `vcmp`. The result is an i1, unless it is given."""
-        op = "arith.cmpf" if test.endswith("40") else "arith.cmpi"
+    def compare(
+        self, predicate: str, left: Value, right: Value, result: ir.Type | None = None
+    ) -> Value:
+        """`predicate` is spelled as in MLIR. The result is an i1, unless it is given."""
+        op = "arith.cmpf" if predicate in _FLOAT_PREDICATES else "arith.cmpi"
+        number = (_FLOAT_PREDICATES | _INTEGER_PREDICATES)[predicate]
         kind = self.types.named("i1") if result is None else result
-        return self.value(op, [left, right], kind, predicate=_PREDICATES[test])
+        return self.value(op, [left, right], kind, predicate=number)
 
     def moved(self, pointer: Value, offset: "int | Value") -> Value:
         """A pointer plus a number of bytes."""
@@ -111,9 +128,13 @@ class Cursor:
             "llvm.getelementptr",
             operands,
             self.types.pointer,
-            rawConstantIndices=ir.DenseI32ArrayAttr.get([index], self.types.context),
+            rawConstantIndices=ir.DenseI32ArrayAttr.get([index], self.context),
             elem_type=self.types.named("i8"),
         )
+
+    def load(self, address: Value, kind: ir.Type | None = None) -> Value:
+        """By default, of an i32."""
+        return self.value("llvm.load", [address], self.types.i32 if kind is None else kind)
 
     def scaled(self, count: Value, factor: int) -> Value:
         return self.value("arith.muli", [count, self.integer(factor)], self.types.i32)
@@ -122,8 +143,8 @@ class Cursor:
         self, op: Op, region: int = 0, arguments: Sequence[ir.Type] = ()
     ) -> tuple["Cursor", list[Value]]:
         """Open the block of a region: a cursor in it, and its arguments."""
-        block = open_block(op, self.location, region, arguments)
-        return replace(self, point=ir.InsertionPoint(block)), list(block.arguments)
+        block = self.open_block(op, region, arguments)
+        return Cursor(ir.InsertionPoint(block), self.location, self), list(block.arguments)
 
     def function(
         self, name: str, pointers: int, attributes: Mapping[str, object] | None = None
@@ -134,14 +155,14 @@ class Cursor:
         return self.op("func.func", attributes={**named, **hidden, **(attributes or {})}, regions=1)
 
     def signature(self, pointers: int, results: Sequence[ir.Type] = ()) -> ir.Type:
-        return ir.FunctionType.get([self.types.pointer] * pointers, results, self.types.context)
+        return ir.FunctionType.get([self.types.pointer] * pointers, results, self.context)
 
     def kernel_attributes(self, pointers: int) -> dict[str, ir.Attribute]:
         """A kernel is local to its object, and what it writes no other argument reads."""
         distinct = [self.parsed("{llvm.noalias}")] * pointers
         return {
             "function_type": self.attribute(self.signature(pointers)),
-            "arg_attrs": ir.ArrayAttr.get(distinct, self.types.context),
+            "arg_attrs": ir.ArrayAttr.get(distinct, self.context),
             "llvm.linkage": self.linkage("internal"),
         }
 
@@ -153,20 +174,35 @@ class Cursor:
         return loop, *self.enter(loop, 0, [self.types.i32, *types])
 
     def attribute(self, value: object) -> ir.Attribute:
-        return to_attribute(value, self.types.context)
+        return to_attribute(value, self.context)
 
     def parsed(self, text: str) -> ir.Attribute:
         """An attribute for which the bindings have no constructor."""
-        return ir.Attribute.parse(text, self.types.context)
+        return ir.Attribute.parse(text, self.context)
 
     def linkage(self, kind: str) -> ir.Attribute:
         return self.parsed(f"#llvm.linkage<{kind}>")
 
     def strings(self, texts: Sequence[str]) -> ir.Attribute:
-        return ir.ArrayAttr.get([self.attribute(text) for text in texts], self.types.context)
+        return ir.ArrayAttr.get([self.attribute(text) for text in texts], self.context)
 
     def symbol(self, name: str) -> ir.Attribute:
-        return ir.FlatSymbolRefAttr.get(name, self.types.context)
+        return ir.FlatSymbolRefAttr.get(name, self.context)
 
     def flag(self) -> ir.Attribute:
-        return ir.UnitAttr.get(self.types.context)
+        return ir.UnitAttr.get(self.context)
+
+
+def set_signature(function: Op, inputs: Sequence[ir.Type], results: Sequence[ir.Type]) -> None:
+    signature = ir.FunctionType.get(inputs, results, function.context)
+    function.attributes["function_type"] = ir.TypeAttr.get(signature, function.context)
+
+
+def copy_of(module: ir.Module) -> ir.Module:
+    """A copy in the same context, which shares the constants."""
+    copy = ir.Module.create(module.operation.location)
+    for op in ops_in(module.body):
+        op.clone(ir.InsertionPoint(copy.body))
+    for name in module.operation.attributes:
+        copy.operation.attributes[name] = module.operation.attributes[name]
+    return copy

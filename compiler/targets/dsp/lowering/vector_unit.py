@@ -5,18 +5,25 @@ together from *windows*, which are plain loads, by permutes whose indices stand 
 """
 
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import Array
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.kernels.nest import Nest
-from rowcast.passes.vectorize.access_patterns import lane_strides
-from rowcast.passes.vectorize.arithmetic import narrow_suffix
+from rowcast.passes.hardware.isa import Dot
+from rowcast.passes.plan.nest import Nest
+from rowcast.passes.vectorize.arithmetic import Arithmetic
 from rowcast.passes.vectorize.region import Place, Pointer, Region
-from rowcast.passes.vectorize.units import Unit, intrinsic
+from rowcast.passes.vectorize.unit import Total, VectorUnit
+from rowcast.targets.dsp.lowering.instructions import (
+    DOTS,
+    DspInstructions,
+    intrinsic,
+    isa_of,
+    narrow_suffix,
+)
 
 _ANYWHERE: frozenset[int] = frozenset()
 
@@ -50,19 +57,13 @@ class _Pattern:
         return bool((self.offsets == self.lanes % 2).all())
 
 
-class VectorUnit(Unit):
+class DspVectorUnit(VectorUnit):
     def __init__(self, nest: Nest, machine: Machine, table: Value) -> None:
         """`table` will point to `self.constants`, the index vectors and masks of the kernel."""
-        super().__init__(nest, machine)
+        super().__init__(nest, isa_of(machine), machine.lanes)
+        self.machine = machine
         self.constants: dict[bytes, int] = {}
         self._table = table
-        self.lane = np.arange(machine.lanes)
-        widths = nest.mapped.lanes
-        self._used = self.lane < np.prod(widths, dtype=int)
-        self._coordinates = {
-            loop: self.lane // unit % widths[loop]
-            for loop, unit in lane_strides(nest.mapped).items()
-        }
         self._pattern = cache(self._find_pattern)
 
     def issue(self, region: Region, name: str, *operands: "Value | int") -> Value:
@@ -71,18 +72,34 @@ class VectorUnit(Unit):
 
         return region.recall((name, operands), make) if isinstance(operands[0], int) else make()
 
-    def after_folding(self) -> "VectorUnit":
+    def arithmetic(self, region: Region) -> Arithmetic[Value]:
+        return Arithmetic(DspInstructions(partial(self.issue, region)))
+
+    def dot(
+        self, region: Region, elements: Dot, total: Total, words: list[Value], place: Place
+    ) -> Total:
+        left, right = words
+        if elements is Dot.F16_NARROW:
+            left = self.zeroed(region, left, self.active(place.counts))
+        op = intrinsic(region.cursor, self.machine, DOTS[elements], *total, left, right)
+        return tuple(op.results)
+
+    def summands(self, region: Region, elements: Dot, total: Value) -> list[Value]:
+        """A sum in fp16 has two halves in each lane."""
+        if elements is not Dot.F16_NARROW:
+            return [total]
+        halves = []
+        for half in (0, 1):
+            indices = np.resize(2 * self.lane + half, 2 * self.lanes).astype(np.uint16)
+            gathered = self.issue(region, "vperm.16", total, self.constant(region, indices))
+            halves.append(self.issue(region, "vwiden.20", gathered))
+        return halves
+
+    def after_folding(self) -> "DspVectorUnit":
         nest = replace(self.nest, mapping=self.nest.mapped.after_folding(self.nest.parallel))
-        unit = VectorUnit(nest, self.machine, self._table)
+        unit = DspVectorUnit(nest, self.machine, self._table)
         unit.constants = self.constants
         return unit
-
-    def active(self, counts: tuple[int, ...]) -> Array:
-        """Which lanes hold an iteration."""
-        active: Array = self._used
-        for loop, coordinate in self._coordinates.items():
-            active = active & (coordinate < counts[loop])
-        return active
 
     def permute(self, region: Region, sources: list[Value], indices: Array) -> Value:
         name = "vperm.32" if len(sources) == 1 else "vperm2.32"
@@ -138,8 +155,8 @@ class VectorUnit(Unit):
         pointer, offset = self.locate(region, operand, place)
         pattern = self._pattern(operand, place.counts)
         for start in self._cover(pattern.distinct, []):
-            inside = (pattern.offsets >= start) & (pattern.offsets < start + self.machine.lanes)
-            indices, written = self.lane.copy(), np.zeros(self.machine.lanes, bool)
+            inside = (pattern.offsets >= start) & (pattern.offsets < start + self.lanes)
+            indices, written = self.lane.copy(), np.zeros(self.lanes, bool)
             indices[pattern.offsets[inside] - start] = pattern.lanes[inside]
             written[pattern.offsets[inside] - start] = True
             window = (
@@ -161,14 +178,14 @@ class VectorUnit(Unit):
         strides = self.nest.operands[operand].strides
         lanes = np.flatnonzero(self.active(counts))
         offsets = np.zeros_like(lanes)
-        for loop, coordinate in self._coordinates.items():
+        for loop, coordinate in self.coordinates.items():
             offsets += strides[loop] * coordinate[lanes]
         return _Pattern(lanes, offsets)
 
     def _cover(self, wanted: list[int], known: list[int]) -> list[int]:
         """Where windows start that hold all the sorted offsets, known ones where they serve."""
         starts: list[int] = []
-        width = self.machine.lanes
+        width = self.lanes
         for offset in wanted:
             if not starts or offset >= starts[-1] + width:
                 starts.append(max((at for at in known if 0 <= offset - at < width), default=offset))
@@ -178,7 +195,7 @@ class VectorUnit(Unit):
         self, region: Region, windows: list[Value], starts: list[int], pattern: _Pattern
     ) -> Value:
         """Permute the first two windows together, and then merge in one more at a time."""
-        width = self.machine.lanes
+        width = self.lanes
         source = np.searchsorted(starts, pattern.offsets, side="right") - 1
         within = pattern.offsets - np.array(starts)[source]
         indices = np.zeros(width, int)

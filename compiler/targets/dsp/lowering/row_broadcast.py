@@ -4,26 +4,23 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
-from mlir import ir
 
 from rowcast.dialects import read
+from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Op, Value
 from rowcast.intrinsics.machine import Machine
 from rowcast.passes.kernels.check import check_lanes
-from rowcast.passes.kernels.emit import Cursor
-from rowcast.passes.kernels.nest import Nest
 from rowcast.passes.kernels.nest_ir import kind_of
-from rowcast.passes.kernels.plan import Buffer, View, constant_buffer
-from rowcast.passes.kernels.plan_ir import editing
-from rowcast.passes.manager import Pass
+from rowcast.passes.plan.nest import Nest
+from rowcast.passes.plan.steps import Buffer, Plan, View, constant_buffer
 from rowcast.passes.settings import Settings
 from rowcast.passes.vectorize.choose import with_alignment
-from rowcast.passes.vectorize.cost import CostModel
 from rowcast.passes.vectorize.generate import Generator
-from rowcast.passes.vectorize.region import Pointer, Region, bytes_along
-from rowcast.passes.vectorize.scalar_unit import ScalarUnit
-from rowcast.passes.vectorize.units import intrinsic, load_integer
-from rowcast.passes.vectorize.vector_unit import VectorUnit
+from rowcast.passes.vectorize.region import Pointer, Region
+from rowcast.targets.dsp.lowering.cost import SlotCostModel
+from rowcast.targets.dsp.lowering.instructions import intrinsic, isa_of
+from rowcast.targets.dsp.lowering.scalar_unit import ScalarUnit
+from rowcast.targets.dsp.lowering.vector_unit import DspVectorUnit
 
 # Inlining saves some twenty cycles a call, and costs the kernel's code again. A kernel with
 # several calls is inlined if the estimated cycles of all those after the first are this few.
@@ -37,41 +34,32 @@ class _Lowered:
     cycles: int
 
 
-def row_broadcast(module: ir.Module, settings: Settings) -> None:
-    machine = settings.machine
-    with editing(module) as plan:
-        calls = [(run, with_alignment(nest, run, machine)) for run, nest in plan.nests()]
-        counts = Counter(nest for _, nest in calls)
-        top = Cursor.at_end_of(module)
-        tables: dict[bytes, Buffer] = {}
-        lowered = {}
-        for number, (nest, count) in enumerate(counts.items()):
-            check_lanes(nest, machine)
-            model = CostModel(nest, machine)
-            cycles = round(model.cycles(nest.mapped))
-            inline = cycles * (count - 1) <= _CYCLES_WORTH_INLINING
-            inline &= settings.cross_scheduling and settings.opt_level == 2
-            name = f"{kind_of(nest)}.{number}"
-            content = _lower(top, name, model, settings, inline)
-            if content and content not in tables:
-                tables[content] = constant_buffer(np.frombuffer(content, np.int32))
-            lowered[nest] = _Lowered(name, tables.get(content), cycles)
-        for run, nest in calls:
-            kernel = lowered[nest]
-            run.kernel, run.cycles = kernel.name, kernel.cycles
-            run.views = (View(kernel.table), *run.views) if kernel.table else run.views
+def row_broadcast(machine: Machine, plan: Plan, settings: Settings) -> None:
+    calls = [(call, with_alignment(nest, call, settings.hardware)) for call, nest in plan.nests()]
+    counts = Counter(nest for _, nest in calls)
+    top = Cursor.at_end_of(plan.module)
+    tables: dict[bytes, Buffer] = {}
+    lowered = {}
+    for number, (nest, count) in enumerate(counts.items()):
+        check_lanes(nest, machine.lanes)
+        model = SlotCostModel(nest, machine)
+        cycles = round(model.cycles(nest.mapped))
+        inline = cycles * (count - 1) <= _CYCLES_WORTH_INLINING
+        inline &= settings.cross_scheduling and settings.opt_level == 2
+        name = f"{kind_of(nest)}.{number}"
+        content = _lower(top, name, model, settings, inline)
+        if content and content not in tables:
+            tables[content] = constant_buffer(np.frombuffer(content, np.int32))
+        lowered[nest] = _Lowered(name, tables.get(content), cycles)
+    for call, nest in calls:
+        kernel = lowered[nest]
+        call.kernel, call.cycles = kernel.name, kernel.cycles
+        call.views = (View(kernel.table), *call.views) if kernel.table else call.views
 
 
-ROW_BROADCAST = Pass(
-    "row-broadcast",
-    "Lower kernels to loops of `vloadr`, `vload` and `vfmac`, with masked tails.",
-    row_broadcast,
-)
-
-
-def _lower(top: Cursor, name: str, model: CostModel, settings: Settings, inline: bool) -> bytes:
+def _lower(top: Cursor, name: str, model: SlotCostModel, settings: Settings, inline: bool) -> bytes:
     """Build a kernel's function. If it needs a table, that comes back and is its first argument."""
-    nest, machine = model.nest, settings.machine
+    nest, machine = model.nest, model.machine
     function = top.function(name, 0)
     body, (table, *bases) = top.enter(function, 0, [top.types.pointer] * (len(nest.operands) + 1))
     pointers = (
@@ -82,10 +70,10 @@ def _lower(top: Cursor, name: str, model: CostModel, settings: Settings, inline:
     content = b""
     if nest.fetches_rows:
         _fetch_rows(body, nest, machine, bases, 0)
-    elif settings.opt_level == 0:
-        Generator(ScalarUnit(nest, machine), 0).generate(region)
+    elif settings.opt_level == 0 and not nest.mapped.lane_order:
+        Generator(ScalarUnit(nest, isa_of(machine)), 0).generate(region)
     else:
-        unit = VectorUnit(nest, machine, table)
+        unit = DspVectorUnit(nest, machine, table)
         spare = model.spare_registers(nest.mapped) if settings.opt_level == 2 else 0
         Generator(unit, spare).generate(region)
         content = b"".join(unit.constants)
@@ -111,11 +99,11 @@ def _fetch_rows(
     lookup, size = nest.operands[table].lookup, nest.output.dtype.itemsize
     assert lookup is not None
     if loop == len(nest.extents) - 1:
-        index = load_integer(cursor, bases[lookup.operand], cursor.types.i32)
+        index = cursor.load(bases[lookup.operand])
         row = cursor.moved(bases[table], cursor.scaled(index, lookup.stride * size))
         intrinsic(cursor, machine, "dma.1d", bases[-1], row, nest.extents[loop] * size)
         return
     _, inside, (_, *pointers) = cursor.loop(nest.extents[loop], bases)
     _fetch_rows(inside, nest, machine, pointers, loop + 1)
-    moved = (inside.moved(base, bytes_along(nest, at, loop, 1)) for at, base in enumerate(pointers))
+    moved = (inside.moved(base, nest.bytes_along(at, loop, 1)) for at, base in enumerate(pointers))
     inside.op("scf.yield", list(moved))

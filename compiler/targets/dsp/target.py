@@ -1,0 +1,111 @@
+"""The simulated DSP, as any machine file describes it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rowcast.intrinsics.linker import SramOverflow
+from rowcast.intrinsics.machine import load_machine, machine_from_dict, machine_names
+from rowcast.intrinsics.objects import HostObject, Object
+from rowcast.intrinsics.signature import Signature
+from rowcast.options import Options, StrPath
+from rowcast.runtime.program import Program
+from rowcast.support.errors import FormatError
+from rowcast.targets.base import Target
+
+if TYPE_CHECKING:
+    from mlir import ir
+
+    from rowcast.passes.hardware import Hardware
+    from rowcast.passes.manager import Pass, PassRunner
+    from rowcast.passes.provenance import Listing
+
+# A second round knows the stack's size, but its smaller tiles may change that once more.
+_ATTEMPTS = 3
+
+
+class DspTarget(Target):
+    kind = "dsp"
+    own_options = ("library", "routines")
+    counts_work = True
+
+    def __init__(self, options: Options, pinned: Mapping[str, Any]) -> None:
+        super().__init__(options, pinned)
+        self.machine = (
+            machine_from_dict(pinned, "the dump's machine")
+            if pinned
+            else load_machine(options.target)
+        )
+
+    @classmethod
+    def names(cls) -> Sequence[str]:
+        return machine_names()
+
+    @classmethod
+    def claims(cls, name: StrPath) -> bool:
+        return bool(Path(name).suffix) or os.path.lexists(name)
+
+    @classmethod
+    def describe(cls, name: StrPath) -> dict[str, Any]:
+        return load_machine(name).to_dict()
+
+    @classmethod
+    def load(cls, stored: Object | HostObject) -> Program:
+        from rowcast.targets.dsp.program import DspProgram
+
+        if not isinstance(stored, Object):
+            raise FormatError("the object is damaged; compile it again")
+        return DspProgram(stored)
+
+    def pin(self) -> dict[str, Any]:
+        return self.machine.to_dict()
+
+    def hardware(self) -> "Hardware":
+        from rowcast.targets.dsp.lowering.hardware import DspHardware
+
+        return DspHardware(self.machine)
+
+    def passes(self) -> list["Pass"]:
+        if self.options.library:
+            from rowcast.targets.dsp.library import library_passes
+
+            return library_passes(self.machine, self.options.routines)
+        from rowcast.targets.dsp.lowering.pipeline import dsp_passes
+
+        return dsp_passes(self.machine)
+
+    def translate(self, module: "ir.Module", signature: Signature) -> "Listing":
+        from rowcast.targets.dsp.lowering.translate import to_llvm_ir
+
+        return to_llvm_ir(module, signature)
+
+    def assemble(self, listing: "Listing", runner: "PassRunner") -> Program:
+        from rowcast.targets.dsp.compile import make_object
+
+        return self.load(make_object(listing, self.machine, self.options, runner))
+
+    def compile(
+        self,
+        module: "ir.Module",
+        signature: Signature,
+        passes: Sequence["Pass"],
+        runner: "PassRunner",
+    ) -> Program:
+        """Memory is planned before the stack's size is known, so a deep stack needs a rerun."""
+        from rowcast.dialects.cursor import copy_of
+
+        start = runner.provenance
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return super().compile(copy_of(module), signature, passes, runner)
+            except SramOverflow as overflow:
+                if overflow.stack_bytes <= (runner.settings.stack_bytes or 0):
+                    raise
+                runner.settings = replace(runner.settings, stack_bytes=overflow.stack_bytes)
+                runner.provenance = start and replace(start, stack_bytes=overflow.stack_bytes)
+        return super().compile(module, signature, passes, runner)
+
+
+TARGET = DspTarget
