@@ -1,6 +1,6 @@
 """`form-kernels`: fuses a tensor graph into kernels, and gives its tensors buffers.
 
-Each value becomes a formula, and is stored only when it must be: when several kernels read it,
+Each value becomes a lazy tensor, and is stored only when it must be: when several kernels read it,
 or when a product or a window would read its elements more than once.
 """
 
@@ -37,14 +37,14 @@ FORM_KERNELS = Pass(
 
 
 class KernelBuilder:
-    """Walks @main once. A subclass may take over some ops by extending `formula_of`."""
+    """Walks @main once. A subclass may take over some ops by extending `tensor_of`."""
 
     def __init__(self, module: ir.Module, settings: Settings) -> None:
         self._module = module
         self.main, self.ports = read.function_named(module), read_ports(module)
         self.fuses = settings.fusion
         self.storage = Storage()
-        self.formulas: dict[Value, LazyTensor] = {}
+        self.tensors: dict[Value, LazyTensor] = {}
         self._scalars = Scalars()
         self._port_buffers: list[Buffer] = []
         self._outputs = {
@@ -52,7 +52,7 @@ class KernelBuilder:
             for at, port in enumerate(self.ports.results)
             if not port.is_state
         }
-        self.rooms = Destinations(self.storage, self._outputs)
+        self.destinations = Destinations(self.storage, self._outputs)
 
     def plan(self) -> Plan:
         arguments = {
@@ -67,7 +67,7 @@ class KernelBuilder:
             source = read.producer(read.terminator_of(block).operands[at])
             self.storage.layer = read.layer_of(source) if source else ""
             self.storage.write(results[at], output)
-        state = {port.name: formula for port, formula in arguments.items() if port.is_state}
+        state = {port.name: tensor for port, tensor in arguments.items() if port.is_state}
         updates = {port.updates: results[at] for at, port in enumerate(self.ports.results)}
         control.assign(self.storage, [updates[name] for name in state], list(state.values()))
         plan = Plan(self._module, self.storage.steps, self._port_buffers)
@@ -82,28 +82,30 @@ class KernelBuilder:
 
     def _block(self, block: ir.Block, arguments: Sequence[LazyTensor]) -> list[LazyTensor]:
         """Form a block whose last arguments are these, and give the tensors that it yields."""
-        self.formulas.update(zip(reversed(block.arguments), reversed(arguments), strict=False))
+        self.tensors.update(zip(reversed(block.arguments), reversed(arguments), strict=False))
         unstored = fusion.used_by_one_kernel(block) if self.fuses else set()
         *ops, terminator = read.ops_in(block)
         for op in ops:
             self.storage.layer = read.layer_of(op) or self.storage.layer
             if op.name.startswith("scf."):
-                self.formulas.update(zip(op.results, self._control(op), strict=True))
-            elif (formula := self.formula_of(op)) is not None:
-                if formula.is_computed and (op.result not in unstored or fusion.is_full(formula)):
-                    formula = self.store(op.result, formula)
-                self.formulas[op.result] = formula
-        return [self.formulas[value] for value in terminator.operands if value in self.formulas]
+                self.tensors.update(zip(op.results, self._control(op), strict=True))
+            elif (tensor := self.tensor_of(op)) is not None:
+                if tensor.is_computed and (op.result not in unstored or fusion.is_full(tensor)):
+                    tensor = self.store(op.result, tensor)
+                self.tensors[op.result] = tensor
+        return [self.tensors[value] for value in terminator.operands if value in self.tensors]
 
-    def store(self, value: Value, formula: LazyTensor) -> LazyTensor:
-        room = self.rooms.find(value, formula)
-        if room is None:
-            return self.storage.store(formula)
-        self.storage.write(formula, room)
-        return room
+    def store(self, value: Value, tensor: LazyTensor) -> LazyTensor:
+        place = self.destinations.find(value, tensor)
+        if place is None:
+            return self.storage.store(tensor)
+        self.storage.write(tensor, place)
+        return place
 
-    def formula_of(self, op: Op) -> LazyTensor | None:
-        return Operations(self.storage, self.rooms, self.formulas, self._scalars).formula_of(op)
+    def tensor_of(self, op: Op) -> LazyTensor | None:
+        return Operations(self.storage, self.destinations, self.tensors, self._scalars).tensor_of(
+            op
+        )
 
     def _control(self, op: Op) -> list[LazyTensor]:
         return {"scf.if": self._if, "scf.for": self._for, "scf.while": self._while}[op.name](op)
@@ -144,7 +146,7 @@ class KernelBuilder:
     def _carried(self, initial: Sequence[Value]) -> list[LazyTensor]:
         """The variables of a loop, holding their first values."""
         variables = self._variables(initial)
-        control.assign(self.storage, [self.formulas[each] for each in initial], variables)
+        control.assign(self.storage, [self.tensors[each] for each in initial], variables)
         return variables
 
     def _assigning(

@@ -15,7 +15,7 @@ from rowcast.passes.kernels.storage import Storage
 from rowcast.passes.plan.steps import Role
 
 # A large buffer may lie in DRAM, where a transfer moves short runs one a cycle. Parts that would
-# be interleaved there are better joined apart, and transposed into their room together.
+# be interleaved there are better joined apart, and transposed into their place together.
 _SHORTEST_RUN, _MOST_INTERLEAVED = 8, 1 << 15
 # Concatenations share one buffer to this depth, which bounds the recursion; then one is copied.
 # DenseNet's longest block has 64.
@@ -61,26 +61,26 @@ class Destinations:
         """The buffer that an op pads into, and its middle."""
         self._joined: dict[Op, tuple[LazyTensor, list[LazyTensor]]] = {}
         self._roots: dict[Op, Op] = {}
-        self._room_of_part: dict[tuple[Op, Value], LazyTensor] = {}
+        self._place_of_part: dict[tuple[Op, Value], LazyTensor] = {}
         self._depth = 0
 
-    def find(self, value: Value, formula: LazyTensor) -> LazyTensor | None:
-        """A place for `value`, whose layout is that of `formula` where it may be."""
+    def find(self, value: Value, tensor: LazyTensor) -> LazyTensor | None:
+        """A place for `value`, whose layout is that of `tensor` where it may be."""
         op = read.producer(value)
         for use in value.uses:
             user = use.owner.operation
             if op is None or user.block != op.block:
                 continue
-            room = self._offered_by(user, use.operand_number, value, formula)
+            place = self._offered_by(user, use.operand_number, value, tensor)
             # Only a value with no other reader may live in DRAM.
-            if room and (
-                room.leaves[0].view.buffer.role is not Role.OUTPUT or read.has_one_use(value)
+            if place and (
+                place.leaves[0].view.buffer.role is not Role.OUTPUT or read.has_one_use(value)
             ):
-                return room
+                return place
         return None
 
     def concatenated(self, op: Op, like: LazyTensor) -> tuple[LazyTensor, list[LazyTensor]]:
-        """The buffer of a concatenation, and the room of each of its parts."""
+        """The buffer of a concatenation, and the place of each of its parts."""
         if op not in self._joined:
             dim, shape = read.attribute(op, "dimension"), read.shape_of(op.result)
             order = like.memory_order()
@@ -93,16 +93,16 @@ class Destinations:
             interleaved = whole.memory_order()[-1] == dim and max(sizes) < _SHORTEST_RUN
             if interleaved and prod(shape) > _MOST_INTERLEAVED:
                 whole = model
-            rooms, start = [], 0
+            places, start = [], 0
             for part, size in zip(parts, sizes, strict=True):
-                rooms.append(cut(self._storage, whole, dim, start, size))
-                self._room_of_part.setdefault((op, part), rooms[-1])
+                places.append(cut(self._storage, whole, dim, start, size))
+                self._place_of_part.setdefault((op, part), places[-1])
                 start += size
-            self._joined[op] = whole, rooms
+            self._joined[op] = whole, places
         return self._joined[op]
 
     def _offered_by(
-        self, user: Op, position: int, value: Value, formula: LazyTensor
+        self, user: Op, position: int, value: Value, tensor: LazyTensor
     ) -> LazyTensor | None:
         match user.name:
             case "func.return":
@@ -111,13 +111,13 @@ class Destinations:
                 (use,) = user.result.uses
                 returned = use.owner.operation.name == "func.return"
                 output = self._outputs.get(use.operand_number) if returned else None
-                return output and output.reshaped(formula.shape)
+                return output and output.reshaped(tensor.shape)
             case "dsp.concatenate":
                 root = self._root_of(user)
-                self.concatenated(root, formula)
-                return self._room_of_part[root, value]
+                self.concatenated(root, tensor)
+                return self._place_of_part[root, value]
             case "dsp.pad" | "dsp.convolution" if position == 0:
-                return self._middle(user, formula)
+                return self._middle(user, tensor)
         return None
 
     def _root_of(self, op: Op) -> Op:
@@ -129,13 +129,13 @@ class Destinations:
         self._roots.update(dict.fromkeys(path, root))
         return root
 
-    def _middle(self, op: Op, formula: LazyTensor) -> LazyTensor | None:
+    def _middle(self, op: Op, tensor: LazyTensor) -> LazyTensor | None:
         padding = padding_of(op)
         if op.name == "dsp.convolution":
-            filler, formula = formula.dtype.type(0), formula.in_row_major()
+            filler, tensor = tensor.dtype.type(0), tensor.in_row_major()
         else:
             filler = read.constant_of(op.operands[1])
         if filler is None or padding.cuts or not padding.adds:
             return None
-        self.padded[op] = canvas(self._storage, formula, splat(filler, formula.dtype, ()), padding)
+        self.padded[op] = canvas(self._storage, tensor, splat(filler, tensor.dtype, ()), padding)
         return self.padded[op][1]

@@ -39,21 +39,21 @@ def used_by_one_kernel(block: ir.Block) -> set[Value]:
     return unstored
 
 
-def is_full(formula: LazyTensor) -> bool:
-    ops = (OPS.get(f"dsp.{node.op}") for node in formula.body)
+def is_full(tensor: LazyTensor) -> bool:
+    ops = (OPS.get(f"dsp.{node.op}") for node in tensor.body)
     size = sum(_EXPANDED_NODES if op and op.group is Group.EXPANDED else 1 for op in ops)
-    return len(formula.leaves) > _MOST_LEAVES or size > _MOST_NODES
+    return len(tensor.leaves) > _MOST_LEAVES or size > _MOST_NODES
 
 
-def leaves_lanes_empty(formula: LazyTensor) -> bool:
+def leaves_lanes_empty(tensor: LazyTensor) -> bool:
     """Whether a reduction gives few results a vector, so that a costly tail is better apart."""
-    if not formula.reduced or prod(formula.shape) < 4:
+    if not tensor.reduced or prod(tensor.shape) < 4:
         return False
-    for leaf in formula.leaves:
+    for leaf in tensor.leaves:
         nearest = min((abs(stride) for stride in leaf.reduced if stride), default=0)
         side_by_side = prod(
             extent
-            for extent, stride in zip(formula.axes, leaf.strides, strict=True)
+            for extent, stride in zip(tensor.axes, leaf.strides, strict=True)
             if stride and nearest and (leaf.view.is_constant or abs(stride) < nearest)
         )
         if side_by_side >= _FEWEST_IN_LANES:

@@ -1,11 +1,11 @@
 """A tensor that is not stored yet: a kernel body over strided views of buffers.
 
-Moving a formula (reshape, transpose, slice, broadcast, window) only changes its strides, and
+Moving a lazy tensor (reshape, transpose, slice, broadcast, window) only changes its strides, and
 applying an op only extends its body. That is all there is to fusion and to folded transposes.
 
 A dimension of the shape may be made of several *axes*, each with its own stride, so that a
 reshape need not touch memory even when the buffer lies in another order. A move that strides
-cannot express gives `None`; the caller then stores the formula densely, and moves that.
+cannot express gives `None`; the caller then stores the tensor densely, and moves that.
 """
 
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ class Leaf:
 
 @dataclass(frozen=True)
 class Axis:
-    """An axis of a moved formula: `extent` steps of `step` along the old axis `source`."""
+    """An axis of a moved tensor: `extent` steps of `step` along the old axis `source`."""
 
     extent: int
     source: int | None
@@ -86,7 +86,7 @@ class LazyTensor:
         return runs
 
     def memory_order(self) -> list[int]:
-        """The dimensions from the slowest to the fastest, were the formula stored as it likes."""
+        """The dimensions from the slowest to the fastest, were the tensor stored as it likes."""
         keys = [abs(self.order[run[-1]]) if run else 0 for run in self.runs()]
         return sorted(range(len(keys)), key=lambda dim: (keys[dim] > 0, -keys[dim]))
 
@@ -123,23 +123,23 @@ class LazyTensor:
         """Replace a dimension by one for each (size, step); together they index it from `start`."""
         if start == 0 and list(walks) == [(self.shape[dim], 1)]:
             return self
-        formula = self.merged()
-        runs = formula.runs()
-        found = _walk_run({axis: formula.axes[axis] for axis in runs[dim]}, start, walks)
+        tensor = self.merged()
+        runs = tensor.runs()
+        found = _walk_run({axis: tensor.axes[axis] for axis in runs[dim]}, start, walks)
         if found is None:
             return None
         axes, starts = found
-        before = [axis for run in runs[:dim] for axis in formula._kept(run)]
-        after = [axis for run in runs[dim + 1 :] for axis in formula._kept(run)]
+        before = [axis for run in runs[:dim] for axis in tensor._kept(run)]
+        after = [axis for run in runs[dim + 1 :] for axis in tensor._kept(run)]
         shape = [*self.shape[:dim], *(size for size, _ in walks), *self.shape[dim + 1 :]]
-        return formula._moved(shape, before + axes + after, starts)
+        return tensor._moved(shape, before + axes + after, starts)
 
     def sliced_at(
         self, dim: int, start: int, scalar: Scalar, step: int, size: int
     ) -> "LazyTensor | None":
         """`size` elements of a dimension from the run-time position `start + scalar * step`."""
-        formula = self.merged()
-        run = formula.runs()[dim]
+        tensor = self.merged()
+        run = tensor.runs()[dim]
         if len(run) > 1:
             return None
         leaves = tuple(
@@ -147,13 +147,13 @@ class LazyTensor:
                 leaf,
                 view=leaf.view.stepped(scalar, step * leaf.strides[axis] * leaf.dtype.itemsize),
             )
-            for leaf in formula.leaves
+            for leaf in tensor.leaves
             for axis in run
         )
-        return replace(formula, leaves=leaves or formula.leaves).sliced(dim, start, size)
+        return replace(tensor, leaves=leaves or tensor.leaves).sliced(dim, start, size)
 
     def accumulated(self, kind: str, dimensions: Sequence[int]) -> "LazyTensor":
-        """Reduce dimensions. The formula must hold no reduction yet."""
+        """Reduce dimensions. The tensor must hold no reduction yet."""
         runs = self.runs()
         gone = [axis for dim in sorted(dimensions) for axis in runs[dim]]
         kept = [axis for axis in range(len(self.axes)) if axis not in gone]
@@ -224,7 +224,7 @@ class LazyTensor:
 def viewing(
     view: View, dtype: DType, shape: Sequence[int], strides: Sequence[int] | None = None
 ) -> LazyTensor:
-    """The formula that reads a stored tensor, by default a row-major one."""
+    """The tensor that reads a stored tensor, by default a row-major one."""
     kept = [dim for dim, size in enumerate(shape) if size > 1]
     steps = _pick(row_major(shape) if strides is None else strides, kept)
     body = (Node("read", (), dtype, 0),)
@@ -236,12 +236,12 @@ def splat(value: Any, dtype: DType, shape: Sequence[int]) -> LazyTensor:
     return LazyTensor(tuple(shape), axes, (0,) * len(axes), (), (constant_node(value, dtype),))
 
 
-def aligned(formulas: Sequence[LazyTensor]) -> list[LazyTensor] | None:
-    """Formulas of one shape, split so that they have the same axes."""
-    for candidates in (formulas, [formula.merged() for formula in formulas]):
-        cuts = set[int]().union(*(_cuts(formula.axes) for formula in candidates))
-        split = [found for formula in candidates if (found := formula.split(cuts))]
-        if len(split) == len(formulas):
+def aligned(tensors: Sequence[LazyTensor]) -> list[LazyTensor] | None:
+    """Tensors of one shape, split so that they have the same axes."""
+    for candidates in (tensors, [tensor.merged() for tensor in tensors]):
+        cuts = set[int]().union(*(_cuts(tensor.axes) for tensor in candidates))
+        split = [found for tensor in candidates if (found := tensor.split(cuts))]
+        if len(split) == len(tensors):
             return split
     return None
 
@@ -249,24 +249,24 @@ def aligned(formulas: Sequence[LazyTensor]) -> list[LazyTensor] | None:
 def applied(
     op: str, operands: Sequence[LazyTensor], dtype: DType, detail: str | None = None
 ) -> LazyTensor | None:
-    """An elementwise op on formulas; `None` if their axes clash or they hold two reductions."""
+    """An elementwise op on tensors; `None` if their axes clash or they hold two reductions."""
     matched = aligned(operands)
-    reductions = {formula.reduced for formula in operands} - {()}
+    reductions = {tensor.reduced for tensor in operands} - {()}
     if matched is None or len(reductions) > 1:
         return None
     reduced = reductions.pop() if reductions else ()
     body = Body()
     leaves: dict[Leaf, int] = {}
 
-    def include(formula: LazyTensor) -> int:
+    def include(tensor: LazyTensor) -> int:
         def place(node: Node) -> int:
             if node.op == "read":
-                leaf = formula.leaves[node.operand]
+                leaf = tensor.leaves[node.operand]
                 leaf = replace(leaf, reduced=leaf.reduced or (0,) * len(reduced))
                 node = replace(node, detail=leaves.setdefault(leaf, len(leaves)))
             return body.add(node)
 
-        return body.extend(formula.body, place)
+        return body.extend(tensor.body, place)
 
     result = body.add(Node(op, tuple(map(include, matched)), dtype, detail))
     if sum(node.op == "accumulate" for node in body.nodes) > 1:
@@ -276,10 +276,10 @@ def applied(
     return LazyTensor(lead.shape, lead.axes, lead.order, tuple(leaves), nodes, reduced, lead.layer)
 
 
-def _claim_to_layout(formula: LazyTensor) -> tuple[bool, int, bool]:
+def _claim_to_layout(tensor: LazyTensor) -> tuple[bool, int, bool]:
     """A reduction has the first say in the layout, and broadcasts and constants the last."""
-    size = prod(extent for extent, step in zip(formula.axes, formula.order, strict=True) if step)
-    return bool(formula.reduced), size, not formula.is_constant
+    size = prod(extent for extent, step in zip(tensor.axes, tensor.order, strict=True) if step)
+    return bool(tensor.reduced), size, not tensor.is_constant
 
 
 def _walk_run(

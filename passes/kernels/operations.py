@@ -1,4 +1,4 @@
-"""The formula of each `dsp` op, given those of its operands."""
+"""The lazy tensor of each `dsp` op, given those of its operands."""
 
 from dataclasses import dataclass, replace
 from math import prod
@@ -25,17 +25,17 @@ from rowcast.support.errors import FormatError
 @dataclass(frozen=True)
 class Operations:
     storage: Storage
-    rooms: Destinations
-    formulas: dict[Value, LazyTensor]
+    destinations: Destinations
+    tensors: dict[Value, LazyTensor]
     scalars: Scalars
 
-    def formula_of(self, op: Op) -> LazyTensor | None:
-        """The formula of an op's result; None if it gives no tensor, or has no need of one."""
+    def tensor_of(self, op: Op) -> LazyTensor | None:
+        """The tensor of an op's result; None if it gives no tensor, or has no need of one."""
         if op.name == "arith.constant" or (op.name == "dsp.concatenate" and joined_into(op)):
             return None
         if op.name not in OPS:
             raise FormatError(f"form-kernels cannot lower {op.name}")
-        operands = [self.formulas[value] for value in op.operands if value in self.formulas]
+        operands = [self.tensors[value] for value in op.operands if value in self.tensors]
         if op.name == "dsp.check":
             self._check(operands[0], read.attribute(op, "message"))
             return None
@@ -75,9 +75,9 @@ class Operations:
     def _elementwise(self, op: Op, operands: list[LazyTensor], dtype: DType) -> LazyTensor:
         if OPS[op.name].group is Group.EXPANDED:
             for at, value in enumerate(op.operands):
-                if fusion.leaves_lanes_empty(self.formulas[value]):
-                    self.formulas[value] = self.storage.store(self.formulas[value])
-                operands[at] = self.formulas[value]
+                if fusion.leaves_lanes_empty(self.tensors[value]):
+                    self.tensors[value] = self.storage.store(self.tensors[value])
+                operands[at] = self.tensors[value]
         details = (read.attribute(op, name) for name in OPS[op.name].attributes)
         detail = next(details, None)
         return self.storage.apply(op.name.removeprefix("dsp."), operands, dtype, detail)
@@ -85,10 +85,10 @@ class Operations:
     def _move(self, op: Op, operands: list[LazyTensor], shape: tuple[int, ...]) -> LazyTensor:
         storage, given = self.storage, read.parameters(op)
         if op.name == "dsp.concatenate":
-            parts = [self.formulas[part] for part in parts_of(op)]
-            whole, rooms = self.rooms.concatenated(op, max(parts, key=_claim_to_lay_out))
-            for part, room in zip(parts, rooms, strict=True):
-                storage.write(part, room)
+            parts = [self.tensors[part] for part in parts_of(op)]
+            whole, places = self.destinations.concatenated(op, max(parts, key=_claim_to_lay_out))
+            for part, place in zip(parts, places, strict=True):
+                storage.write(part, place)
             return whole
         operand = operands[0]
         match op.name:
@@ -111,8 +111,8 @@ class Operations:
     def _padded(self, op: Op, operand: LazyTensor, filler: LazyTensor) -> LazyTensor:
         if 0 in operand.shape:
             return self.storage.view(filler).broadcast(read.shape_of(op.result), [])
-        if op in self.rooms.padded:
-            whole, middle = self.rooms.padded[op]
+        if op in self.destinations.padded:
+            whole, middle = self.destinations.padded[op]
             self.storage.write(operand, middle)
             return whole
         filler = self.storage.store(filler) if filler.is_computed else filler
@@ -143,10 +143,10 @@ class Operations:
         if counted and counted.stays_within(last):
             at = counted
         else:
-            clamped = indexing.clamped(self.storage, self.formulas[start], last)
+            clamped = indexing.clamped(self.storage, self.tensors[start], last)
             at = Position(self._fetch(clamped), last + 1)
         return self.storage.moved(
-            whole, lambda formula: formula.sliced_at(dim, at.start, at.scalar, at.step, size)
+            whole, lambda tensor: tensor.sliced_at(dim, at.start, at.scalar, at.step, size)
         )
 
     def _reduce(self, op: Op, operands: list[LazyTensor], dtype: DType) -> LazyTensor:
@@ -180,8 +180,8 @@ class Operations:
         holds, layer = self._fetch(condition), self.storage.layer
         self.storage.steps.append(steps.If(holds, [], [steps.Trap(message, layer)], layer))
 
-    def _fetch(self, formula: LazyTensor) -> Scalar:
-        cell = self.storage.view(self.storage.convert(formula, I32))
+    def _fetch(self, tensor: LazyTensor) -> Scalar:
+        cell = self.storage.view(self.storage.convert(tensor, I32))
         fetch = steps.Load(Scalar(), cell.leaves[0].view, self.storage.layer)
         self.storage.steps.append(fetch)
         return fetch.scalar

@@ -26,7 +26,7 @@ class Packing:
     width: int = 1
 
 
-def packable(nest: Nest, run: Call) -> tuple[bool, ...]:
+def packable(nest: Nest, call: Call) -> tuple[bool, ...]:
     """A constant that is walked with overlap, as an image is, would grow if it were packed."""
 
     def fits(operand: int, access: Access, view: View) -> bool:
@@ -35,7 +35,7 @@ def packable(nest: Nest, run: Call) -> tuple[bool, ...]:
 
     return tuple(
         view.is_constant and not (access.lookup or access.packed) and fits(operand, access, view)
-        for operand, (access, view) in enumerate(zip(nest.operands, run.views, strict=True))
+        for operand, (access, view) in enumerate(zip(nest.operands, call.views, strict=True))
     )
 
 

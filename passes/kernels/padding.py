@@ -72,6 +72,6 @@ def canvas(
 
 
 def cut(
-    storage: Storage, formula: LazyTensor, dim: int, start: int, size: int, step: int = 1
+    storage: Storage, tensor: LazyTensor, dim: int, start: int, size: int, step: int = 1
 ) -> LazyTensor:
-    return storage.moved(formula, lambda whole: whole.sliced(dim, start, size, step))
+    return storage.moved(tensor, lambda whole: whole.sliced(dim, start, size, step))

@@ -101,8 +101,8 @@ class _Writer(StepWriter):
         names = {buffer: buffer.name or f"constant.{at}" for at, buffer in enumerate(symbols)}
         for buffer, name in names.items():
             self._define(buffer, name)
-        for run in plan.calls():
-            self._declare(run)
+        for call in plan.calls():
+            self._declare(call)
         body, _ = self.top.enter(self.top.function("main", 0))
         for buffer in buffers:
             if buffer.in_arena:

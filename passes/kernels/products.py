@@ -1,4 +1,4 @@
-"""Products, convolutions and pooling as formulas.
+"""Products, convolutions and pooling as lazy tensors.
 
 Each broadcasts or windows its operands over one joint shape, multiplies them, and reduces the
 trailing dimensions. Neither step touches memory, so there is no im2col copy.
@@ -108,16 +108,16 @@ def windows(storage: Storage, view: LazyTensor, window: Window, first: int = 0) 
     """Slide a window over the dimensions from `first` on. Its taps become trailing dimensions."""
     rank, count = len(view.shape), len(window.sizes)
 
-    def slide(formula: LazyTensor) -> LazyTensor | None:
+    def slide(tensor: LazyTensor) -> LazyTensor | None:
         for at in reversed(range(count)):
             size, stride, dilation = window.sizes[at], window.strides[at], window.dilations[at]
-            places = (formula.shape[first + at] - (size - 1) * dilation - 1) // stride + 1
-            slid = formula.windowed(first + at, 0, [(places, stride), (size, dilation)])
+            places = (tensor.shape[first + at] - (size - 1) * dilation - 1) // stride + 1
+            slid = tensor.windowed(first + at, 0, [(places, stride), (size, dilation)])
             if slid is None:
                 return None
-            formula = slid
+            tensor = slid
         taps = [first + 2 * at + 1 for at in range(count)]
-        return formula.transposed([*(dim for dim in range(rank + count) if dim not in taps), *taps])
+        return tensor.transposed([*(dim for dim in range(rank + count) if dim not in taps), *taps])
 
     return storage.moved(view, slide)
 

@@ -1,4 +1,4 @@
-"""Turns formulas into kernels that store them."""
+"""Turns lazy tensors into kernels that store them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,7 +29,7 @@ class _Loop:
 
 
 class Storage:
-    """Collects the steps of a program, as formulas are stored."""
+    """Collects the steps of a program, as tensors are stored."""
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
@@ -53,41 +53,41 @@ class Storage:
         order = range(len(shape)) if memory_order is None else memory_order
         return viewing(View(buffer), dtype, shape, _strides_in(order, shape))
 
-    def like(self, formula: LazyTensor, dtype: DType) -> LazyTensor:
-        """A new tensor of a formula's shape, laid out as suits that formula."""
-        formula = formula.merged()
-        if not all(formula.order):
-            formula = formula.in_row_major()
-        order = sorted(range(len(formula.axes)), key=lambda axis: -abs(formula.order[axis]))
-        return replace(self.allocate(formula.axes, dtype, order), shape=formula.shape)
+    def like(self, tensor: LazyTensor, dtype: DType) -> LazyTensor:
+        """A new tensor of a lazy tensor's shape, laid out as suits that tensor."""
+        tensor = tensor.merged()
+        if not all(tensor.order):
+            tensor = tensor.in_row_major()
+        order = sorted(range(len(tensor.axes)), key=lambda axis: -abs(tensor.order[axis]))
+        return replace(self.allocate(tensor.axes, dtype, order), shape=tensor.shape)
 
-    def store(self, formula: LazyTensor) -> LazyTensor:
-        """Compute a formula into a new buffer."""
-        stored = self.like(formula, formula.dtype)
-        self.write(formula.merged(), stored)
+    def store(self, tensor: LazyTensor) -> LazyTensor:
+        """Compute a lazy tensor into a new buffer."""
+        stored = self.like(tensor, tensor.dtype)
+        self.write(tensor.merged(), stored)
         return stored
 
-    def view(self, formula: LazyTensor) -> LazyTensor:
-        return formula if formula.is_view else self.store(formula)
+    def view(self, tensor: LazyTensor) -> LazyTensor:
+        return tensor if tensor.is_view else self.store(tensor)
 
-    def dense(self, formula: LazyTensor) -> LazyTensor:
-        """The formula as a row-major view, which is copied only if it is not one already."""
-        if formula.is_view and formula.leaves[0].strides == row_major(formula.axes):
-            return viewing(formula.leaves[0].view, formula.dtype, formula.shape)
-        if formula.is_constant:
-            return viewing(View(constant_buffer(formula.array())), formula.dtype, formula.shape)
-        return self.store(formula.in_row_major()).merged()
+    def dense(self, tensor: LazyTensor) -> LazyTensor:
+        """The tensor as a row-major view, which is copied only if it is not one already."""
+        if tensor.is_view and tensor.leaves[0].strides == row_major(tensor.axes):
+            return viewing(tensor.leaves[0].view, tensor.dtype, tensor.shape)
+        if tensor.is_constant:
+            return viewing(View(constant_buffer(tensor.array())), tensor.dtype, tensor.shape)
+        return self.store(tensor.in_row_major()).merged()
 
     def moved(
-        self, formula: LazyTensor, move: Callable[[LazyTensor], LazyTensor | None]
+        self, tensor: LazyTensor, move: Callable[[LazyTensor], LazyTensor | None]
     ) -> LazyTensor:
-        """Apply a move that may need the formula stored first."""
-        result = move(formula) or move(self.dense(formula))
+        """Apply a move that may need the tensor stored first."""
+        result = move(tensor) or move(self.dense(tensor))
         assert result is not None, "a dense view takes every move"
         return result
 
-    def reshaped(self, formula: LazyTensor, shape: Sequence[int]) -> LazyTensor:
-        return self.moved(formula, lambda whole: whole.reshaped(shape))
+    def reshaped(self, tensor: LazyTensor, shape: Sequence[int]) -> LazyTensor:
+        return self.moved(tensor, lambda whole: whole.reshaped(shape))
 
     def apply(
         self, op: str, operands: Sequence[LazyTensor], dtype: DType, detail: str | None = None
@@ -103,30 +103,30 @@ class Storage:
             operands[at] = remedy(operands[at])
         return result if result.reduced else replace(result, layer=self.layer)
 
-    def convert(self, formula: LazyTensor, dtype: DType) -> LazyTensor:
-        return formula if formula.dtype == dtype else self.apply("convert", [formula], dtype)
+    def convert(self, tensor: LazyTensor, dtype: DType) -> LazyTensor:
+        return tensor if tensor.dtype == dtype else self.apply("convert", [tensor], dtype)
 
-    def write(self, formula: LazyTensor, destination: LazyTensor) -> None:
-        """Add the kernel that computes `formula` into the view `destination`."""
-        if 0 in formula.shape:
+    def write(self, tensor: LazyTensor, destination: LazyTensor) -> None:
+        """Add the kernel that computes `tensor` into the view `destination`."""
+        if 0 in tensor.shape:
             return
-        pair = aligned([formula, destination]) or aligned([self.dense(formula), destination])
+        pair = aligned([tensor, destination]) or aligned([self.dense(tensor), destination])
         assert pair is not None, "a dense view aligns with anything"
-        formula, destination = pair
-        target = replace(destination.leaves[0], reduced=(0,) * len(formula.reduced))
-        if (last := formula.body[-1]).op == "narrow":
+        tensor, destination = pair
+        target = replace(destination.leaves[0], reduced=(0,) * len(tensor.reduced))
+        if (last := tensor.body[-1]).op == "narrow":
             # Without the reader's name, equal kernels of different layers share their code.
-            nameless = (*formula.body[:-1], replace(last, detail=""))
-            run = self._kernel(replace(formula, body=nameless), target)
-            self.steps += [run, CheckOverflow(overflow_message(str(last.detail)), run.layer)]
-        elif not (formula.is_view and formula.leaves[0] == target):
-            self.steps.append(self._kernel(formula, target))
+            nameless = (*tensor.body[:-1], replace(last, detail=""))
+            call = self._kernel(replace(tensor, body=nameless), target)
+            self.steps += [call, CheckOverflow(overflow_message(str(last.detail)), call.layer)]
+        elif not (tensor.is_view and tensor.leaves[0] == target):
+            self.steps.append(self._kernel(tensor, target))
 
-    def _kernel(self, formula: LazyTensor, target: Leaf) -> Call:
-        leaves = [*(leaf for leaf in formula.leaves if leaf != target), target]
-        parallel = _loops(formula.axes, [leaf.strides for leaf in leaves], lead=-1)
+    def _kernel(self, tensor: LazyTensor, target: Leaf) -> Call:
+        leaves = [*(leaf for leaf in tensor.leaves if leaf != target), target]
+        parallel = _loops(tensor.axes, [leaf.strides for leaf in leaves], lead=-1)
         lead = max(range(len(leaves)), key=lambda at: _claim_to_lead(leaves[at]))
-        reduced = _loops(formula.reduced, [leaf.reduced for leaf in leaves], lead)
+        reduced = _loops(tensor.reduced, [leaf.reduced for leaf in leaves], lead)
 
         views = [leaf.view for leaf in leaves]
         loops = parallel + reduced
@@ -140,16 +140,16 @@ class Storage:
 
         def place(node: Node) -> int:
             if node.op == "read":
-                node = replace(node, detail=leaves.index(formula.leaves[node.operand]))
+                node = replace(node, detail=leaves.index(tensor.leaves[node.operand]))
             return body.add(node)
 
-        nodes = body.finish(body.extend(formula.body, place))
+        nodes = body.finish(body.extend(tensor.body, place))
         operands = tuple(
             Access(leaf.dtype, tuple(loop.strides[at] for loop in loops))
             for at, leaf in enumerate(leaves)
         )
         nest = Nest(tuple(loop.extent for loop in loops), len(parallel), operands, nodes)
-        return Call(nest, tuple(views), formula.layer or self.layer)
+        return Call(nest, tuple(views), tensor.layer or self.layer)
 
     def _relay(self, leaf: Leaf, at: int, loops: list[_Loop]) -> tuple[View, list[_Loop]]:
         """Copy a constant into the order of the loops, so that it keeps none of them apart."""

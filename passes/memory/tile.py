@@ -1,6 +1,6 @@
 """`tile`: cuts each kernel with operands in DRAM into tiles, which pass through SRAM.
 
-It writes the plain order: load, run, store. The inner tile loops are unrolled, so that `plan-dma`
+It writes the plain order: load, call, store. The inner tile loops are unrolled, so that `plan-dma`
 can overlap their transfers by moving steps, with the same code that prefetches across kernels.
 """
 
@@ -55,25 +55,27 @@ class _Stager:
         self.arena = Arena(self.timeline, self.memory, Space.SRAM)
         self._tiling = cache(self._choose_tiling)
 
-    def steps(self, run: Call, nest: Nest) -> list[Step]:
-        in_dram = [at for at, view in enumerate(run.views) if view.buffer.space is Space.DRAM]
-        if len(in_dram) == 1 and (direct := as_transfers(nest, run.views, run.layer, self.memory)):
+    def steps(self, call: Call, nest: Nest) -> list[Step]:
+        in_dram = [at for at, view in enumerate(call.views) if view.buffer.space is Space.DRAM]
+        if len(in_dram) == 1 and (
+            direct := as_transfers(nest, call.views, call.layer, self.memory)
+        ):
             return direct
         for at in in_dram:
             if nest.operands[at].lookup:
-                run.kernel = nest = nest.with_operand(at, replace(nest.operands[at], in_dram=True))
+                call.kernel = nest = nest.with_operand(at, replace(nest.operands[at], in_dram=True))
         staged = tuple(at for at in in_dram if not nest.operands[at].in_dram)
         if not staged:
-            return _completed(run)
-        staging = Staging(staged, tuple(at for at in staged if run.views[at].is_constant))
-        room = max(map(len, self.arena.gaps([self.timeline.moment[run]], self.sram)), default=0)
+            return _completed(call)
+        staging = Staging(staged, tuple(at for at in staged if call.views[at].is_constant))
+        room = max(map(len, self.arena.gaps([self.timeline.moment[call]], self.sram)), default=0)
         nest, tiling = self._tiling(nest, staging, room)
         if tiling is None:
             raise LimitError(
-                f"layer {run.layer!r}: not even its smallest tile fits in the {room:,} free "
+                f"layer {call.layer!r}: not even its smallest tile fits in the {room:,} free "
                 f"bytes of SRAM; use a machine with more"
             )
-        return _Tiler(nest, run, staged, tiling, self.memory).steps()
+        return _Tiler(nest, call, staged, tiling, self.memory).steps()
 
     def _choose_tiling(self, nest: Nest, staging: Staging, room: int) -> tuple[Nest, Tiling | None]:
         """The tiling, and the nest with the register block that suits its tiles."""
@@ -108,17 +110,17 @@ class _Tile:
 
 class _Tiler:
     def __init__(
-        self, nest: Nest, run: Call, staged: tuple[int, ...], tiling: Tiling, memory: MemoryModel
+        self, nest: Nest, call: Call, staged: tuple[int, ...], tiling: Tiling, memory: MemoryModel
     ) -> None:
-        self.nest, self.run, self.tiling, self.memory = nest, run, tiling, memory
+        self.nest, self.call, self.tiling, self.memory = nest, call, tiling, memory
         self.depths = {operand: depth_of(nest, operand, tiling.order) for operand in staged}
 
     def steps(self) -> list[Step]:
-        return self._level(_Tile(self.nest, self.run.views), 0)
+        return self._level(_Tile(self.nest, self.call.views), 0)
 
     def _level(self, tile: _Tile, depth: int) -> list[Step]:
         """Stage the operands that inner tile loops do not move, around those loops."""
-        layer, order, output = self.run.layer, self.tiling.order, len(tile.views) - 1
+        layer, order, output = self.call.layer, self.tiling.order, len(tile.views) - 1
         before: list[Step] = []
         after: list[Step] = []
         for operand in (at for at, level in self.depths.items() if level == depth):
@@ -181,17 +183,17 @@ class _Tiler:
         body = [step for at in range(group) for step in piece(first + at, counter, group)]
         return [
             *(step for number in range(first) for step in piece(number)),
-            For(counter, trips, body, self.run.layer),
+            For(counter, trips, body, self.call.layer),
             *(step for number in range(first + trips * group, count) for step in piece(number)),
         ]
 
 
-def _completed(run: Call) -> list[Step]:
+def _completed(call: Call) -> list[Step]:
     """A kernel that queues transfers is followed by an empty one, for which others can wait."""
-    if isinstance(run.kernel, Nest) and run.kernel.fetches_rows:
-        table = run.views[run.kernel.body[0].operand]
-        return [run, Transfer(run.views[-1], table, 0, (), run.layer)]
-    return [run]
+    if isinstance(call.kernel, Nest) and call.kernel.fetches_rows:
+        table = call.views[call.kernel.body[0].operand]
+        return [call, Transfer(call.views[-1], table, 0, (), call.layer)]
+    return [call]
 
 
 def _staging(access: Access, nbytes: int) -> View:

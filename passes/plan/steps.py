@@ -266,7 +266,7 @@ class Plan:
         return (step for step in walk(self.steps) if isinstance(step, Call))
 
     def nests(self) -> list[tuple[Call, Nest]]:
-        return [(run, run.kernel) for run in self.calls() if isinstance(run.kernel, Nest)]
+        return [(call, call.kernel) for call in self.calls() if isinstance(call.kernel, Nest)]
 
     def replace_nests(self, replacement: Callable[[Call, Nest], list[Step]]) -> None:
         """Put other steps in the place of each call of a nest."""

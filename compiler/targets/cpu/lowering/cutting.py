@@ -11,9 +11,9 @@ from rowcast.support.integers import ceil_div
 T = TypeVar("T")
 
 
-def nest_of(run: Call) -> Nest:
-    assert isinstance(run.kernel, Nest)
-    return run.kernel
+def nest_of(call: Call) -> Nest:
+    assert isinstance(call.kernel, Nest)
+    return call.kernel
 
 
 def block_size(nest: Nest, loop: int) -> int:
@@ -29,16 +29,16 @@ def shortened(nest: Nest, loop: int, count: int) -> Nest:
     return replace(nest, extents=_spliced(nest.extents, loop, count))
 
 
-def cut(run: Call, loop: int, start: int, count: int) -> Call:
+def cut(call: Call, loop: int, start: int, count: int) -> Call:
     """The call that does `count` iterations of a loop, from `start`."""
-    nest = nest_of(run)
-    views = (view.moved(nest.bytes_along(at, loop, start)) for at, view in enumerate(run.views))
-    return Call(shortened(nest, loop, count), tuple(views), run.layer)
+    nest = nest_of(call)
+    views = (view.moved(nest.bytes_along(at, loop, start)) for at, view in enumerate(call.views))
+    return Call(shortened(nest, loop, count), tuple(views), call.layer)
 
 
-def split(run: Call, loop: int, size: int) -> tuple[Call, Call | None]:
+def split(call: Call, loop: int, size: int) -> tuple[Call, Call | None]:
     """A call in which the loop has become two, the inner of `size`; and one for what is left."""
-    nest = nest_of(run)
+    nest = nest_of(call)
     mapping = nest.mapped
     count, rest = divmod(nest.extents[loop], size)
     operands = tuple(
@@ -56,12 +56,12 @@ def split(run: Call, loop: int, size: int) -> tuple[Call, Call | None]:
     )
     extents = _spliced(nest.extents, loop, count, size)
     whole = Nest(extents, nest.parallel + 1, operands, nest.body, renumbered)
-    return replace(run, kernel=whole), cut(run, loop, count * size, rest) if rest else None
+    return replace(call, kernel=whole), cut(call, loop, count * size, rest) if rest else None
 
 
-def moved(run: Call, loop: int, position: int) -> Call:
+def moved(call: Call, loop: int, position: int) -> Call:
     """The call with one loop at another depth."""
-    nest = nest_of(run)
+    nest = nest_of(call)
     mapping = nest.mapped
     order = [each for each in range(len(nest.extents)) if each != loop]
     order.insert(position, loop)
@@ -77,7 +77,7 @@ def moved(run: Call, loop: int, position: int) -> Call:
     )
     operands = tuple(replace(each, strides=ordered(each.strides)) for each in nest.operands)
     kernel = Nest(ordered(nest.extents), nest.parallel, operands, nest.body, renumbered)
-    return replace(run, kernel=kernel)
+    return replace(call, kernel=kernel)
 
 
 def _spliced(values: Sequence[T], at: int, *new: T) -> tuple[T, ...]:

@@ -43,24 +43,24 @@ def _tiled(step: Call, mapper: Mapper, memory: MemoryModel) -> list[Step]:
     if len(columns) != 1:
         return [step]
     (loop,) = columns
-    run, rest = step, None
+    call, rest = step, None
     if trips(nest, loop) > 1:
-        run, rest = split(step, loop, block_size(nest, loop))
+        call, rest = split(step, loop, block_size(nest, loop))
 
     steps: list[Step] = []
     if not packable(nest, step)[weights]:
-        copy, run = _staged(run, weights, mapper)
+        copy, call = _staged(call, weights, mapper)
         steps.append(copy)
-    steps += _in_cache_order(run, weights, loop, memory) if trips(nest, loop) > 1 else [run]
+    steps += _in_cache_order(call, weights, loop, memory) if trips(nest, loop) > 1 else [call]
     if rest:
         steps += _tiled(replace(rest, kernel=mapper.mapped(nest_of(rest), rest)), mapper, memory)
     return steps
 
 
-def _weights(run: Call, memory: MemoryModel) -> int | None:
+def _weights(call: Call, memory: MemoryModel) -> int | None:
     """The operand to lay out in panels: a constant, or else one that is worth copying."""
-    nest = nest_of(run)
-    constants = packable(nest, run)
+    nest = nest_of(call)
+    constants = packable(nest, call)
     in_lanes = [
         operand
         for operand in sorted(nest.term_operands)
@@ -93,8 +93,8 @@ def _bytes_read(nest: Nest, operand: int, first_loop: int = 0) -> int:
     return min(span, prod(nest.extents[loop] for loop in walked)) * access.dtype.itemsize
 
 
-def _in_cache_order(run: Call, weights: int, panels: int, memory: MemoryModel) -> list[Call]:
-    nest = nest_of(run)
+def _in_cache_order(call: Call, weights: int, panels: int, memory: MemoryModel) -> list[Call]:
+    nest = nest_of(call)
     rows = _rows(nest, weights)
     inputs = nest.term_operands - {weights}
     if (
@@ -103,24 +103,24 @@ def _in_cache_order(run: Call, weights: int, panels: int, memory: MemoryModel) -
         or any(panels in nest.walks(operand) for operand in inputs)
         or _bytes_read(nest, weights, rows[0]) <= memory.cache_bytes[0] // 2
     ):
-        return [run]
+        return [call]
 
     room = memory.cache_bytes[1] // 2
     for loop in rows:
         whole = sum(_bytes_read(nest, operand, loop) for operand in inputs)
         if whole <= room or loop > panels:
-            return [moved(run, panels, min(loop, panels))]
+            return [moved(call, panels, min(loop, panels))]
         blocks = trips(nest, loop) * room // whole
         if blocks > 1:
-            tiles, rest = split(run, loop, blocks * block_size(nest, loop))
+            tiles, rest = split(call, loop, blocks * block_size(nest, loop))
             last = [moved(rest, panels, loop)] if rest else []
             return [moved(tiles, panels + 1, loop + 1), *last]
-    return [run]
+    return [call]
 
 
-def _staged(run: Call, operand: int, mapper: Mapper) -> tuple[Call, Call]:
+def _staged(call: Call, operand: int, mapper: Mapper) -> tuple[Call, Call]:
     """A call that copies an operand into panels, and the product that reads them."""
-    nest = nest_of(run)
+    nest = nest_of(call)
     access = nest.operands[operand]
     order = [loop for loop in layout_order(nest) if access.strides[loop]]
     extents = tuple(nest.extents[loop] for loop in order)
@@ -132,9 +132,9 @@ def _staged(run: Call, operand: int, mapper: Mapper) -> tuple[Call, Call]:
         Access(access.dtype, row_major(extents)),
     )
     copying = Nest(extents, len(extents), operands, (Node("read", (), access.dtype, 0),))
-    copy = Call(copying, (run.views[operand], panels), run.layer)
+    copy = Call(copying, (call.views[operand], panels), call.layer)
     copy.kernel = mapper.mapped(copying, copy)
 
     strides = tuple(dense.get(loop, 0) for loop in range(len(nest.extents)))
-    views = (*run.views[:operand], panels, *run.views[operand + 1 :])
-    return copy, Call(nest.with_operand(operand, Access(access.dtype, strides)), views, run.layer)
+    views = (*call.views[:operand], panels, *call.views[operand + 1 :])
+    return copy, Call(nest.with_operand(operand, Access(access.dtype, strides)), views, call.layer)

@@ -44,14 +44,14 @@ class LibraryBuilder(KernelBuilder):
     ) -> None:
         super().__init__(module, settings)
         self.storage = LibraryStorage(machine)
-        self.rooms = _Rooms(self.storage, self._outputs)
-        self._site = Site(self.storage, self.rooms, self.formulas)
+        self.destinations = _Rooms(self.storage, self._outputs)
+        self._site = Site(self.storage, self.destinations, self.tensors)
         self._operators = _find_operators(self.main, own)
 
-    def formula_of(self, op: Op) -> LazyTensor | None:
+    def tensor_of(self, op: Op) -> LazyTensor | None:
         operator = self._operators.get(op)
         if operator is None:
-            return super().formula_of(op)
+            return super().tensor_of(op)
         if op != operator.ops[-1]:
             return None
         self.storage.layer = operator.layer or self.storage.layer
@@ -68,24 +68,24 @@ class LibraryBuilder(KernelBuilder):
 
     def _compiled(self, operator: Operator) -> LazyTensor | None:
         for op in operator.ops[:-1]:
-            formula = super().formula_of(op)
-            assert formula is not None, "each op of an operator gives a tensor"
-            is_shared = formula.is_computed and not read.has_one_use(op.result)
-            self.formulas[op.result] = self.storage.store(formula) if is_shared else formula
-        return super().formula_of(operator.ops[-1])
+            tensor = super().tensor_of(op)
+            assert tensor is not None, "each op of an operator gives a tensor"
+            is_shared = tensor.is_computed and not read.has_one_use(op.result)
+            self.tensors[op.result] = self.storage.store(tensor) if is_shared else tensor
+        return super().tensor_of(operator.ops[-1])
 
 
 class _Rooms(Destinations):
     _storage: LibraryStorage
 
-    def _middle(self, op: Op, formula: LazyTensor) -> LazyTensor | None:
+    def _middle(self, op: Op, tensor: LazyTensor) -> LazyTensor | None:
         """Our convolutions read any layout, so their padding keeps that of its operand."""
         if not products.takes_convolution(op):
-            return super()._middle(op, formula)
+            return super()._middle(op, tensor)
         padding = padding_of(op)
         if padding.cuts or not padding.adds:
             return None
-        self.padded[op] = products.zero_canvas(self._storage, op, formula)
+        self.padded[op] = products.zero_canvas(self._storage, op, tensor)
         return self.padded[op][1]
 
 

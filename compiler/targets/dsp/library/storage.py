@@ -128,34 +128,34 @@ class LibraryStorage(Storage):
                 total += prod(step.kernel.extents)
         return total
 
-    def viewed(self, formula: LazyTensor) -> LazyTensor:
+    def viewed(self, tensor: LazyTensor) -> LazyTensor:
         """As `view`, but a splat becomes a broadcast constant."""
-        if formula.leaves or formula.is_computed:
-            return self.view(formula)
-        cell = self.constant(np.array([formula.body[-1].value]))
-        return viewing(cell, formula.dtype, ()).broadcast(formula.shape, [])
+        if tensor.leaves or tensor.is_computed:
+            return self.view(tensor)
+        cell = self.constant(np.array([tensor.body[-1].value]))
+        return viewing(cell, tensor.dtype, ()).broadcast(tensor.shape, [])
 
-    def strided(self, formula: LazyTensor) -> LazyTensor:
+    def strided(self, tensor: LazyTensor) -> LazyTensor:
         """A view with one forward stride for each dimension."""
-        formula = self.viewed(formula).merged()
-        return formula if has_strides(formula) else self.dense(formula)
+        tensor = self.viewed(tensor).merged()
+        return tensor if has_strides(tensor) else self.dense(tensor)
 
-    def write(self, formula: LazyTensor, destination: LazyTensor) -> None:
-        if not all(formula.shape):
-            return super().write(formula, destination)
-        pair = aligned([formula, destination])
+    def write(self, tensor: LazyTensor, destination: LazyTensor) -> None:
+        if not all(tensor.shape):
+            return super().write(tensor, destination)
+        pair = aligned([tensor, destination])
         if pair is None:
-            return self.write(self.dense(formula), destination)
-        if formula.is_computed or pair[0].leaves == pair[1].leaves:
-            return super().write(formula, destination)
-        formula, destination = pair
+            return self.write(self.dense(tensor), destination)
+        if tensor.is_computed or pair[0].leaves == pair[1].leaves:
+            return super().write(tensor, destination)
+        tensor, destination = pair
         try:
-            self.add_fastest(self._copies(formula, destination))
+            self.add_fastest(self._copies(tensor, destination))
         except NoRoutineError:
-            super().write(formula, destination)
+            super().write(tensor, destination)
 
     def _copies(self, source: LazyTensor, destination: LazyTensor) -> Iterator[Request]:
-        """The ways to copy between two formulas that have the same axes."""
+        """The ways to copy between two tensors that have the same axes."""
         target, size, lanes = destination.leaves[0], source.dtype.itemsize, self.machine.lanes
         if not source.leaves:
             word = packed_words(source.body[-1].value.tobytes() * (4 // size))[0]

@@ -135,11 +135,11 @@ def _operator(
 
 
 def converted(
-    site: Site, formula: LazyTensor, dtype: DType, value: Value | None = None
+    site: Site, tensor: LazyTensor, dtype: DType, value: Value | None = None
 ) -> LazyTensor:
-    if formula.dtype == dtype:
-        return formula
-    return apply(site, moving(_CONVERSIONS[formula.dtype, dtype]), [formula], dtype, value)
+    if tensor.dtype == dtype:
+        return tensor
+    return apply(site, moving(_CONVERSIONS[tensor.dtype, dtype]), [tensor], dtype, value)
 
 
 def apply(

@@ -109,7 +109,7 @@ def convolution(op: Op) -> Operator | None:
         image = site.operand(op.operands[0])
         padding = padding_of(op)
         if padding.adds and not padding.cuts:
-            whole, middle = site.rooms.padded.get(op) or zero_canvas(site.storage, op, image)
+            whole, middle = site.destinations.padded.get(op) or zero_canvas(site.storage, op, image)
             site.storage.write(image, middle)
         else:
             whole = pad(site.storage, image, splat(0, image.dtype, ()), padding)

@@ -15,20 +15,20 @@ from rowcast.targets.dsp.library.storage import LibraryStorage, has_strides
 @dataclass(frozen=True)
 class Site:
     storage: LibraryStorage
-    rooms: Destinations
-    formulas: dict[Value, LazyTensor]
+    destinations: Destinations
+    tensors: dict[Value, LazyTensor]
 
     def operand(self, value: Value) -> LazyTensor:
         """A value as a view. One that compiled code computes is stored first."""
-        formula = self.formulas[value]
-        if formula.is_computed:
-            formula = self.formulas[value] = self.storage.store(formula)
-        return self.storage.viewed(formula)
+        tensor = self.tensors[value]
+        if tensor.is_computed:
+            tensor = self.tensors[value] = self.storage.store(tensor)
+        return self.storage.viewed(tensor)
 
     def home(self, value: Value | None, fresh: LazyTensor) -> LazyTensor:
         """Where to write a value: into a later padding, concatenation or output, if that is
         contiguous along the same axis as `fresh`, which is otherwise used."""
-        room = None if value is None else self.rooms.find(value, fresh)
+        room = None if value is None else self.destinations.find(value, fresh)
         pair = aligned([fresh, room]) if room else None
         if room is None or pair is None or (has_strides(fresh) and not has_strides(room.merged())):
             return fresh
