@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from numpy.typing import ArrayLike
 
 from rowcast.support.errors import RowcastError
-from rowcast.support.precisions import Precision
+from rowcast.support.precisions import MIN_SNR, Precision
 
 PRECISIONS = tuple(map(str, Precision))
 CALIBRATION_METHODS = ("minmax", "percentile", "mse", "headroom")
@@ -68,6 +68,7 @@ class Options:
     calibration: StrPath | Samples | None = None
     calibration_method: str | None = None
     max_error: float | None = None
+    min_snr: float = MIN_SNR
     fp16_accumulate: bool = False
 
     threads: int = 1
@@ -171,6 +172,7 @@ class Options:
             or (isinstance(self.max_error, int | float) and self.max_error > 0),
             "a number above 0",
         )
+        self._expect("min_snr", isinstance(self.min_snr, int | float), "a number of decibels")
         self._expect(
             "symbol_prefix",
             isinstance(self.symbol_prefix, str) and bool(_C_NAME.fullmatch(self.symbol_prefix)),

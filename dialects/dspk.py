@@ -59,11 +59,13 @@ OPS = (
     ),
     KernelOp(
         "dot",
-        "The sum of the products of the narrow `elements` that two 32-bit words hold.",
+        "The sum of the products of the narrow `elements` that two 32-bit words hold. Of "
+        "narrow operands, it takes as many iterations of the last loop as fill a word.",
         {"left": ELEMENT, "right": ELEMENT},
         ELEMENT,
         {"elements": AttributeKind.STRING},
     ),
+    KernelOp("saturate", "An i32, clamped to a narrower type.", {"value": ELEMENT}, ELEMENT),
     KernelOp(
         "view",
         "A strided memref, or a pointer, into a buffer. It starts at `offset` bytes, plus each "

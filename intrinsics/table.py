@@ -323,6 +323,12 @@ _ALU = [
         ("vrsqrt.40",   "f32", "estimate(1 / sqrt(a))")),
     *_group("v <- v", Slot.ALU, Latency.FLOAT,
         ("vnarrow.20.o", "f32", "f16(a)")),
+    *_group("v <- v v", Slot.ALU, Latency.PERMUTE,
+        ("vperm.8",     "u8",  "a[b]")),
+    *_group("v <- v", Slot.ALU, Latency.FLOAT,
+        ("vcvt.40.s8",  "i8",  "f32(first(a))")),
+    *_group("v <- v v", Slot.ALU, Latency.FLOAT,
+        ("vcvt.40.s4",  "i32", "f32((a << b) >> 28)")),
 ]
 # fmt: on
 

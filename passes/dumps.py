@@ -96,7 +96,7 @@ def _raw_bytes(array: Array) -> bytes:
 def _large_constants(module: ir.Module) -> Iterator[ir.Attribute]:
     """The attributes that the printer elides, in its order."""
     for op in read.walk(module):
-        if len(op.operands) == 0:
+        if len(op.operands) == 0 or op.name == "dsp.lookup":
             for index in range(len(op.attributes)):
                 yield from _large_within(op.attributes[index].attr)
 

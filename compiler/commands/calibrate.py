@@ -13,7 +13,7 @@ from rowcast.driver.precision import plan_of
 from rowcast.driver.stages import watching
 from rowcast.options import OptionError
 from rowcast.passes.graph import CLEAN_UP
-from rowcast.passes.precision.calibrate import calibrate
+from rowcast.passes.precision import measured_table
 from rowcast.passes.precision.table import format_table
 from rowcast.support.file_guard import claim
 from rowcast.targets.base import target_of
@@ -37,6 +37,6 @@ def run(args: argparse.Namespace) -> int:
         if not plan.samples:
             raise OptionError(f"{options.calibration} is a table already; pass sample inputs")
         runner.run(module, runner.with_added(CLEAN_UP))
-    table = calibrate(module, plan.samples, plan.method, plan.progress)
+    table = measured_table(module, plan, for_bytes=True)
     write_or_print(args.output, format_table(table))
     return 0

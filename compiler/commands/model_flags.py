@@ -9,6 +9,7 @@ from typing import Any
 
 from rowcast.options import CALIBRATION_METHODS, PRECISIONS, Options
 from rowcast.runtime.tensor_files import TENSOR_SUFFIXES, read_tensor
+from rowcast.support.precisions import MIN_SNR
 from rowcast.support.terminal import print_note
 
 
@@ -153,6 +154,12 @@ def add_precision_arguments(parser: argparse.ArgumentParser) -> None:
         type=float,
         metavar="E",
         help="find a fast mix of precisions that keeps the outputs within E on the samples",
+    )
+    add(
+        "--min-snr",
+        type=float,
+        metavar="DB",
+        help=f"the least that the outputs must lie above their error; {MIN_SNR:g} by default",
     )
     add("--fp16-accumulate", action="store_true", help="sum fp16 products in fp16")
 

@@ -38,7 +38,8 @@ def plan_of(module: ir.Module, options: Options, settings: Settings) -> Precisio
             options.note(f"--calibration-method has no effect, as {source} is a table")
     elif source is not None:
         samples = read_samples(source, signature_of(module).inputs)
-    default = DEFAULT_METHOD if options.max_error is None else UNCLIPPED_METHOD
+    clips = options.max_error is None and options.precision != Precision.INT16
+    default = DEFAULT_METHOD if clips else UNCLIPPED_METHOD
     return PrecisionPlan(
         Precision(options.precision),
         {pattern: Precision(name) for pattern, name in options.layer_precision.items()},
@@ -48,4 +49,5 @@ def plan_of(module: ir.Module, options: Options, settings: Settings) -> Precisio
         options.max_error,
         progress,
         weights_only=not settings.hardware.isa.multiplies_fp16,
+        min_snr=options.min_snr,
     )

@@ -36,7 +36,7 @@ def provenance_of(graph: ir.Module, target: Target) -> Provenance:
     """For the lowering of a graph, which keeps only the order of its ports."""
     signature = signature_of(graph)
     if target.counts_work:
-        signature = replace(signature, metadata=describe_work(graph).to_dict())
+        signature = replace(signature, metadata=describe_work(graph, target.options).to_dict())
     return Provenance(target.kind, _settled(target.options), target.pin(), signature.to_dict())
 
 

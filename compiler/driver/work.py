@@ -10,25 +10,52 @@ from mlir import ir
 
 from rowcast.dialects import read
 from rowcast.dialects.attributes import compact
+from rowcast.dialects.types import I8, U8, ElementType
+from rowcast.options import Options
+from rowcast.passes.graph.match import PRODUCTS, splat_of
+from rowcast.passes.precision.products import matches
 from rowcast.reports.metadata import Metadata, Product
+from rowcast.support.precisions import Precision
 
 
-def describe_work(module: ir.Module) -> Metadata:
+def describe_work(module: ir.Module, options: Options) -> Metadata:
+    """A layer is rated at the precision that was asked for, even where it has kept a wider one."""
+
+    def as_asked(product: Product) -> Product:
+        named = [
+            name for glob, name in options.layer_precision.items() if matches(product.layer, glob)
+        ]
+        bits = Precision([options.precision, *named][-1]).activation_bits
+        return product._replace(element_bytes=min(product.element_bytes, bits // 8))
+
     products = _products(read.body_of(read.function_named(module)), times=1, always=True)
-    return Metadata(list(products), _weight_bytes(module))
+    return Metadata(list(map(as_asked, products)), _weight_bytes(module))
 
 
 def _products(block: ir.Block, times: int, always: bool) -> Iterator[Product]:
     """A `while` counts as one trip, as its true count is not known until it runs."""
     for op in read.ops_in(block):
-        if op.name in ("dsp.dot_general", "dsp.convolution"):
+        if op.name in PRODUCTS and (size := _element_bytes(op)):
             macs = times * read.type_of(op.result).size * _depth(op)
-            yield Product(read.layer_of(op), macs, read.dtype_of(op.operands[0]).itemsize, always)
+            yield Product(read.layer_of(op), macs, size, always)
         elif op.name == "scf.for":
             yield from _products(read.body_of(op), times * read.trip_count(op), always)
         else:
             for inner in read.blocks_of(op):
                 yield from _products(inner, times, always=False)
+
+
+def _element_bytes(product: read.Op) -> int:
+    """0 for a product that only helps another: a zero point's sum, or the low byte of an int16."""
+    if read.dtype_of(product.result).kind == "f":
+        return max(read.dtype_of(operand).itemsize for operand in product.operands)
+    x, weights = product.operands
+    if splat_of(weights) is not None:
+        return 0
+    twins = [user for user in read.users(weights) if read.layer_of(user) == read.layer_of(product)]
+    if {read.dtype_of(twin.operands[0]) for twin in twins if twin.name in PRODUCTS} == {I8, U8}:
+        return 2 if read.dtype_of(x) == I8 else 0
+    return read.dtype_of(x).itemsize
 
 
 def _depth(op: read.Op) -> int:
@@ -46,6 +73,8 @@ def _weight_bytes(module: ir.Module) -> int:
         if op.name == "dsp.constant" and (array := read.constant_of(op.result)) is not None:
             users = read.users(op.result)
             needed = compact(array).nbytes
+            if array.dtype == I8 and all(user.name in PRODUCTS for user in users):
+                needed = ElementType.I4.nbytes(needed) if ElementType.I4.holds(array) else needed
             if all(user.name == "dsp.gather" and user.operands[0] == op.result for user in users):
                 needed = min(needed, sum(read.type_of(user.result).nbytes for user in users))
             total += needed

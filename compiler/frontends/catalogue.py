@@ -71,11 +71,13 @@ def _hlo() -> Remarks:
 
 
 def _tflite() -> Remarks:
-    from rowcast.frontends.tflite.comparisons import DIRECTIONS
-    from rowcast.frontends.tflite.node import EXACT, MOVES, REAL
+    from rowcast.frontends.tflite.node import EXACT, EXACT16, MOVES, REAL
+    from rowcast.frontends.tflite.operators.comparisons import DIRECTIONS
     from rowcast.frontends.tflite.scales import UNSCALED
 
     def remark(name: str) -> str:
+        if name in EXACT16:
+            return "integer, also in int16"
         if name in EXACT or name in DIRECTIONS:
             return "integer"
         return "stored" if name in MOVES or name in UNSCALED else "through fp32"

@@ -7,6 +7,7 @@ tensors must have the same type.
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from rowcast.dialects.build.builder import emit
 from rowcast.dialects.build.constants import as_tensor
@@ -120,3 +121,8 @@ def isnan(x: Operand) -> Tensor:
 
 def isfinite(x: Operand) -> Tensor:
     return compare(absolute(x), np.inf, "LT")
+
+
+def lookup(table: ArrayLike, index: Tensor) -> Tensor:
+    """Entries of a short table of integers, as i32. Indices wrap at its length, a power of two."""
+    return emit("lookup", index.astype(np.int32), table=np.asarray(table, np.int32))

@@ -13,6 +13,8 @@ from rowcast.support.errors import TrapError
 # The NumPy kinds of element that an op takes.
 FLOATS, INTEGERS, NUMBERS, BITS = "f", "iu", "fiu", "iub"
 
+LONGEST_TABLE = 512
+
 DIRECTIONS: dict[str, np.ufunc] = {
     "EQ": np.equal,
     "NE": np.not_equal,
@@ -78,6 +80,13 @@ def _narrow(x: Array, *, reader: str) -> Array:
 def _multiply_high_type(a: TensorType, b: TensorType) -> TensorType:
     require(a.dtype == I32, "it is defined on i32 only")
     return _same_type(a, b)
+
+
+def _lookup_type(index: TensorType, *, table: Array) -> TensorType:
+    is_whole = table.ndim == 1 and table.size.bit_count() == 1 and table.size <= LONGEST_TABLE
+    require(is_whole, f"the table's length must be a power of two, up to {LONGEST_TABLE}")
+    require(index.dtype == table.dtype == I32, "the index and the table must be i32")
+    return index
 
 
 _PRIMITIVE = (
@@ -185,6 +194,15 @@ _PRIMITIVE = (
         ("a", "b"),
         _multiply_high_type,
         arithmetic.multiply_high,
+    ),
+    OpDef(
+        "lookup",
+        Group.PRIMITIVE,
+        "The entry of a short i32 `table` at the index, modulo the table's length.",
+        ("index",),
+        _lookup_type,
+        lambda index, *, table: table[index & (table.size - 1)],
+        {"table": AttributeKind.DENSE},
     ),
 )
 

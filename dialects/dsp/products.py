@@ -28,8 +28,10 @@ def _require_dtypes(lhs: TensorType, rhs: TensorType, dtype: DType) -> None:
     require(
         (operands == {dtype} and dtype.kind != "b")
         or (operands <= {F16, F32} and dtype == F32)
+        or (operands == {I8, F32} and dtype == F32)
         or (operands <= {I8, U8} and dtype == I32),
-        "the types must be equal numbers, f16 or f32 -> f32, or bytes x bytes -> i32",
+        "the types must be equal numbers, f16 or f32 -> f32, f32 x i8 -> f32, or "
+        "bytes x bytes -> i32",
     )
 
 
@@ -155,7 +157,8 @@ DEFINITIONS = (
         "dot_general",
         Group.PRODUCT,
         "A batched matrix product. The result's axes are the batched ones, the free ones of lhs, "
-        "and the free ones of rhs. It may widen: f16 to f32, and i8 or ui8 to i32.",
+        "and the free ones of rhs. It may widen: f16 to f32, and i8 or ui8 to i32. An f32 "
+        "operand may also meet an i8 one, which holds narrow weights.",
         ("lhs", "rhs"),
         _dot_type,
         _dot,

@@ -43,7 +43,8 @@ def whole_window(op: Op) -> Replacement | None:
 def product_without_sum(op: Op) -> Replacement | None:
     """A product that contracts one element is an elementwise multiplication."""
     (lhs, rhs), found = operands_of(op), read.parameters(op)
-    if lhs.dtype != found["dtype"] or any(lhs.shape[i] != 1 for i in found["lhs_contracting"]):
+    widens = {lhs.dtype, rhs.dtype} != {found["dtype"]}
+    if widens or any(lhs.shape[i] != 1 for i in found["lhs_contracting"]):
         return None
     shape, batch = read.shape_of(op.result), len(found["lhs_batching"])
     factors, position = [], batch

@@ -24,7 +24,7 @@ class Operation(Enum):
     FMA = auto()
     """The same, rounded once."""
     FMS = auto()
-    """`a - b * c`, rounded once. Only `with_fused_negations` asks for it."""
+    """`a - b * c`, rounded once. Only a target's own peepholes ask for it."""
     MULTIPLY_HIGH = auto()
     MINIMUM = auto()
     MAXIMUM = auto()
@@ -39,6 +39,8 @@ class Operation(Enum):
     ROUND_NEAREST_EVEN = auto()
     ROUND_TO_HALF = auto()
     TO_FLOAT = auto()
+    NIBBLE_TO_FLOAT = auto()
+    """The top four bits of `a << b`, as a signed number. Only peepholes ask for it."""
     TO_INTEGER = auto()
     """It truncates and saturates, and NaN gives 0. A conversion's type is that of its integer."""
 
@@ -106,6 +108,8 @@ class VectorISA:
     multipliers: int
     latencies: StepLatencies
     dots: frozenset[Dot] = frozenset()
+    permutes_bytes: bool = False
+    """Whether it is quick to make a `Dot`'s words from elements that are not neighbours."""
     native_functions: frozenset[str] = frozenset()
     """The ops on floats that it has, among those that `expand-math` would rewrite."""
 

@@ -43,7 +43,7 @@ class KernelBuilder:
         self._module = module
         self.main, self.ports = read.function_named(module), read_ports(module)
         self.fuses = settings.fusion
-        self.storage = Storage()
+        self.storage = Storage(4 * settings.hardware.isa.lanes)
         self.tensors: dict[Value, LazyTensor] = {}
         self._scalars = Scalars()
         self._port_buffers: list[Buffer] = []

@@ -5,6 +5,7 @@ from math import prod
 from rowcast.passes.hardware.isa import Dot
 from rowcast.passes.plan.nest import Mapping, Nest
 from rowcast.support.errors import FormatError
+from rowcast.support.integers import ceil_div
 
 _ACCUMULATIONS = ("add", "multiply", "maximum", "minimum", "and", "or")
 
@@ -22,7 +23,7 @@ def check_nest(nest: Nest) -> None:
 
 
 def check_lanes(nest: Nest, available: int) -> None:
-    lanes = prod(nest.mapped.lanes)
+    lanes = ceil_div(prod(nest.mapped.widths), nest.move_width)
     _require(lanes <= available, f"a kernel fills {lanes} lanes of only {available}")
 
 
@@ -30,9 +31,10 @@ def _check_mapping(mapping: Mapping, nest: Nest) -> None:
     for sizes in (mapping.lanes, mapping.block):
         is_whole = len(sizes) == len(nest.extents) and all(size > 0 for size in sizes)
         _require(is_whole, "lanes and block need a size of 1 or more for each loop")
-    in_lanes = [loop for loop, width in enumerate(mapping.lanes) if width > 1]
+    _require(prod(mapping.lanes[-1:]) % nest.word == 0, "a dot takes whole words")
+    in_lanes = [loop for loop, width in enumerate(mapping.widths) if width > 1]
     _require(sorted(mapping.lane_order) == in_lanes, "lane_order must list the loops in lanes")
-    terms = prod(mapping.lanes[nest.parallel :])
+    terms = mapping.terms(nest.parallel)
     _require(terms.bit_count() == 1, "reduced loops take a power of two of the lanes")
     foldings = [(), *((loop,) for loop in nest.parallel_loops if terms > 1)]
     _require(mapping.fold_along in foldings, "fold_along needs terms in lanes and one loop")

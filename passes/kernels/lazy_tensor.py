@@ -15,7 +15,7 @@ from math import prod
 from typing import Any
 
 from rowcast.dialects.types import DType
-from rowcast.passes.plan.body import Body, Node, constant_node
+from rowcast.passes.plan.body import Body, Detail, Node, constant_node
 from rowcast.passes.plan.nest import row_major
 from rowcast.passes.plan.steps import Scalar, View
 
@@ -247,7 +247,7 @@ def aligned(tensors: Sequence[LazyTensor]) -> list[LazyTensor] | None:
 
 
 def applied(
-    op: str, operands: Sequence[LazyTensor], dtype: DType, detail: str | None = None
+    op: str, operands: Sequence[LazyTensor], dtype: DType, detail: Detail = None
 ) -> LazyTensor | None:
     """An elementwise op on tensors; `None` if their axes clash or they hold two reductions."""
     matched = aligned(operands)
@@ -274,6 +274,55 @@ def applied(
     lead = max(matched, key=_claim_to_layout)
     nodes = body.finish(result)
     return LazyTensor(lead.shape, lead.axes, lead.order, tuple(leaves), nodes, reduced, lead.layer)
+
+
+def summed_across_blocks(tensor: LazyTensor, dimensions: Sequence[int]) -> LazyTensor | None:
+    """sum(sum(x * w) * scale) = sum(x * w * scale), for floats and a constant scale."""
+    scaled = tensor.body[-1]
+    if scaled.op != "multiply" or scaled.dtype.kind != "f":
+        return None
+    total, scale = (tensor.body[arg] for arg in scaled.args)
+    if (total.op, total.detail, scale.op) != ("accumulate", "add", "read"):
+        return None
+    if (
+        tensor.body[total.args[0]].op != "multiply"
+        or not tensor.leaves[scale.operand].view.is_constant
+    ):
+        return None
+    body = Body()
+    term = body.extend(tensor.body, lambda node: node.args[0] if node == total else body.add(node))
+    outer = replace(tensor, body=body.finish(term), reduced=()).accumulated("add", dimensions)
+    if not outer.reduced:
+        return None
+    leaves = tuple(
+        replace(new, reduced=new.reduced + old.reduced)
+        for new, old in zip(outer.leaves, tensor.leaves, strict=True)
+    )
+    return replace(outer, leaves=leaves, reduced=outer.reduced + tensor.reduced)
+
+
+def cut_at_narrowest(tensor: LazyTensor) -> tuple[LazyTensor, list[Node]] | None:
+    """The tensor of an earlier node that is narrower than the last, if only constants join it
+    afterwards. Also gives the nodes that follow; their argument 0 is that tensor."""
+    body = tensor.body
+    narrow = (at for at, node in enumerate(body) if node.dtype.kind != "b")
+    at = min(narrow, key=lambda at: (body[at].dtype.itemsize, -at), default=-1)
+    if body[at].dtype.itemsize >= tensor.dtype.itemsize or body[at].op != "convert":
+        return None
+    moved, tail = {at: 0}, []
+    needed = {len(body) - 1}
+    for position in reversed(range(len(body))):
+        if position in needed and position != at:
+            needed.update(body[position].args)
+    for position in sorted(needed - {at}):
+        node = body[position]
+        if node.op in ("read", "accumulate"):
+            return None
+        tail.append(replace(node, args=tuple(moved[arg] for arg in node.args)))
+        moved[position] = len(tail)
+    head = Body()
+    head.extend(body)
+    return replace(tensor, body=head.finish(at)), tail
 
 
 def _claim_to_layout(tensor: LazyTensor) -> tuple[bool, int, bool]:

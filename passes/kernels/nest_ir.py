@@ -1,6 +1,6 @@
 """Writes a nest as a function that holds one `dspk.kernel`, and reads it back."""
 
-from dataclasses import fields
+from dataclasses import replace
 
 import numpy as np
 from mlir import ir
@@ -15,9 +15,9 @@ from rowcast.passes.plan.body import Body, Node, constant_node
 from rowcast.passes.plan.nest import Access, Lookup, Mapping, Nest
 from rowcast.support.errors import FormatError
 
-_FLAGS = ("packed", "in_dram")
+_MAPPING = ("lanes", "lane_order", "block", "fold_along")
 # The ops that are not `dsp`'s own, and the attribute that holds each op's detail.
-_OWN_OPS = ("accumulate", "dot")
+_OWN_OPS = ("accumulate", "dot", "saturate")
 _DETAILS = {"accumulate": "kind", "dot": "elements", "compare": "direction", "narrow": "reader"}
 
 
@@ -52,14 +52,15 @@ def write_nest(cursor: Cursor, name: str, nest: Nest) -> list[ir.Type]:
     kinds = ["parallel"] * nest.parallel + ["reduction"] * len(nest.reduced_loops)
     loops = {"extents": nest.extents, "iterator_types": cursor.strings(kinds)}
     if nest.mapping:
-        loops |= {field.name: getattr(nest.mapping, field.name) for field in fields(Mapping)}
+        loops |= {name: getattr(nest.mapping, name) for name in _MAPPING}
     body, _ = outer.enter(outer.op("dspk.kernel", attributes=loops, regions=1))
     outer.op("func.return")
 
     def access(op: str, operand: int, *stored: Value) -> Op:
         walk = nest.operands[operand]
         indices = [access("read", walk.lookup.operand).result] if walk.lookup else []
-        attributes = {flag: body.flag() for flag in _FLAGS if getattr(walk, flag)}
+        attributes: dict[str, object] = {"packed": walk.packed} if walk.packed else {}
+        attributes |= {"in_dram": body.flag()} if walk.in_dram else {}
         attributes["map"] = body.parsed(map_text(axes[operand][1], len(nest.extents)))
         results = [] if stored else [body.types.named(f"tensor<{ElementType.of(walk.dtype)}>")]
         return body.op(f"dspk.{op}", [*stored, operands[operand], *indices], results, attributes)
@@ -72,6 +73,8 @@ def write_nest(cursor: Cursor, name: str, nest: Nest) -> list[ir.Type]:
         details: dict[str, object] = {_DETAILS[node.op]: node.detail} if node.op in _DETAILS else {}
         if node.op == "constant":
             details = {"value": np.asarray(node.value)}
+        elif node.op == "lookup":
+            details = {"table": node.table}
         op = f"{'dspk' if node.op in _OWN_OPS else 'dsp'}.{node.op}"
         element = body.types.named(f"tensor<{ElementType.of(node.dtype)}>")
         values.append(body.value(op, [values[arg] for arg in node.args], element, **details))
@@ -96,7 +99,8 @@ def read_nest(function: Op) -> Nest:
         maps[number] = read_map(op.attributes["map"], len(extents))
         strides = strides_of(layout, maps[number], len(extents))
         lookup = index and Lookup(body.nodes[positions[index]].operand, strides.pop(None))
-        packed, in_dram = (flag in op.attributes for flag in _FLAGS)
+        packed = int(read.attribute(op, "packed")) if "packed" in op.attributes else 0
+        in_dram = "in_dram" in op.attributes
         found = Access(layout.dtype, tuple(strides.values()), lookup, packed, in_dram=in_dram)
         if accesses.setdefault(number, found) != found:
             raise FormatError("a kernel must access each operand through one map")
@@ -112,6 +116,7 @@ def read_nest(function: Op) -> Nest:
             node = constant_node(value, value.dtype)
         else:
             detail = read.attribute(op, _DETAILS[name]) if name in _DETAILS else None
+            detail = read.attribute(op, "table").tobytes() if name == "lookup" else detail
             args = tuple(positions[operand] for operand in operands)
             node = Node(name, args, read.dtype_of(op.result), detail)
         positions[op.result] = body.add(node)
@@ -125,7 +130,10 @@ def read_nest(function: Op) -> Nest:
     unused = Access(np.dtype("int32"), (0,) * len(extents))
     in_order = tuple(accesses.get(at, unused) for at in range(len(arguments)))
     nodes = body.finish(positions[write.operands[0]])
-    nest = Nest(extents, _parallel_loops(kernel), in_order, nodes, _mapping(kernel))
+    nest = Nest(extents, _parallel_loops(kernel), in_order, nodes)
+    if "lanes" in kernel.attributes:
+        given = {name: read.attribute(kernel, name) for name in _MAPPING}
+        nest = replace(nest, mapping=Mapping(**given, word=nest.word))
     for number, indexing in maps.items():
         if _divisions(indexing) != _divisions(axes_of(nest, number)[1]):
             raise FormatError("only a packed operand's map divides, and then as the lanes do")
@@ -138,12 +146,6 @@ def _parallel_loops(kernel: Op) -> int:
     if kinds != ["parallel"] * count + ["reduction"] * (loops - count):
         raise FormatError("iterator_types must name the parallel loops, and then the reductions")
     return count
-
-
-def _mapping(kernel: Op) -> Mapping | None:
-    if "lanes" not in kernel.attributes:
-        return None
-    return Mapping(*(read.attribute(kernel, field.name) for field in fields(Mapping)))
 
 
 def _divisions(indexing: IndexingMap) -> set[object]:

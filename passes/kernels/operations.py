@@ -13,7 +13,7 @@ from rowcast.dialects.types import BOOL, I32, DType
 from rowcast.passes.kernels import control, fusion, indexing, products
 from rowcast.passes.kernels.control import Position, Scalars
 from rowcast.passes.kernels.destinations import Destinations, joined_into, padding_of, parts_of
-from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat, viewing
+from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat, summed_across_blocks, viewing
 from rowcast.passes.kernels.padding import cut, pad
 from rowcast.passes.kernels.storage import Storage
 from rowcast.passes.plan import steps
@@ -80,6 +80,7 @@ class Operations:
                 operands[at] = self.tensors[value]
         details = (read.attribute(op, name) for name in OPS[op.name].attributes)
         detail = next(details, None)
+        detail = detail.tobytes() if isinstance(detail, np.ndarray) else detail
         return self.storage.apply(op.name.removeprefix("dsp."), operands, dtype, detail)
 
     def _move(self, op: Op, operands: list[LazyTensor], shape: tuple[int, ...]) -> LazyTensor:
@@ -169,8 +170,10 @@ class Operations:
             window = products.Window(given["window"], given["strides"], given["dilations"])
             term = products.windows(storage, storage.view(term), window)
             dimensions = range(len(window.sizes), len(term.shape))
+        elif given["kind"] == "add" and (whole := summed_across_blocks(term, dimensions)):
+            return whole
         elif term.reduced:
-            term = storage.store(term)
+            term = storage.without_reduction(term)
         kind = given["kind"]
         if dtype == BOOL:
             kind = {"and": "minimum", "or": "maximum"}[kind]

@@ -1,6 +1,6 @@
 """Stores constants in the order in which a kernel reads them. Each target picks that order."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from math import prod
@@ -10,20 +10,33 @@ import numpy as np
 from rowcast.dialects.types import Array
 from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.manager import Pass
-from rowcast.passes.plan.nest import Access, Nest, row_major
+from rowcast.passes.plan.nest import Access, Mapping, Nest, row_major
 from rowcast.passes.plan.steps import Call, Plan, View, constant_buffer
 from rowcast.support.integers import ceil_div
 
 
 @dataclass(frozen=True)
 class Packing:
-    """Whole vectors of `width` elements, filled as a `Mapping` with these lanes fills them."""
+    """Vectors of `width` elements, filled as a `Mapping` with these lanes fills them."""
 
     order: tuple[int, ...]
     """All the loops, from the slowest to the fastest, as they step from vector to vector."""
     lanes: tuple[int, ...]
     lane_order: tuple[int, ...] = ()
     width: int = 1
+    word: int = 1
+
+    @staticmethod
+    def for_lanes(nest: Nest, operand: int, order: Sequence[int], lanes: int) -> "Packing":
+        """For vectors of so many lanes. Of a factor that all lanes share, one word is stored."""
+        mapping = nest.mapped
+        if operand not in nest.term_operands:
+            return Packing(tuple(order), mapping.widths, mapping.lane_order, lanes)
+        if any(nest.operands[operand].strides[loop] for loop in mapping.lane_order):
+            return Packing(
+                tuple(order), mapping.lanes, mapping.lane_order, lanes * nest.word, nest.word
+            )
+        return Packing(tuple(order), Mapping.of_lanes(nest, {}).lanes, (), nest.word, nest.word)
 
 
 def packable(nest: Nest, call: Call) -> tuple[bool, ...]:
@@ -34,7 +47,9 @@ def packable(nest: Nest, call: Call) -> tuple[bool, ...]:
         return visits * access.dtype.itemsize <= view.buffer.nbytes
 
     return tuple(
-        view.is_constant and not (access.lookup or access.packed) and fits(operand, access, view)
+        view.is_constant
+        and not (access.lookup or access.packed or nest.move_width > 1)
+        and fits(operand, access, view)
         for operand, (access, view) in enumerate(zip(nest.operands, call.views, strict=True))
     )
 
@@ -64,7 +79,7 @@ def _packed(
     counts = [ceil_div(extents[loop], packing.lanes[loop]) for loop in packing.order]
     steps = dict(zip(packing.order, row_major(counts, packing.width), strict=True))
     strides = tuple(steps[loop] if old else 0 for loop, old in enumerate(access.strides))
-    return View(constant_buffer(vectors)), replace(access, strides=strides, packed=True)
+    return View(constant_buffer(vectors)), replace(access, strides=strides, packed=packing.width)
 
 
 def _in_vectors(elements: Array, packing: Packing) -> Array:
@@ -75,9 +90,13 @@ def _in_vectors(elements: Array, packing: Packing) -> Array:
     # Axis 2 * loop counts a loop's vectors, and the next its lanes.
     halves = [(padded.shape[loop] // widths[loop], widths[loop]) for loop in loops]
     split = padded.reshape([size for half in halves for size in half])
+    # The last loop's iterations are split once more, into its lanes and the parts of a word.
+    *others, last = split.shape
+    split = split.reshape(*others, ceil_div(last, packing.word), min(last, packing.word))
     inner = [*(loop for loop in loops if loop not in packing.lane_order), *packing.lane_order]
-    axes = [*(2 * loop for loop in packing.order), *(2 * loop + 1 for loop in inner)]
+    axes = [*(2 * loop for loop in packing.order), *(2 * loop + 1 for loop in inner), -1]
     vectors = split.transpose(axes)
-    shape = [*vectors.shape[: elements.ndim], *(packing.lanes[loop] for loop in inner)]
+    lanes = [*packing.lanes[:-1], packing.lanes[-1] // packing.word]
+    shape = [*vectors.shape[: elements.ndim], *(lanes[loop] for loop in inner), packing.word]
     rows = np.broadcast_to(vectors, shape).reshape(-1, prod(packing.lanes))
     return np.pad(rows, [(0, 0), (0, packing.width - rows.shape[1])])

@@ -7,8 +7,8 @@ from math import prod
 from rowcast.passes.kernels.lazy_tensor import LazyTensor
 from rowcast.passes.kernels.storage import Storage
 
-# A kernel of its own for each edge pays only where it spares this many elements a second write.
-_ELEMENTS_WORTH_AN_EDGE = 1024
+# A kernel of its own for each edge pays only where it spares this many vectors a second write.
+_VECTORS_WORTH_AN_EDGE = 16
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,8 @@ def canvas(
             if size:
                 edges.append(cut(storage, middle, dim, start, size))
         middle = cut(storage, middle, dim, lows[dim], operand.shape[dim], padding.interior[dim] + 1)
-    if any(padding.interior) or prod(operand.shape) < _ELEMENTS_WORTH_AN_EDGE * len(edges):
+    vectors = prod(operand.shape) * operand.dtype.itemsize / storage.vector_bytes
+    if any(padding.interior) or vectors < _VECTORS_WORTH_AN_EDGE * len(edges):
         edges = [whole]
     for edge in edges:
         storage.write(filler.broadcast(edge.shape, []), edge)

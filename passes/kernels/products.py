@@ -21,6 +21,10 @@ from rowcast.passes.plan.steps import View, constant_buffer
 
 # A run-time right operand is transposed into rows once this many rows and columns share it.
 _REUSE_WORTH_A_TRANSPOSE = 4
+# Fewer channels than fill this many words are not padded: they join the taps of a row instead.
+_WORDS_WORTH_PADDING = 2
+# With this many, putting each word together once is cheaper than doing so at each use.
+_FILTERS_WORTH_A_COPY = 32
 
 
 @dataclass(frozen=True)
@@ -81,10 +85,14 @@ def convolution(
     channels, filters = weights.shape[-2], weights.shape[-1] // groups
     widest = max(image.dtype.itemsize, weights.dtype.itemsize)
     per_word = 4 // widest if widest < dtype.itemsize else 1
-    if groups == 1 and channels % per_word:
-        image, weights, window = _widen_channels(storage, image, weights, window)
+    if groups == 1 and channels % per_word and channels > per_word * _WORDS_WORTH_PADDING:
+        image = storage.dense(_pad_to_words(storage, image, len(image.shape) - 1))
+        weights = _pad_to_words(storage, weights, len(weights.shape) - 2)
         channels = weights.shape[-2]
-    elif per_word > 1:
+    elif groups == 1 and channels < per_word and filters >= _FILTERS_WORTH_A_COPY:
+        image, weights, window = _with_taps_joined(storage, image, weights, window)
+        channels = weights.shape[-2]
+    elif per_word > 1 and channels > 1:
         image = storage.dense(image)
 
     patches = windows(storage, storage.view(image), window, first=1)
@@ -181,22 +189,22 @@ def _pad_to_words(storage: Storage, operand: LazyTensor, dim: int) -> LazyTensor
     return pad(storage, operand.in_row_major(), splat(0, operand.dtype, ()), padding)
 
 
-def _widen_channels(
+def _with_taps_joined(
     storage: Storage, image: LazyTensor, weights: LazyTensor, window: Window
 ) -> tuple[LazyTensor, LazyTensor, Window]:
-    """Make the channels fill whole words. A few are joined with the taps of the last axis."""
-    channels, filters = weights.shape[-2:]
-    if channels < 4 // image.dtype.itemsize:
-        last = Window(window.sizes[-1:], window.strides[-1:], window.dilations[-1:])
-        rank = len(image.shape)
-        patches = windows(storage, storage.view(image), last, first=rank - 2)
-        patches = patches.transposed([*range(rank - 1), rank, rank - 1])
-        channels *= window.sizes[-1]
-        image = storage.reshaped(patches, [*patches.shape[:-2], channels])
-        weights = storage.reshaped(weights, [*window.sizes[:-1], 1, channels, filters])
-        window = Window(
-            *([*values[:-1], 1] for values in (window.sizes, window.strides, window.dilations))
-        )
-    image = storage.dense(_pad_to_words(storage, image, len(image.shape) - 1))
-    weights = _pad_to_words(storage, weights, len(weights.shape) - 2)
-    return image, weights, window
+    """Copy the taps of the last axis beside the channels, in whole words.
+
+    That axis becomes the slowest, so the words of the other taps follow each other.
+    """
+    rank, (channels, filters) = len(image.shape), weights.shape[-2:]
+    last = Window(window.sizes[-1:], window.strides[-1:], window.dilations[-1:])
+    patches = windows(storage, storage.view(image), last, first=rank - 2)
+    order = [0, rank - 2, *range(1, rank - 2), rank - 1]
+    patches = patches.transposed([*order[:-1], rank, rank - 1])
+    channels *= window.sizes[-1]
+    image = storage.reshaped(patches, [*patches.shape[:-2], channels])
+    image = storage.dense(_pad_to_words(storage, image, rank - 1))
+    weights = storage.reshaped(weights, [*window.sizes[:-1], 1, channels, filters])
+    window = Window(*([*each[:-1], 1] for each in (window.sizes, window.strides, window.dilations)))
+    image = image.transposed([order.index(axis) for axis in range(rank)])
+    return image, _pad_to_words(storage, weights, rank - 2), window

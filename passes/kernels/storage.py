@@ -7,8 +7,16 @@ from math import prod
 
 from rowcast.dialects.dsp.elementwise import overflow_message
 from rowcast.dialects.types import DType
-from rowcast.passes.kernels.lazy_tensor import LazyTensor, Leaf, aligned, applied, viewing
-from rowcast.passes.plan.body import Body, Node
+from rowcast.passes.kernels.lazy_tensor import (
+    LazyTensor,
+    Leaf,
+    aligned,
+    applied,
+    cut_at_narrowest,
+    splat,
+    viewing,
+)
+from rowcast.passes.plan.body import Body, Detail, Node
 from rowcast.passes.plan.nest import Access, Nest, row_major
 from rowcast.passes.plan.steps import (
     Buffer,
@@ -31,7 +39,8 @@ class _Loop:
 class Storage:
     """Collects the steps of a program, as tensors are stored."""
 
-    def __init__(self) -> None:
+    def __init__(self, vector_bytes: int) -> None:
+        self.vector_bytes = vector_bytes
         self.steps: list[Step] = []
         self.layer = ""
         self._relaid: dict[tuple[View, tuple[int, ...], tuple[int, ...]], View] = {}
@@ -67,6 +76,21 @@ class Storage:
         self.write(tensor.merged(), stored)
         return stored
 
+    def without_reduction(self, tensor: LazyTensor) -> LazyTensor:
+        """Store a reduction. Of one whose tail narrows and widens again, the narrow values."""
+        parts = cut_at_narrowest(tensor)
+        if parts is None:
+            return self.store(tensor)
+        result, tail = parts
+        values = [self.store(result)]
+        for node in tail:
+            if node.op == "constant":
+                values.append(splat(node.value, node.dtype, tensor.shape))
+            else:
+                operands = [values[arg] for arg in node.args]
+                values.append(self.apply(node.op, operands, node.dtype, node.detail))
+        return values[-1]
+
     def view(self, tensor: LazyTensor) -> LazyTensor:
         return tensor if tensor.is_view else self.store(tensor)
 
@@ -90,13 +114,13 @@ class Storage:
         return self.moved(tensor, lambda whole: whole.reshaped(shape))
 
     def apply(
-        self, op: str, operands: Sequence[LazyTensor], dtype: DType, detail: str | None = None
+        self, op: str, operands: Sequence[LazyTensor], dtype: DType, detail: Detail = None
     ) -> LazyTensor:
         """An elementwise op. Operands that cannot share a kernel are stored, from the last."""
         # Only a store narrows with a check, so a `narrow` ends its kernel.
         operands = [self.store(each) if each.body[-1].op == "narrow" else each for each in operands]
         reductions = [at for at, operand in enumerate(operands) if operand.reduced]
-        remedies = [(self.store, at) for at in reversed(reductions[1:])]
+        remedies = [(self.without_reduction, at) for at in reversed(reductions[1:])]
         remedies += [(self.dense, at) for at in reversed(range(len(operands)))]
         while (result := applied(op, operands, dtype, detail)) is None:
             remedy, at = remedies.pop(0)

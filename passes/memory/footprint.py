@@ -50,7 +50,7 @@ def footprint(nest: Nest, operand: int, extents: Sequence[int], memory: MemoryMo
     # Reading across a gap is faster than starting another run, if the gap is short.
     gap = 0 if operand == len(nest.operands) - 1 else memory.engine.bytes_per_cycle // size
 
-    units, spans = [1], [vector if access.packed else 1]
+    units, spans = [1], [access.packed or 1]
     dimension = {}
     moving = [loop for loop, stride in enumerate(access.strides) if stride and counts[loop] > 1]
     for loop in sorted(moving, key=lambda loop: abs(access.strides[loop])):

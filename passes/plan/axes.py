@@ -31,15 +31,23 @@ def axes_of(nest: Nest, operand: int) -> tuple[Layout, IndexingMap]:
         axis.terms.append(Term(loop, factor, "floordiv" if width > 1 else "", width))
     if access.lookup:
         axes.append(_Axis(access.lookup.stride, None, [Term(None)]))
-    if mapping and mapping.lane_order:
-        lanes = [
-            Term(loop, unit, "mod", mapping.lanes[loop])
-            for loop, unit in mapping.lane_strides.items()
-        ]
+    if mapping and (lanes := _lane_terms(nest, operand)):
         axes.insert(0, _Axis(1, 1 + sum(t.factor * (t.divisor - 1) for t in lanes), lanes))
     axes = sorted(axes, key=lambda axis: abs(axis.stride))[::-1]
     sizes, strides = tuple(axis.size for axis in axes), tuple(axis.stride for axis in axes)
     return Layout(access.dtype, sizes, strides), tuple(tuple(axis.terms) for axis in axes)
+
+
+def _lane_terms(nest: Nest, operand: int) -> list[Term]:
+    """Where an iteration lies within one vector of a packed operand."""
+    mapping = nest.mapped
+    units = mapping.lane_strides
+    if mapping.word > 1 and operand in nest.term_operands:
+        is_one_word = nest.operands[operand].packed == mapping.word
+        units = {loop: unit for loop, _, unit, _ in mapping.spread[-1 if is_one_word else 0 :]}
+    elif mapping.word > 1:
+        units = {loop: unit for loop, unit in units.items() if loop < nest.parallel}
+    return [Term(loop, unit, "mod", mapping.lanes[loop]) for loop, unit in units.items()]
 
 
 def strides_of(layout: Layout, indexing: IndexingMap, loops: int) -> dict[int | None, int]:

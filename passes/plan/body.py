@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from rowcast.dialects.types import F32, I32, DType
+from rowcast.dialects.types import F32, I32, Array, DType
+
+Detail = int | str | bytes | None
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,15 @@ class Node:
     - `read`: an element of the operand numbered `detail`
     - `constant`: the scalar whose bytes are `detail`
     - `accumulate`: its argument, combined over the reduced loops by the op named `detail`
-    - `dot`: the sum of products of the narrow elements in two 32-bit words; `detail` names them
+    - `dot`: the sum of products of the narrow elements in two 32-bit words; `detail` names them.
+      If its arguments are narrow themselves, the last loop runs along the words
+    - `saturate`: an i32, clamped to the node's narrower type
     """
 
     op: str
     args: tuple[int, ...]
     dtype: DType
-    detail: int | str | bytes | None = None
+    detail: Detail = None
 
     @property
     def operand(self) -> int:
@@ -36,6 +40,12 @@ class Node:
         assert isinstance(self.detail, bytes)
         scalar: np.generic = np.frombuffer(self.detail, self.dtype)[0]
         return scalar
+
+    @property
+    def table(self) -> Array:
+        """Of a `lookup`, whose `detail` holds its bytes."""
+        assert isinstance(self.detail, bytes)
+        return np.frombuffer(self.detail, I32)
 
 
 def lane_type(dtype: DType) -> DType:

@@ -16,6 +16,7 @@ from math import prod
 from rowcast.dialects.types import DType
 from rowcast.passes.plan.body import Node
 from rowcast.support.errors import FormatError
+from rowcast.support.integers import ceil_div
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Access:
     dtype: DType
     strides: tuple[int, ...]
     lookup: Lookup | None = None
-    packed: bool = False
-    """A constant stored as whole vectors in lane order. Its strides step from vector to vector."""
+    packed: int = 0
+    """Of a constant stored in lane order, the elements of a vector. Strides step between those."""
     alignment: int = 1
     """A number of bytes of which the pointer is a multiple in every call."""
     in_dram: bool = False
@@ -46,25 +47,54 @@ class Mapping:
     """How the loops meet the registers. `lanes` and `block` have an entry for each loop."""
 
     lanes: tuple[int, ...]
-    """How many iterations lie side by side in one vector."""
+    """How many iterations one vector holds."""
     lane_order: tuple[int, ...]
     """The loops that fill the lanes, from the slowest to the fastest."""
     block: tuple[int, ...]
     """How many vectors one trip handles: the register block, or the unrolling of a reduction."""
     fold_along: tuple[int, ...] = ()
     """At most one loop, whose neighbouring accumulators are folded into one full vector."""
+    word: int = 1
+    """How many iterations of the last loop share each lane, as the narrow factors of a `dot`."""
 
     @staticmethod
-    def of_lanes(loops: int, widths: dict[int, int]) -> "Mapping":
-        """No register block yet. `widths` goes from the slowest loop in the lanes inward."""
-        lanes = tuple(widths.get(loop, 1) for loop in range(loops))
-        return Mapping(lanes, tuple(widths), (1,) * loops)
+    def of_lanes(nest: "Nest", widths: dict[int, int]) -> "Mapping":
+        """No register block yet. `widths` counts lanes, from the slowest loop inward."""
+        lanes = [widths.get(loop, 1) for loop in range(len(nest.extents))]
+        lanes[-1:] = [count * nest.word for count in lanes[-1:]]
+        return Mapping(tuple(lanes), tuple(widths), (1,) * len(lanes), word=nest.word)
+
+    def in_lanes(self, counts: Sequence[int]) -> tuple[int, ...]:
+        """From iterations of each loop, to the lanes that they take."""
+        return (*counts[:-1], *(ceil_div(count, self.word) for count in counts[-1:]))
+
+    @cached_property
+    def widths(self) -> tuple[int, ...]:
+        """For each loop, across how many lanes it lies."""
+        return self.in_lanes(self.lanes)
 
     @cached_property
     def lane_strides(self) -> dict[int, int]:
         """For each loop in the lanes, the distance in lanes between its iterations."""
-        widths = [self.lanes[loop] for loop in self.lane_order]
+        widths = [self.widths[loop] for loop in self.lane_order]
         return dict(zip(self.lane_order, row_major(widths), strict=True))
+
+    @cached_property
+    def spread(self) -> tuple[tuple[int, int, int, int], ...]:
+        """How a vector of a `dot`'s factors holds its narrow elements.
+
+        Each row has a loop, a count, and the elements and the iterations from one to the next.
+        """
+        last = len(self.lanes) - 1
+        rows = [
+            (loop, self.widths[loop], unit * self.word, self.word if loop == last else 1)
+            for loop, unit in self.lane_strides.items()
+        ]
+        return (*rows, (last, self.word, 1, 1))
+
+    def terms(self, parallel: int) -> int:
+        """Over how many lanes the terms of one result lie."""
+        return prod(self.widths[parallel:])
 
     def after_folding(self, parallel: int) -> "Mapping":
         """Where the results lie once the reduced loops have left the lanes."""
@@ -72,7 +102,7 @@ class Mapping:
             return self
         (along,) = self.fold_along
         lanes = [*self.lanes[:parallel], *[1] * (len(self.lanes) - parallel)]
-        lanes[along] *= prod(self.lanes[parallel:])
+        lanes[along] *= self.terms(parallel)
         order = tuple(loop for loop, width in enumerate(lanes) if width > 1)
         return Mapping(tuple(lanes), order, self.block)
 
@@ -116,6 +146,19 @@ class Nest:
     @cached_property
     def is_copy(self) -> bool:
         return len(self.body) == 1 and self.body[0].op == "read"
+
+    @cached_property
+    def move_width(self) -> int:
+        """How many elements share a lane, if the nest only copies or fills and need not widen."""
+        dtype = self.output.dtype
+        is_move = len(self.body) == 1 and not any(access.lookup for access in self.operands)
+        return 4 // dtype.itemsize if is_move and dtype.kind != "b" else 1
+
+    @cached_property
+    def word(self) -> int:
+        """How many iterations of the last loop a `dot` takes from each lane."""
+        dots = (node for node in self.body if node.op == "dot")
+        return next((4 // self.body[dot.args[0]].dtype.itemsize for dot in dots), 1)
 
     @property
     def fetches_rows(self) -> bool:
@@ -175,15 +218,37 @@ class Nest:
         """The loops that may share a vector: a run-time index is one scalar for all its lanes."""
         indices = [access.lookup.operand for access in self.operands if access.lookup]
         indexed = {loop for operand in indices for loop in self.walks(operand)}
-        return tuple(
-            loop for loop, extent in enumerate(self.extents) if extent > 1 and loop not in indexed
-        )
+        widths = Mapping.of_lanes(self, {}).in_lanes(self.extents)
+        return tuple(loop for loop, width in enumerate(widths) if width > 1 and loop not in indexed)
 
     def bytes_along(self, operand: int, loop: int, iterations: int) -> int:
         """How far an operand's address moves over some iterations of a loop."""
         access = self.operands[operand]
         steps = iterations // self.mapped.lanes[loop] if access.packed else iterations
         return steps * access.strides[loop] * access.dtype.itemsize
+
+    def reordered(self, order: Sequence[int]) -> "Nest":
+        """The nest, which has no mapping yet, with its loops in this order."""
+        operands = tuple(
+            replace(access, strides=tuple(access.strides[loop] for loop in order))
+            for access in self.operands
+        )
+        return replace(self, extents=tuple(self.extents[loop] for loop in order), operands=operands)
+
+    def after_operands(self, first: Sequence[Access]) -> "Nest":
+        """The nest with more operands in front of its own."""
+
+        def renumbered(access: Access) -> Access:
+            lookup = access.lookup and Lookup(
+                access.lookup.operand + len(first), access.lookup.stride
+            )
+            return replace(access, lookup=lookup)
+
+        body = tuple(
+            replace(node, detail=node.operand + len(first)) if node.op == "read" else node
+            for node in self.body
+        )
+        return replace(self, operands=(*first, *map(renumbered, self.operands)), body=body)
 
     def with_operand(self, operand: int, access: Access) -> "Nest":
         operands = (*self.operands[:operand], access, *self.operands[operand + 1 :])

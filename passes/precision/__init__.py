@@ -1,5 +1,6 @@
-"""fp16 and int8, as rewrites of the graph: narrow operands around products with wide results."""
+"""Precisions, as rewrites of the graph: narrow operands around products with wide results."""
 
+import math
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,14 +15,20 @@ from rowcast.passes.precision.calibrate import (
     Sample,
     calibrate,
     no_progress,
+    run_samples,
 )
 from rowcast.passes.precision.choose import apply_choices, choose
 from rowcast.passes.precision.products import match_layers, products_of
+from rowcast.passes.precision.schemes import with_schemes
 from rowcast.passes.precision.search import search
 from rowcast.passes.precision.table import Table
-from rowcast.passes.precision.trials import FEWEST_TO_HOLD_OUT, Trials, Unseen
+from rowcast.passes.precision.trials import FEWEST_TO_HOLD_OUT, Outputs, Trials, Unseen, snr
+from rowcast.passes.precision.weights_only import narrow_tables
 from rowcast.passes.settings import Settings
-from rowcast.support.precisions import Precision
+from rowcast.support.errors import InputError
+from rowcast.support.precisions import MIN_SNR, Precision
+
+_CHECKED_SAMPLES, _LAYERS_NAMED = 32, 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,15 @@ class PrecisionPlan:
     progress: Progress = no_progress
     weights_only: bool = False
     """fp16 leaves run-time operands in fp32, for a target on which rounding them saves no time."""
+    min_snr: float = MIN_SNR
+
+
+def measured_table(module: ir.Module, plan: PrecisionPlan, for_bytes: bool = False) -> Table:
+    table = calibrate(module, plan.samples, plan.method, plan.progress)
+    may_search = plan.max_error is not None and len(plan.samples) >= FEWEST_TO_HOLD_OUT
+    if for_bytes or may_search or Precision.INT8 in (plan.precision, *plan.layers.values()):
+        return with_schemes(module, plan.samples, table, plan.progress)
+    return table
 
 
 def settle(
@@ -46,7 +62,7 @@ def settle(
     named = match_layers(products_of(module), plan.layers)
     table = plan.table
     if table is None and plan.samples:
-        table = calibrate(module, plan.samples, plan.method, plan.progress)
+        table = measured_table(module, plan)
     if plan.max_error is None or table is None:
         return choose(module, plan.precision, plan.layers, table, note), table
     fixed = dict.fromkeys(named, Precision.FP32) | choose(
@@ -87,8 +103,37 @@ def as_patterns(module: ir.Module, choices: Mapping[str, Precision]) -> dict[str
     return patterns
 
 
+def _check_result(
+    module: ir.Module, expected: Outputs, choices: Mapping[str, Precision], plan: PrecisionPlan
+) -> str:
+    """What to tell the user of the rewritten graph's error. Refuses one that is useless."""
+    reached = snr(list(run_samples(module, plan.samples[:_CHECKED_SAMPLES])), expected)
+    if reached is None:
+        return "the model has no float output on which to measure the error of its precisions"
+    report = f"on the samples, the outputs are {reached:.1f} dB above their error against fp32"
+    if reached >= plan.min_snr:
+        return report
+    narrowest = min(choices.values(), key=lambda each: (each.activation_bits, each.weight_bits))
+    names = [repr(name) for name, precision in choices.items() if precision == narrowest]
+    listed = ", ".join(names[:_LAYERS_NAMED]) + ", ..." * (len(names) > _LAYERS_NAMED)
+    raise InputError(
+        f"{report}, which is too little; the layers in {narrowest} are {listed}. Let --max-error "
+        f"find a mix, or widen some with --layer-precision, or accept this with --min-snr "
+        f"{math.floor(max(reached, -999))}"
+    )
+
+
 def precision_pass(plan: PrecisionPlan) -> Pass:
     def run(module: ir.Module, settings: Settings) -> None:
-        apply_choices(module, *settle(module, plan, settings.note), plan.weights_only)
+        choices, table = settle(module, plan, settings.note)
+        is_checked = (
+            plan.samples and plan.max_error is None and set(choices.values()) - {Precision.FP16}
+        )
+        expected = list(run_samples(module, plan.samples[:_CHECKED_SAMPLES])) if is_checked else []
+        if plan.precision.weight_bits < plan.precision.activation_bits == 32:
+            narrow_tables(module, plan.precision.weight_bits)
+        apply_choices(module, choices, table, plan.weights_only)
+        if expected:
+            settings.note(_check_result(module, expected, choices, plan))
 
-    return Pass("precision", "Give products fp16 or int8 operands, as the options ask.", run)
+    return Pass("precision", "Give products narrower operands, as the options ask.", run)

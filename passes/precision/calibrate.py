@@ -16,6 +16,7 @@ from rowcast.passes.precision.extremes import expected_peak
 from rowcast.passes.precision.products import products_of
 from rowcast.passes.precision.table import Range, Table
 from rowcast.support.errors import InputError, TrapError
+from rowcast.support.precisions import Precision
 
 DEFAULT_METHOD = "mse"
 UNCLIPPED_METHOD = "headroom"
@@ -149,7 +150,7 @@ def calibrate(
     watching: dict[Value, dict[int | None, _Observer]] = {}
     for product in products_of(module):
         for side, value in enumerate(product.op.operands):
-            if product.can_narrow and product.weights(side) is None:
+            if product.gains_from(Precision.INT8) and product.weights(side) is None:
                 axis = product.channel_axis(side)
                 shared = watching.setdefault(value, {})
                 observers[product.name, side] = shared.setdefault(

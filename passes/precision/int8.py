@@ -1,4 +1,4 @@
-"""Gives products byte operands and int32 sums.
+"""Gives products integer operands and int32 sums.
 
 An activation x is stored as q = x / scale + zero, in a ui8, with one zero and a scale for each
 channel. The channels' scales are multiplied into the weights, which then get a scale for each
@@ -13,11 +13,11 @@ import numpy as np
 
 from rowcast.dialects import build, read
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.quantised import in_two_bytes
 from rowcast.dialects.read import Value
-from rowcast.dialects.types import F32, I8, I32, U8, Array
+from rowcast.dialects.types import F32, I8, I16, I32, U8, Array, DType
 from rowcast.passes.graph.match import rebuilt
-from rowcast.passes.graph.weights import weight_axes
-from rowcast.passes.precision.narrow import Box, narrowed
+from rowcast.passes.precision.narrow import Box, just_after, narrowed
 from rowcast.passes.precision.products import Product
 from rowcast.passes.precision.table import SIDES, Range, Table
 from rowcast.support.errors import FormatError
@@ -35,6 +35,8 @@ class Quantised:
     q: Tensor
     scale: Array
     zero: int = 0
+    rows: Tensor | None = None
+    """A further factor for each row, which is found as the model runs."""
 
 
 def _along(values: Array, axis: int | None, rank: int) -> Array:
@@ -60,7 +62,7 @@ def _influence(product: Product, side: int, needed: Array) -> Array:
         return np.ones(1)
     loudness = _along(needed / needed.max(), axis, weights.ndim).astype(F32)
     terms = np.abs(weights.astype(F32)) * loudness
-    largest = terms.max(_summed_axes(product, 1 - side), keepdims=True)
+    largest = terms.max(product.summed_axes(1 - side), keepdims=True)
     shares = terms / np.maximum(largest, _SMALLEST_SCALE)
     return np.asarray(shares.max(tuple(set(range(weights.ndim)) - {axis})), np.float64)
 
@@ -85,28 +87,9 @@ def _unsigned(value: Value, scale: Array, zero: int) -> Quantised:
     return Quantised(narrowed(value, convert), scale, zero)
 
 
-def _without_zero_point(value: Value, found: Range) -> Quantised:
-    """For a product of two run-time tensors, where a zero point would cost sums of its own."""
-    if found.low >= 0:
-        return _unsigned(value, np.asarray(max(found.high / 255, _SMALLEST_SCALE)), 0)
-    scale = max(-found.low, found.high, _SMALLEST_SCALE) / 127
-    q = narrowed(value, lambda part, _: build.rint(part.astype(F32) * (1 / scale)).astype(I8))
+def _signed(value: Value, scale: float, dtype: DType) -> Quantised:
+    q = narrowed(value, lambda part, _: build.rint(part.astype(F32) * (1 / scale)).astype(dtype))
     return Quantised(q, np.asarray(scale))
-
-
-def _summed_axes(product: Product, side: int) -> tuple[int, ...]:
-    kept = weight_axes(product.op, side).values()
-    rank = len(read.shape_of(product.op.operands[side]))
-    return tuple(axis for axis in range(rank) if axis not in kept)
-
-
-def _in_result(product: Product, side: int, values: Array) -> Tensor:
-    """Figures for each output, from the weights' layout to the result's."""
-    places = {axis: place for place, axis in weight_axes(product.op, side).items()}
-    kept = values.squeeze(_summed_axes(product, side)).astype(F32)
-    return build.broadcast_in_dim(
-        kept, read.shape_of(product.op.result), [places[axis] for axis in sorted(places)]
-    )
 
 
 def _multiply(product: Product, operands: list[Tensor], zero: int) -> Tensor:
@@ -121,18 +104,27 @@ def _multiply(product: Product, operands: list[Tensor], zero: int) -> Tensor:
 
 def _with_weights(product: Product, side: int, x: Quantised) -> Tensor:
     """sum((q - zero) * scale * w) = (sum(q * r) - zero * sum(r)) * step, r = scale * w / step."""
-    weights, summed = product.weights(1 - side), _summed_axes(product, 1 - side)
+    weights, summed = product.weights(1 - side), product.summed_axes(1 - side)
     assert weights is not None
-    scaled = weights * _along(x.scale, product.contracted_axis(1 - side), weights.ndim)
+    axis = product.contracted_axis(1 - side) if x.scale.size > 1 else None
+    scaled = weights * _along(x.scale, axis, weights.ndim)
     step = np.maximum(np.abs(scaled).max(summed, keepdims=True) / 127, _SMALLEST_SCALE)
     rounded = np.rint(scaled / step)
-    operands = [x.q, build.constant(rounded.astype(I8))]
-    total = _multiply(product, operands[::-1] if side else operands, x.zero)
-    total = total * _in_result(product, 1 - side, step)
+    codes = build.constant(rounded.astype(I8))
+
+    def times(part: Tensor) -> Tensor:
+        return _multiply(product, [codes, part] if side else [part, codes], x.zero)
+
+    if x.q.dtype == I16:
+        high, low = map(times, in_two_bytes(x.q))
+        total = high * 256 + low
+    else:
+        total = times(x.q)
+    total = total * product.in_result(1 - side, build.constant(step.astype(F32)))
     if not x.zero:
         return total
     offset = -x.zero * rounded.sum(summed, keepdims=True) * step
-    return total + _in_result(product, 1 - side, offset)
+    return total + product.in_result(1 - side, build.constant(offset.astype(F32)))
 
 
 def _range_for(product: Product, side: int, table: Table) -> Range:
@@ -154,6 +146,13 @@ class Reader:
     product: Product
     side: int
     range: Range
+    by_rows: bool = False
+
+    @staticmethod
+    def all_of(product: Product, table: Table, by_rows: bool) -> list["Reader"]:
+        by_rows &= product.op.name == "dsp.dot_general"
+        sides = (side for side in (0, 1) if product.weights(side) is None)
+        return [Reader(product, side, _range_for(product, side, table), by_rows) for side in sides]
 
     @property
     def value(self) -> Value:
@@ -174,37 +173,66 @@ class Reader:
         found = self.range
         channels = (found.channel_low, found.channel_high)
         contents = tuple(None if bounds is None else bounds.tobytes() for bounds in channels)
-        return self.value, self.axis, self.has_zero_point, found.low, found.high, contents
+        scheme = self.by_rows and self.product.summed_axes(self.side), self.has_zero_point
+        return self.value, self.axis, scheme, found.low, found.high, contents
+
+    def rounded(self, x: Array) -> Array:
+        """The values that the product would see in place of these."""
+        scale, zero = _channel_scales([self])
+        steps = x / scale.astype(F32)
+        if self.by_rows:
+            peaks = abs(steps).max(self.product.summed_axes(self.side), keepdims=True)
+            step = np.maximum(peaks, F32.type(_SMALLEST_SCALE)) / 127
+            return np.asarray(np.rint(steps / step) * (step * scale.astype(F32)))
+        return np.asarray(np.clip(np.rint(steps), -zero, 255 - zero) * scale.astype(F32))
+
+
+def _channel_scales(readers: Sequence[Reader]) -> tuple[Array, int]:
+    """The scales, and the byte that stands for 0.
+
+    A product of two run-time tensors has 0 or 128 for that, since any other would cost sums.
+    """
+    first, found = readers[0], readers[0].range
+    if not first.has_zero_point:
+        scale = found.high / 255 if found.low >= 0 else max(-found.low, found.high) / 127
+        return np.asarray(max(scale, _SMALLEST_SCALE)), 0 if found.low >= 0 else 128
+    shape, axis = read.shape_of(first.value), first.axis
+    needed, zero = _grid(found, 1 if axis is None else shape[axis])
+    influences = [_influence(reader.product, reader.side, needed) for reader in readers]
+    return _along(_balanced(needed, np.max(influences, axis=0)), axis, len(shape)), zero
 
 
 def _quantised_for(readers: Sequence[Reader]) -> Quantised:
-    first = readers[0]
-    if not first.has_zero_point:
-        return _without_zero_point(first.value, first.range)
-    shape, axis = read.shape_of(first.value), first.axis
-    needed, zero = _grid(first.range, 1 if axis is None else shape[axis])
-    influences = [_influence(reader.product, reader.side, needed) for reader in readers]
-    scales = _balanced(needed, np.max(influences, axis=0))
-    return _unsigned(first.value, _along(scales, axis, len(shape)), zero)
+    first, (scale, zero) = readers[0], _channel_scales(readers)
+    if first.by_rows:
+        with just_after(first.value).active():
+            steps = Tensor.of(first.value).astype(F32) * (1 / scale).astype(F32)
+            peaks = abs(steps).max(first.product.summed_axes(first.side), keepdims=True)
+            peaks = build.maximum(peaks, _SMALLEST_SCALE)
+            return Quantised(build.rint(steps * (127 / peaks)).astype(I8), scale / 127, rows=peaks)
+    if first.has_zero_point or zero == 0:
+        return _unsigned(first.value, scale, zero)
+    return _signed(first.value, float(scale), I8)
 
 
-def _in_bytes(product: Product, operands: Mapping[int, Quantised]) -> Tensor:
+def _in_integers(product: Product, operands: Mapping[int, Quantised]) -> Tensor:
     """A product of its quantised run-time operands, which are given by side."""
     if len(operands) == 1:
         ((side, operand),) = operands.items()
-        return _with_weights(product, side, operand)
-    lhs, rhs = operands[0], operands[1]
-    return _multiply(product, [lhs.q, rhs.q], 0) * float(lhs.scale * rhs.scale)
+        total = _with_weights(product, side, operand)
+    else:
+        lhs, rhs = operands[0], operands[1]
+        total = _multiply(product, [lhs.q, rhs.q], 0) * float(lhs.scale * rhs.scale)
+    for side, operand in operands.items():
+        total = total if operand.rows is None else total * product.in_result(side, operand.rows)
+    return total
 
 
 def to_int8(products: Sequence[Product], table: Table) -> None:
-    """The replaced products are left in place, unused."""
     sharing: dict[Hashable, list[Reader]] = defaultdict(list)
     for product in products:
-        for side in (0, 1):
-            if product.weights(side) is None:
-                reader = Reader(product, side, _range_for(product, side, table))
-                sharing[reader.identity].append(reader)
+        for reader in Reader.all_of(product, table, by_rows=product.name in table.schemes):
+            sharing[reader.identity].append(reader)
     operands: dict[str, dict[int, Quantised]] = defaultdict(dict)
     for readers in sharing.values():
         shared = _quantised_for(readers)
@@ -212,6 +240,14 @@ def to_int8(products: Sequence[Product], table: Table) -> None:
             operands[reader.product.name][reader.side] = shared
     for product in products:
         with build.before(product.op):
-            result = _in_bytes(product, operands[product.name])
-            result = result.astype(read.dtype_of(product.op.result))
-            product.op.result.replace_all_uses_with(build.value_of(result))
+            product.replace(_in_integers(product, operands[product.name]))
+
+
+def to_int16(products: Sequence[Product], table: Table) -> None:
+    """With so many bits, one scale serves all the channels, which leaves the weights all theirs."""
+    for product in products:
+        (reader,) = Reader.all_of(product, table, by_rows=False)
+        scale = max(-reader.range.low, reader.range.high, _SMALLEST_SCALE) / np.iinfo(I16).max
+        operand = _signed(reader.value, scale, I16)
+        with build.before(product.op):
+            product.replace(_in_integers(product, {reader.side: operand}))

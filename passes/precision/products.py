@@ -9,10 +9,12 @@ from fnmatch import fnmatchcase
 
 from mlir import ir
 
-from rowcast.dialects import read
+from rowcast.dialects import build, read
+from rowcast.dialects.build import Tensor
 from rowcast.dialects.read import Op
 from rowcast.dialects.types import Array
 from rowcast.passes.graph.match import PRODUCTS
+from rowcast.passes.graph.weights import weight_axes
 from rowcast.support.errors import ModelError
 from rowcast.support.precisions import Precision
 
@@ -38,10 +40,32 @@ class Product:
     def contracted_axis(self, side: int) -> int | None:
         """The last of the axes that pair up one to one with the other operand's."""
         if self.op.name == "dsp.convolution":
-            rank = len(read.shape_of(self.op.result))
-            return rank - 1 - side if read.attribute(self.op, "groups") == 1 else None
-        axes = read.attribute(self.op, ("lhs_contracting", "rhs_contracting")[side])
+            *spatial, features = read.shape_of(self.op.result)
+            groups = read.attribute(self.op, "groups")
+            if groups == 1:
+                return len(spatial) - side
+            return len(spatial) if self.is_depthwise and groups == features else None
+        axes = self.summed_axes(side)
         return axes[-1] if axes else None
+
+    def summed_axes(self, side: int) -> tuple[int, ...]:
+        if self.op.name == "dsp.dot_general":
+            return tuple(read.attribute(self.op, ("lhs_contracting", "rhs_contracting")[side]))
+        kept = weight_axes(self.op, side).values()
+        rank = len(read.shape_of(self.op.operands[side]))
+        return tuple(axis for axis in range(rank) if axis not in kept)
+
+    def in_result(self, side: int, values: Tensor) -> Tensor:
+        """From an operand's layout, with its summed axes of size 1, to the result's."""
+        places = {axis: place for place, axis in weight_axes(self.op, side).items()}
+        kept = build.squeeze(values, self.summed_axes(side))
+        shape = read.shape_of(self.op.result)
+        return build.broadcast_in_dim(kept, shape, [places[axis] for axis in sorted(places)])
+
+    def replace(self, result: Tensor) -> None:
+        """The op is left in place, unused."""
+        value = build.value_of(result.astype(read.dtype_of(self.op.result)))
+        self.op.result.replace_all_uses_with(value)
 
     @property
     def depth(self) -> int:
@@ -65,10 +89,20 @@ class Product:
         return count
 
     @property
-    def can_narrow(self) -> bool:
-        """The multiplier packs neighbours along a sum. A depthwise convolution has none to pack."""
+    def is_depthwise(self) -> bool:
         is_grouped = self.op.name == "dsp.convolution" and read.attribute(self.op, "groups") > 1
-        return self.depth > 1 and not (is_grouped and read.shape_of(self.op.operands[1])[-2] == 1)
+        return is_grouped and read.shape_of(self.op.operands[1])[-2] == 1
+
+    def gains_from(self, precision: Precision) -> bool:
+        """The multiplier packs neighbours along a sum. Of a depthwise filter's taps, four bytes
+        are worth putting into a word, and two halves are not."""
+        if self.has_narrow_weights:
+            return precision == Precision.INT8 and self.depth > 1
+        return self.depth > 1 and (precision == Precision.INT8 or not self.is_depthwise)
+
+    @property
+    def has_narrow_weights(self) -> bool:
+        return any(read.dtype_of(operand).kind == "i" for operand in self.op.operands)
 
 
 def products_of(module: ir.Module) -> list[Product]:
@@ -90,14 +124,14 @@ def match_layers(
     chosen: dict[str, Precision] = {}
     for pattern, precision in patterns.items():
         matched = [product for product in products if pattern in (product.name, product.layer)]
-        matched = matched or [product for product in products if _matches(product.layer, pattern)]
+        matched = matched or [product for product in products if matches(product.layer, pattern)]
         if not matched:
             raise ModelError(_unknown_layer(pattern, [product.layer for product in products]))
         chosen |= {product.name: precision for product in matched}
     return chosen
 
 
-def _matches(layer: str, pattern: str) -> bool:
+def matches(layer: str, pattern: str) -> bool:
     """A glob matches a whole name, or whole parts of it between slashes."""
     return fnmatchcase(f"/{layer}/", f"*/{pattern.strip('/')}/*")
 

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,13 @@ from rowcast.support.errors import FormatError
 FORMAT = "rowcast-calibration"
 VERSION = 1
 SIDES = ("lhs", "rhs")
+
+
+class Scheme(StrEnum):
+    ROWS = "rows"
+    """Each row takes its own scale as the model runs."""
+    FLOAT = "float"
+    """Not even that is enough."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +45,8 @@ class Table:
     samples: int
     ranges: Mapping[tuple[str, int], Range]
     """By the name of a product and the side of its operand."""
+    schemes: Mapping[str, Scheme] = field(default_factory=dict)
+    """Of the products for which int8 with fixed scales is too coarse."""
 
 
 def format_table(table: Table) -> str:
@@ -58,6 +68,7 @@ def format_table(table: Table) -> str:
         "version": VERSION,
         "method": table.method,
         "samples": table.samples,
+        "schemes": table.schemes,
     }
     lines = [f'  "{key}": {json.dumps(item)},' for key, item in header.items()]
     return "\n".join(["{", *lines, '  "products": {', ",\n".join(entries), "  }", "}", ""])
@@ -85,7 +96,15 @@ def parse_table(text: str, source: str) -> Table:
                 raise FormatError(f"{source}: {name!r} has {side!r}, where lhs or rhs belongs")
             ranges[name, SIDES.index(side)] = _range(entry, f"{source}: {side} of {name!r}")
     samples = document.get("samples")
-    return Table(str(document.get("method")), samples if isinstance(samples, int) else 0, ranges)
+    schemes = _object(document.get("schemes", {}), f"{source}: schemes")
+    if not all(scheme in list(Scheme) for scheme in schemes.values()):
+        raise FormatError(f"{source}: a scheme must be {' or '.join(Scheme)}")
+    return Table(
+        str(document.get("method")),
+        samples if isinstance(samples, int) else 0,
+        ranges,
+        {name: Scheme(scheme) for name, scheme in schemes.items()},
+    )
 
 
 def _object(item: object, where: str) -> dict[str, Any]:

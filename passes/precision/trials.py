@@ -12,8 +12,9 @@ from rowcast.dialects.cursor import copy_of
 from rowcast.dialects.types import Array
 from rowcast.passes.precision.calibrate import Sample, run_samples
 from rowcast.passes.precision.choose import apply_choices, narrow_products
-from rowcast.passes.precision.error import relative_errors
+from rowcast.passes.precision.error import masks_in, relative_errors
 from rowcast.passes.precision.extremes import expected_peak
+from rowcast.passes.precision.products import products_of
 from rowcast.passes.precision.table import Table
 from rowcast.support.errors import InputError, TrapError
 from rowcast.support.precisions import Precision
@@ -24,6 +25,8 @@ FEWEST_TO_HOLD_OUT = 8
 """Fewer samples say too little of the ranges that other inputs will reach."""
 
 _RANKING_SAMPLES = 8
+# NumPy evaluates about five billion multiply-accumulates a second, with all that lies between.
+_MOST_RANKING_MACS = 2e11
 
 Outputs: TypeAlias = list[dict[str, Array]]
 
@@ -37,6 +40,11 @@ class Trials:
         self.module, self.samples, self.table = module, samples, table
         self.weights_only = weights_only
         self.expected = list(run_samples(module, samples))
+        costs = [product.macs for product in products_of(module)]
+        self.is_slow = (
+            sum(costs) * len(costs) * len(samples[:_RANKING_SAMPLES]) > _MOST_RANKING_MACS
+        )
+        """Whether trying each product by itself would take minutes."""
 
     def on(self, samples: Sequence[Sample], table: Table) -> "Trials":
         return Trials(self.module, samples, table, self.weights_only)
@@ -53,6 +61,20 @@ class Trials:
 
     def error(self, choices: Mapping[str, Precision], is_rough: bool = False) -> float:
         return float(_errors(self.outputs(choices, is_rough), self.expected).max())
+
+
+def snr(outputs: Outputs, expected: Outputs) -> float | None:
+    """The signal-to-noise ratio of the worst float output, in dB. None if all are silent."""
+    ratios = []
+    for name in (name for name, array in expected[0].items() if array.dtype.kind == "f"):
+        got, want = (
+            np.stack([call[name] for call in calls]).astype(float) for calls in (outputs, expected)
+        )
+        counts = np.isfinite(want) & ~masks_in(want)
+        noise = np.nan_to_num(np.square(got[counts] - want[counts]).sum(), nan=np.inf)
+        if signal := np.square(want[counts]).sum():
+            ratios.append(10 * (np.log10(signal) - np.log10(max(noise, signal * 1e-15))))
+    return min(ratios, default=None)
 
 
 def _errors(outputs: Outputs | None, expected: Outputs) -> Array:
@@ -101,7 +123,7 @@ def _held_out(trials: Trials, calibrated: Callable[[Sequence[Sample]], Table]) -
         table = calibrated(others)
         # Only the tried half may reach some branch.
         folds.append(
-            trials.on(tried, replace(table, ranges={**trials.table.ranges, **table.ranges}))
+            trials.on(tried, replace(trials.table, ranges={**trials.table.ranges, **table.ranges}))
         )
     return folds
 

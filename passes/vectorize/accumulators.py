@@ -9,7 +9,7 @@ import numpy as np
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import Array
 from rowcast.passes.plan.body import identity
-from rowcast.passes.plan.nest import Mapping
+from rowcast.passes.plan.nest import Mapping, Nest
 from rowcast.passes.vectorize.arithmetic import signless
 from rowcast.passes.vectorize.reduction import Reduction
 from rowcast.passes.vectorize.region import Place, Region
@@ -25,7 +25,7 @@ class Accumulators:
     def folds(self) -> bool:
         """Whether terms lie side by side in the lanes, and must be combined in the end."""
         nest = self.unit.nest
-        return any(nest.mapped.lanes[loop] > 1 for loop in nest.reduced_loops)
+        return nest.mapped.terms(nest.parallel) > 1
 
     @property
     def bias(self) -> int | None:
@@ -39,6 +39,8 @@ class Accumulators:
     def step(self, region: Region, total: Total, inputs: Sequence[Value], place: Place) -> Total:
         """Take in one term, or one product of two factors."""
         counts = self._term_counts(place)
+        if self.reduction.elements:
+            return self._advance(region, total, self._whole(region, inputs, counts), place)
         if counts == self._term_counts(self._first_place()):
             return self._advance(region, total, inputs, place)
         total = self.filled(region, total)
@@ -65,6 +67,22 @@ class Accumulators:
         return {
             node: self._fold_together(region, [self._sum(region, totals[at]) for at in members])
         }
+
+    def _whole(
+        self, region: Region, words: Sequence[Value], counts: tuple[int, ...]
+    ) -> Sequence[Value]:
+        """The factors of a `dot`, with zeros where the terms end. A packed constant has them."""
+        nest, unit = self.unit.nest, self._vectors
+        if counts == nest.mapped.lanes:
+            return words
+        padded = [is_padded(nest, node) for node in self.reduction.inputs]
+        if self.reduction.dtype.kind != "f":
+            padded = [any(padded), True]
+        kept, _ = unit.word_elements(counts)
+        return [
+            word if is_done else unit.zeroed(region, word, kept)
+            for word, is_done in zip(words, padded, strict=True)
+        ]
 
     def _sum(self, region: Region, totals: Sequence[Total]) -> Value:
         """Combine the partial totals of one accumulator."""
@@ -98,7 +116,7 @@ class Accumulators:
             return unit.arithmetic(region).issue(at_once, signless(self.reduction.dtype), value)
         value = self._cleared(region, value, unit.active(nest.mapped.lanes))
         for loop in nest.reduced_loops:
-            for bit in range(nest.mapped.lanes[loop].bit_length() - 1):
+            for bit in range(nest.mapped.widths[loop].bit_length() - 1):
                 partners = (unit.lane + (in_lanes[loop] << bit)) % unit.lanes
                 value = self._combine(region, value, unit.permute(region, [value], partners))
         return value
@@ -130,7 +148,10 @@ class Accumulators:
 
     def _cleared(self, region: Region, value: Value, read: Array) -> Value:
         """The value, with the identity in those of the `read` lanes that never held a term."""
-        live = self._vectors.active(self._term_counts(self._first_place()))
+        lanes = self.unit.nest.mapped.lanes
+        live = self._vectors.active(
+            lanes if self.reduction.elements else self._term_counts(self._first_place())
+        )
         if not (read & ~live).any():
             return value
         mask = self._vectors.mask(region, live)
@@ -161,8 +182,18 @@ class Accumulators:
         )
 
 
+def is_padded(nest: Nest, factor: int) -> bool:
+    """Whether a factor is a constant that was packed with zeros after its last term."""
+    node = nest.body[factor]
+    return (
+        node.op == "read"
+        and nest.operands[node.operand].packed > 0
+        and nest.varies[factor].issuperset(nest.reduced_loops)
+    )
+
+
 def _lane_numbers(mapping: Mapping) -> Array:
     """The lane of each iteration of a vector, with an axis for each loop."""
     units = mapping.lane_strides
-    grids = np.indices(mapping.lanes)
-    return sum((grids[loop] * unit for loop, unit in units.items()), np.zeros(mapping.lanes, int))
+    grids = np.indices(mapping.widths)
+    return sum((grids[loop] * unit for loop, unit in units.items()), np.zeros(mapping.widths, int))

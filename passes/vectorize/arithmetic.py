@@ -5,15 +5,13 @@ only counts, runs the same ones.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Generic, TypeVar
 
 import numpy as np
 
 from rowcast.dialects.types import BOOL, F32, I32, U32, DType
 from rowcast.passes.hardware.isa import Instructions, Operation
-from rowcast.passes.plan.body import Body, Node, lane_type
-from rowcast.passes.plan.nest import Nest
+from rowcast.passes.plan.body import Node, lane_type
 
 T = TypeVar("T")
 
@@ -26,21 +24,6 @@ _ON_MASKS = {
     "not": Operation.NOT,
 }
 _KEEP_THEIR_RANGE = {"maximum", "minimum", "select", "and", "or", "xor", "floor", "ceil"}
-
-
-def with_fused_negations(nest: Nest) -> Nest:
-    """Turn `fma(-a, b, c)` into `fms(a, b, c)`, for a target on which that is one instruction."""
-    body = Body()
-
-    def place(node: Node) -> int:
-        if node.op == "fma" and node.dtype.kind == "f":
-            for factor, other in (node.args[:2], node.args[1::-1]):
-                if body.nodes[factor].op == "negate":
-                    args = (*body.nodes[factor].args, other, node.args[2])
-                    return body.add(Node("fms", args, node.dtype))
-        return body.add(node)
-
-    return replace(nest, body=body.finish(body.extend(nest.body, place)))
 
 
 def signless(dtype: DType) -> DType:
@@ -71,6 +54,10 @@ class Arithmetic(Generic[T]):
         """Compute a node. `last` says that a store comes next, which rounds and saturates."""
         if node.op == "compare":
             return self._compare(str(node.detail), types[0], *args)
+        if node.op == "nibble_to_float":
+            return self.issue(Operation.NIBBLE_TO_FLOAT, I32, *args)
+        if node.op == "saturate":
+            return args[0] if last else self._clamped(args[0], node.dtype)
         if node.op in ("convert", "narrow"):
             return self._convert(args[0], types[0], node.dtype, last)
         if node.dtype.kind == "b":
@@ -153,9 +140,10 @@ class Arithmetic(Generic[T]):
         if source.kind != "f":
             return value if np.can_cast(source, target) else self._wrap(value, target)
         value = self.issue(Operation.TO_INTEGER, lane_type(target), value)
-        if last or target.itemsize == 4:
-            return value
-        limits = np.iinfo(target)
+        return value if last or target.itemsize == 4 else self._clamped(value, target)
+
+    def _clamped(self, value: T, dtype: DType) -> T:
+        limits = np.iinfo(dtype)
         value = self.issue(Operation.MAXIMUM, I32, value, self.splat(limits.min))
         return self.issue(Operation.MINIMUM, I32, value, self.splat(limits.max))
 

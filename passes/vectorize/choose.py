@@ -10,7 +10,9 @@ from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.plan.nest import Mapping, Nest
 from rowcast.passes.plan.steps import Call, CheckOverflow, Plan, Step
 from rowcast.passes.settings import Settings
+from rowcast.passes.vectorize.nibbles import with_nibbles
 from rowcast.passes.vectorize.packed_dot import in_words
+from rowcast.passes.vectorize.saturation import with_saturation
 from rowcast.passes.vectorize.search import best_mapping, plain_mapping, scalar_mapping
 
 _PAIR_BYTES = 8
@@ -39,7 +41,9 @@ def choose_lanes(plan: Plan, settings: Settings) -> None:
     mapper = Mapper(settings)
     for call, nest in plan.nests():
         if settings.opt_level > 0:
+            nest = with_saturation(nest)
             nest = in_words(nest, call.views, settings.hardware.isa, settings.fp16_accumulate)
+            nest = with_nibbles(call, nest)
         call.kernel = mapper.mapped(nest, call)
     plan.replace_nests(_with_sums_checked)
 

@@ -10,7 +10,7 @@ Each loop runs its whole blocks, and then a shorter copy of its body for the res
 """
 
 from collections.abc import Callable, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from math import prod
 
 from rowcast.dialects.read import Value
@@ -146,16 +146,44 @@ class Generator:
             inside, carried = inside.fresh(_STEPS_REMEMBERED), list(carried)
             order = self._step_order()
             each = zip(*(values.places(span, order, result) for result in results), strict=True)
+            if reduction.scale is not None:
+                return self._scaled_steps(inside, list(each), carried, reduction.scale)
             for number, places in enumerate(each):
-                for at, place in enumerate(places):
-                    inputs = [values.of(inside, node, place, {}) for node in reduction.inputs]
-                    slot = at * chains + number % chains
-                    carried[slot] = accumulators.step(inside, carried[slot], inputs, place)
-                inside.tick()
+                slots = slice(number % chains, None, chains)
+                carried[slots] = self._step(inside, places, carried[slots])
             return carried
 
         totals = self._loops(region, nest.reduced_loops, block, totals, steps)
         return {place: totals[at * chains : (at + 1) * chains] for at, place in enumerate(results)}
+
+    def _step(self, region: Region, places: Sequence[Place], totals: list[Total]) -> list[Total]:
+        """One step of each accumulator."""
+        assert self.accumulators
+        inputs, advanced = self.accumulators.reduction.inputs, []
+        for total, place in zip(totals, places, strict=True):
+            factors = [self.values.of(region, node, place, {}) for node in inputs]
+            advanced.append(self.accumulators.step(region, total, factors, place))
+        region.tick()
+        return advanced
+
+    def _scaled_steps(
+        self, region: Region, steps: list[tuple[Place, ...]], totals: list[Total], scale: int
+    ) -> list[Total]:
+        """The terms that share a scale are summed first."""
+        assert self.accumulators
+        loops = self.nest.varies[scale]
+        for _, run in groupby(steps, lambda places: [places[0].starts[loop] for loop in loops]):
+            first, *others = run
+            partial = self._step(region, first, [()] * len(totals))
+            for places in others:
+                partial = self._step(region, places, partial)
+            totals = [
+                self.accumulators.step(
+                    region, total, [*part, self.values.of(region, scale, at, {})], at
+                )
+                for total, part, at in zip(totals, partial, first, strict=True)
+            ]
+        return totals
 
     def _step_order(self) -> list[int]:
         """A reduced loop that reads what its neighbour in the block has just read goes fastest."""

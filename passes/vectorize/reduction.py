@@ -26,6 +26,8 @@ class Reduction:
     biased: int | None
     """The node `accumulate + bias`, if the accumulators can start from the bias."""
     bias: int | None
+    scale: int | None = None
+    """A third factor, which is the same for a run of terms: it multiplies their partial sum."""
 
     @property
     def registers(self) -> int:
@@ -47,6 +49,8 @@ class Reduction:
 
     def chains(self, isa: VectorISA, accumulators: int, steps: int) -> int:
         """Into how many partial sums to split each accumulator, so that no step waits."""
+        if self.scale is not None:
+            return 1
         needed = ceil_div(self.latency(isa) * isa.multipliers, accumulators)
         return max(1, min(needed, steps // 2 if steps > 4 else steps))
 
@@ -58,6 +62,11 @@ def reduction_of(nest: Nest) -> Reduction | None:
     total = nest.body[at]
     term = nest.body[total.args[0]]
     kind = str(total.detail)
+    scale = None
+    if kind == "add" and term.op == "multiply" and nest.body[term.args[0]].op == "multiply":
+        is_blockwise = len(nest.extents) - 1 not in nest.varies[term.args[1]]
+        if is_blockwise and nest.body[term.args[1]].op == "read":
+            scale, term = term.args[1], nest.body[term.args[0]]
     inputs = term.args if kind == "add" and term.op in ("multiply", "dot") else total.args
     elements = Dot(str(term.detail)) if term.op == "dot" else None
 
@@ -65,5 +74,5 @@ def reduction_of(nest: Nest) -> Reduction | None:
     if kind == "add" and len(users) == 1 and nest.body[users[0]].op == "add":
         others = [arg for arg in nest.body[users[0]].args if arg != at]
         if others and elements is not Dot.F16_NARROW:
-            return Reduction(kind, total.dtype, inputs, elements, users[0], others[0])
-    return Reduction(kind, total.dtype, inputs, elements, None, None)
+            return Reduction(kind, total.dtype, inputs, elements, users[0], others[0], scale)
+    return Reduction(kind, total.dtype, inputs, elements, None, None, scale)

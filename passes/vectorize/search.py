@@ -62,24 +62,24 @@ def best_block(model: CostModel, mapping: Mapping) -> tuple[float, Mapping]:
 
 
 def _laid(nest: Nest, fastest_first: Sequence[tuple[int, int]]) -> Mapping:
-    return Mapping.of_lanes(len(nest.extents), dict(reversed(fastest_first)))
+    return Mapping.of_lanes(nest, dict(reversed(fastest_first)))
 
 
 def _foldings(nest: Nest, mapping: Mapping) -> list[Mapping]:
     """With terms in the lanes, accumulators fold alone, or together with their next in memory."""
-    if prod(mapping.lanes[nest.parallel :]) == 1 or nest.rereads_terms:
+    if mapping.terms(nest.parallel) == 1 or nest.rereads_terms:
         return [mapping]
     unfinished = [loop for loop in nest.parallel_loops if nest.extents[loop] > mapping.lanes[loop]]
     return [mapping, *(replace(mapping, fold_along=(loop,)) for loop in unfinished[-1:])]
 
 
 def _lane_choices(
-    model: CostModel, chosen: list[tuple[int, int]], room: int
+    model: CostModel, chosen: list[tuple[int, int]], spare: int
 ) -> Iterator[list[tuple[int, int]]]:
     """Ways to share out the lanes, as (loop, width) from the fastest outward."""
     nest = model.nest
     yield chosen
-    if room < 2 or len(chosen) == _MOST_LANE_LOOPS:
+    if spare < 2 or len(chosen) == _MOST_LANE_LOOPS:
         return
     free = [loop for loop in nest.lane_loops if loop not in dict(chosen)]
     # Only a loop that comes next in the memory of some run-time operand can be cheap to load.
@@ -88,18 +88,19 @@ def _lane_choices(
         for access, packable in zip(nest.operands, model.packable, strict=True)
         if not packable and (walked := [loop for loop in free if access.strides[loop]])
     }
+    extents = scalar_mapping(nest).in_lanes(nest.extents)
     for loop in sorted(nearest):
         last = len(free) == 1 or len(chosen) == _MOST_LANE_LOOPS - 1
-        for width in _widths(nest.extents[loop], room, loop >= nest.parallel, last):
-            yield from _lane_choices(model, [*chosen, (loop, width)], room // width)
+        for width in _widths(extents[loop], spare, loop >= nest.parallel, last):
+            yield from _lane_choices(model, [*chosen, (loop, width)], spare // width)
 
 
-def _widths(extent: int, room: int, reduced: bool, last: bool) -> list[int]:
+def _widths(extent: int, spare: int, reduced: bool, last: bool) -> list[int]:
     """Lanes are folded by halves, so a reduced loop takes a power of two."""
-    powers = [1 << bits for bits in range(1, room.bit_length()) if 1 << (bits - 1) < extent]
+    powers = [1 << bits for bits in range(1, spare.bit_length()) if 1 << (bits - 1) < extent]
     if reduced:
         return powers[-1:] if last else powers
-    widest = {min(extent, room), ceil_div(extent, ceil_div(extent, room))}
+    widest = {min(extent, spare), ceil_div(extent, ceil_div(extent, spare))}
     narrower = set() if last else {width for width in powers if width < extent}
     return sorted(width for width in widest | narrower if width > 1)
 
@@ -123,7 +124,7 @@ def _unrollings(nest: Nest, mapping: Mapping) -> list[Mapping]:
 
 
 def _size_block(model: CostModel, mapping: Mapping) -> tuple[float, Mapping]:
-    """Size the block one parallel loop at a time. Starting small leaves room for the others."""
+    """Size the block one parallel loop at a time. Starting small leaves spare for the others."""
     nest = model.nest
     sizes = {}
     for loop in nest.parallel_loops:
@@ -140,7 +141,9 @@ def _size_block(model: CostModel, mapping: Mapping) -> tuple[float, Mapping]:
                 if size > largest or block in tried:
                     continue
                 tried.add(block)
-                candidate = Mapping(mapping.lanes, mapping.lane_order, block, mapping.fold_along)
+                candidate = Mapping(
+                    mapping.lanes, mapping.lane_order, block, mapping.fold_along, nest.word
+                )
                 cost = model.cost(candidate)
                 if cost < least:
                     least, mapping = cost, candidate

@@ -7,6 +7,7 @@ import numpy as np
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import Array
 from rowcast.passes.hardware.isa import Dot, VectorISA
+from rowcast.passes.plan.body import Node
 from rowcast.passes.plan.nest import Nest
 from rowcast.passes.vectorize.arithmetic import Arithmetic
 from rowcast.passes.vectorize.region import Place, Pointer, Region
@@ -29,6 +30,9 @@ class Unit(ABC):
 
     @abstractmethod
     def store(self, region: Region, value: Value, place: Place) -> None: ...
+
+    @abstractmethod
+    def lookup(self, region: Region, node: Node, index: Value) -> Value: ...
 
     @property
     def is_checked(self) -> bool:
@@ -64,7 +68,7 @@ class VectorUnit(Unit):
     def __init__(self, nest: Nest, isa: VectorISA, lanes: int) -> None:
         super().__init__(nest, isa)
         self.lanes, self.lane = lanes, np.arange(lanes)
-        widths = nest.mapped.lanes
+        widths = nest.mapped.widths
         self._used = self.lane < np.prod(widths, dtype=int)
         self.coordinates = {
             loop: self.lane // unit % widths[loop]
@@ -85,6 +89,10 @@ class VectorUnit(Unit):
     ) -> Total:
         """Add the products of the narrow elements in two vectors of words."""
 
+    @abstractmethod
+    def zeroed(self, region: Region, value: Value, kept: Array) -> Value:
+        """Clear parts of a vector. `kept` has a flag for each lane, or for each narrow element."""
+
     def summands(self, region: Region, elements: Dot, total: Value) -> list[Value]:
         """Vectors of whole lanes, whose sum is what `dot` has left in one register."""
         return [total]
@@ -92,6 +100,16 @@ class VectorUnit(Unit):
     def active(self, counts: tuple[int, ...]) -> Array:
         """Which lanes hold an iteration."""
         active: Array = self._used
+        widths = self.nest.mapped.in_lanes(counts)
         for loop, coordinate in self.coordinates.items():
-            active = active & (coordinate < counts[loop])
+            active = active & (coordinate < widths[loop])
         return active
+
+    def word_elements(self, counts: tuple[int, ...]) -> tuple[Array, Array]:
+        """Which narrow elements of a `dot`'s factor hold an iteration; and which, by loop."""
+        mapping = self.nest.mapped
+        element = np.arange(self.lanes * mapping.word)
+        iterations = np.zeros((len(element), len(counts)), int)
+        for loop, count, unit, step in mapping.spread:
+            iterations[:, loop] += element // unit % count * step
+        return (iterations < counts).all(1) & self._used.repeat(mapping.word), iterations

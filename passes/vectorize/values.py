@@ -50,6 +50,8 @@ class Values:
             value = self.unit.load(region, node.operand, place)
             return arithmetic.to_mask(value) if node.dtype.kind == "b" else value
         args = [self._value(region, arg, values) for arg in node.args]
+        if node.op == "lookup":
+            return self.unit.lookup(region, node, args[0])
         types = [body[arg].dtype for arg in node.args]
         return arithmetic.apply(node, types, args, last=at == len(body) - 1)
 

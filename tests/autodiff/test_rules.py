@@ -128,7 +128,7 @@ def test_gradient(name):
 
 
 def test_every_elementwise_op_on_floats_has_a_rule():
-    on_bits = {"and", "or", "xor", "not", "compare", "bitcast_convert", "multiply_high"}
+    on_bits = {"and", "or", "xor", "not", "compare", "bitcast_convert", "multiply_high", "lookup"}
     names = {op.name for op in OPS.values() if op.is_elementwise and "shift" not in op.name}
     assert names - on_bits == set(elementwise.RULES)
 

@@ -15,6 +15,7 @@ from rowcast.passes.manager import PassRunner
 from rowcast.passes.math import EXPAND_MATH
 from rowcast.passes.precision import PrecisionPlan, precision_pass
 from rowcast.support.errors import RowcastError
+from rowcast.support.precisions import Precision
 from tests.graph.support import SETTINGS
 
 TESTS = Path(__file__).parent.parent
@@ -35,7 +36,7 @@ func.func @main(%x: !v {dsp.name = "x", dsp.host_type = "int64"}, %ok: tensor<i1
 TEXTS = [STATEFUL, *(re.sub("//.*", "", path.read_text()) for path in FILES)]
 PASSES = [
     DIFFERENTIATE,
-    *graph_passes(SETTINGS, precision_pass(PrecisionPlan("fp16"))),
+    *graph_passes(SETTINGS, precision_pass(PrecisionPlan(Precision.FP16))),
     EXPAND_MATH,
 ]
 

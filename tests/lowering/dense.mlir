@@ -28,7 +28,7 @@
 // LANES: block = array<i64: 5, 1, {{.*}}lanes = array<i64: 1, 60, 1>
 
 // Each row of 60 weights becomes a whole vector.
-// PACK: "dspk.read"(%arg2) {map = affine_map<(d0, d1, d2) -> (d1 floordiv 60, d1 mod 60)>, packed}
+// PACK: "dspk.read"(%arg2) {map = affine_map<(d0, d1, d2) -> (d1 floordiv 60, d1 mod 60)>, packed = 64 : i64}
 
 // PLACE-DAG: memref.global @input.0 {{.*}}dspk.space = "dram"
 // PLACE-DAG: memref.global @constant.{{.*}}dspk.space = "sram"

@@ -190,5 +190,8 @@ define("fcvt.40.20 vwiden.20", f16, lambda x: x[: len(x) // 2].astype(f32))
 define("fcvt.20.40 vnarrow.20", f32, lambda x: x.astype(f16))
 
 define("vperm.32 vextract.32", u32, lambda x, index: x[index % len(x)])
+define("vperm.8", u8, lambda x, index: x[index.astype(i32) % len(x)])
+define("vcvt.40.s8", i8, lambda x: x[: len(x) // 4].astype(f32))
+define("vcvt.40.s4", i32, lambda x, y: (shift_left(x, y) >> 28).astype(f32))
 define("vperm.16", u16, lambda x, index: x[index % len(x)])
 define("vperm2.32", u32, lambda x, y, index: np.concatenate([x, y])[index % (2 * len(x))])

@@ -114,13 +114,13 @@ def test_later_patterns_win():
     ]
 
 
-def test_a_depthwise_convolution_takes_in_the_scale_of_the_next_quantisation():
+def test_a_depthwise_convolution_is_in_int8_too():
     def separable(x):
         x = b.relu(b.convolution(x, normal(3, 1, 16), groups=16) + normal(16))
         return dense("pointwise", x, W)
 
     result = int8(separable, X[None])
-    assert op_counts(result.module)["multiply"] == 1 and result.error() < 0.05
+    assert set(result.precisions.values()) == {"int8"} and result.error() < 0.05
 
 
 def test_an_unknown_layer_is_an_error():

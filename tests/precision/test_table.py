@@ -15,6 +15,7 @@ from rowcast.passes.precision.calibrate import Sample, calibrate
 from rowcast.passes.precision.choose import narrow_products
 from rowcast.passes.precision.table import format_table, parse_table
 from rowcast.support.errors import RowcastError
+from rowcast.support.precisions import Precision
 from tests.graph.support import normal
 from tests.precision.support import dense
 
@@ -49,7 +50,7 @@ def serves(module, text):
     trial = copy_of(module)
     try:
         with warnings.catch_warnings(action="error"):
-            plan = PrecisionPlan("int8", table=parse_table(text, "table"))
+            plan = PrecisionPlan(Precision.INT8, table=parse_table(text, "table"))
             narrow_products(trial, *settle(trial, plan, print), weights_only=False)
     except RowcastError:
         return False

@@ -18,10 +18,10 @@ def options_of(*flags):
     ("keywords", "message"),
     [
         ({"precison": "fp16"}, "did you mean 'precision'"),
-        ({"precision": "fp64"}, "fp32, fp16 or int8"),
+        ({"precision": "fp64"}, "fp32, fp16, int16, int8, w8 or w4"),
         ({"precision": "int8"}, "--calibration"),
         ({"layer_precision": {"conv*": "int8"}}, "--calibration"),
-        ({"layer_precision": {"conv*": "half"}}, "fp32, fp16 or int8"),
+        ({"layer_precision": {"conv*": "half"}}, "fp32, fp16, int16, int8, w8 or w4"),
         ({"max_error": 0.1}, "--calibration"),
         ({"max_error": float("nan"), "calibration": []}, "above 0"),
         ({"calibration": {"x": np.zeros(3)}}, "one dict of inputs for each sample"),

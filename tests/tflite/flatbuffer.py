@@ -33,6 +33,7 @@ class Operator:
     table: str = ""
     """The options table, such as Conv2D."""
     options: dict = field(default_factory=dict)
+    intermediates: list = field(default_factory=list)
 
 
 @dataclass
@@ -120,7 +121,9 @@ def _code(builder, name):
 
 def _tensors_of(operators, ports=()):
     """Each tensor once, in the order of first use."""
-    used = [x for op in operators for x in op.inputs + op.outputs if x is not None]
+    used = [
+        x for op in operators for x in op.inputs + op.outputs + op.intermediates if x is not None
+    ]
     scales = [x.blocks for x in used if x.blocks is not None]
     return list({id(x): x for x in [*used, *ports, *scales]}.values())
 
@@ -141,6 +144,8 @@ def _subgraph(builder, graph, names, buffers):
             extra[f"builtin_options{union}"] = _table(builder, kind, **op.options)
             kinds = getattr(schema, f"BuiltinOptions{union}")
             extra[f"builtin_options{union}_type"] = getattr(kinds, kind)
+        if op.intermediates:
+            extra["intermediates"] = indices(op.intermediates)
         ports = {"inputs": indices(op.inputs), "outputs": indices(op.outputs)}
         return _table(builder, "Operator", opcode_index=names.index(op.name), **ports, **extra)
 
@@ -177,7 +182,7 @@ def write_model(path, *operators, called=(), signature=""):
 
     Gives its sample inputs; tensors are named t0, t1...
     """
-    made = {id(x) for op in operators for x in op.outputs}
+    made = {id(x) for op in operators for x in op.outputs + op.intermediates}
     inputs = {
         f"t{number}": x
         for number, x in enumerate(_tensors_of(operators))

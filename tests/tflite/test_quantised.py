@@ -10,7 +10,7 @@ IMAGE = (2, 7, 6, 4)
 
 
 class Draw:
-    """Random tensors of one byte type. On even seeds, scales are powers of two, so ties occur."""
+    """Random tensors of one type. On even seeds, scales are powers of two, so ties occur."""
 
     def __init__(self, dtype, seed):
         self.dtype, self.seed, self.rng = dtype, seed, np.random.default_rng(seed)
@@ -23,6 +23,8 @@ class Draw:
 
     def tensor(self, shape, about=0.05):
         data = self.rng.integers(self.limits.min, self.limits.max + 1, shape).astype(self.dtype)
+        if self.dtype == np.int16:
+            return Tensor(data, self.scale(about / 256))
         return Tensor(data, self.scale(about), int(self.limits.min + self.rng.integers(20, 236)))
 
     def like(self, x, shape):
@@ -31,11 +33,14 @@ class Draw:
     def layer(self, x, shape, axis):
         """Weights and bias. Signed weights have a scale a channel, and no zero point."""
         w = self.tensor(shape, 0.004)
-        if self.dtype == np.int8:
-            w = Tensor(np.maximum(w.data, -127), self.scale(0.004, shape[axis]), 0, axis)
+        if self.dtype != np.uint8:
+            codes = self.rng.integers(-127, 128, shape, np.int8)
+            w = Tensor(codes, self.scale(0.004, shape[axis]), 0, axis)
         bias = self.rng.integers(-3000, 3000, shape[axis])
         return weight(w.data, w.scale, w.zero_point, w.axis), weight(
-            bias, w.scale * x.scale, dtype=np.int32
+            bias,
+            w.scale * x.scale,
+            dtype=np.int64 if self.dtype == np.int16 and (self.seed < 3 or axis) else np.int32,
         )
 
 
@@ -75,7 +80,10 @@ def batched(d):
 def binary(name, table="", about=0.1):
     def make(d):
         inputs, outputs = [d.tensor((60, 50)), d.tensor((50,))], [d.tensor((60, 50), about)]
-        return Operator(name, inputs, outputs, table, d.activation if table else {})
+        if d.dtype == np.int16 and d.seed % 2 == 0:  # LiteRT then only shifts one term.
+            inputs[0].scale = outputs[0].scale = 4 * inputs[1].scale
+        shifts = {"pot_scale_int16": False} if name == "ADD" else {}  # Its reference kernel aborts.
+        return Operator(name, inputs, outputs, table, d.activation | shifts if table else {})
 
     return make
 
@@ -89,7 +97,8 @@ def unary(name, table="", **options):
 
 def saturating(name, scale, zero_point, table="", **options):
     def make(d):
-        output = result((100, 12), d.dtype, scale, zero_point + d.limits.min)
+        steps = (2**-15, 0) if d.dtype == np.int16 else (scale, zero_point + d.limits.min)
+        output = result((100, 12), d.dtype, *steps)
         return Operator(name, [d.tensor((100, 12), 0.03 * (1 + d.seed))], [output], table, options)
 
     return make
@@ -98,7 +107,7 @@ def saturating(name, scale, zero_point, table="", **options):
 def pool(name):
     def make(d):
         x, options = d.tensor(IMAGE), {"stride_h": 2, "stride_w": 1, "filter_height": 3}
-        x.zero_point = d.limits.min + 110
+        x.zero_point = 0 if d.dtype == np.int16 else d.limits.min + 110
         options |= {"filter_width": 4} | d.activation
         return Operator(name, [x], [d.like(x, (2, 4, 6, 4))], "Pool2D", options)
 
@@ -146,33 +155,30 @@ EXACT = {
     "mean": reducer("MEAN", 0.03),
     "sum": reducer("SUM", 0.3),
     "pad": padding,
-}
-THROUGH_FLOATS = {
     "logistic": saturating("LOGISTIC", 1 / 256, 0),
     "tanh": saturating("TANH", 1 / 128, 128),
     "gelu": unary("GELU", "Gelu"),
     "bilinear": bilinear,
 }
-SIGNED_ONLY = {"batched", "squared difference"}
+NOT_IN = {
+    np.int8: set(),
+    np.uint8: {"batched", "squared difference"},
+    np.int16: {"squared difference", "prelu", "hard swish", "gelu"},
+}
 
 
 @both_ways
 @pytest.mark.parametrize(
     ("case", "dtype"),
-    [
-        (case, dtype)
-        for case in EXACT | THROUGH_FLOATS
-        for dtype in (np.int8, np.uint8)
-        if dtype == np.int8 or case not in SIGNED_ONLY
-    ],
+    [(case, dtype) for case in EXACT for dtype, missing in NOT_IN.items() if case not in missing],
 )
 def test_operator(tmp_path, litert, load, case, dtype):
     for seed in range(4):
         path = tmp_path / f"{seed}.tflite"
-        inputs = write_model(path, (EXACT | THROUGH_FLOATS)[case](Draw(dtype, seed)))
+        inputs = write_model(path, EXACT[case](Draw(dtype, seed)))
         (got,), (want,) = load(path)(inputs).values(), litert(path)(inputs).values()
         assert len(np.unique(want)) > 2
-        assert_same(got, want, tolerance=case in THROUGH_FLOATS)
+        assert_same(got, want, tolerance=(case, dtype) == ("bilinear", np.uint8))
 
 
 @both_ways

@@ -42,13 +42,6 @@ def test_a_blockwise_embedding(path, litert, load, kind):
     assert_matches(load(path), litert(path), inputs)
 
 
-def test_a_blockwise_dense_layer(path):
-    """Against NumPy: the reference kernels lack it."""
-    x, weights = Tensor(normal(2, 64)), weight(SMALL, kind="INT4", blocks=weight(BLOCK_SCALES))
-    inputs = write_model(path, op("FULLY_CONNECTED", [x, weights, None], (2, 3), "FullyConnected"))
-    assert_same(evaluated(path)(inputs)["t2"], x.data @ (SMALL * BLOCK_SCALES.repeat(32, 1)).T)
-
-
 def dense(weights, **options):
     return op("FULLY_CONNECTED", [X, weights, None], table="FullyConnected", **options)
 

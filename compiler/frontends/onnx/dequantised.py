@@ -10,6 +10,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.quantised import NarrowWeights
 from rowcast.dialects.types import F32, I8, I32
 from rowcast.frontends.composites.functions import is_zero
 from rowcast.frontends.composites.windows import Window
@@ -33,6 +34,16 @@ class Dequantised(Tensor):
         """Whether these are bytes whose scale can be taken out of a sum along `axes`."""
         extents = [term.shape[axis] for term in (self.scale, self.zero) for axis in axes]
         return self.codes.dtype.itemsize == 1 and set(extents) <= {1}
+
+
+def narrow_weights(x: Tensor) -> NarrowWeights | None:
+    """What a constant holds, if it was dequantised from bytes or less."""
+    if not isinstance(x, Dequantised) or x.codes.dtype.itemsize > 1 or x.size == 0:
+        return None
+    codes, scale, zero = (term.array for term in (x.codes, x.scale, x.zero))
+    if codes is None or scale is None or zero is None or not np.isfinite(scale).all():
+        return None
+    return NarrowWeights.of(codes, scale, zero)
 
 
 def transpose_keeping_codes(x: Tensor, axes: Sequence[int] | None) -> Tensor:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32, I32, Array
+from rowcast.dialects.types import F32, I32, I64, Array
 from rowcast.frontends.tflite.model import Quantisation, TensorInfo
 from rowcast.frontends.tflite.node import Node, required
 
@@ -73,7 +73,7 @@ def rounding_shift(x: Tensor, count: ArrayLike, offset: int = 0, signed: bool = 
 def centred(x: Tensor, quantisation: Quantisation) -> Tensor:
     """The stored values less their zero point, as i32."""
     wide = x.astype(I32)
-    points = _along(quantisation.zero_points, quantisation.axis, x.ndim)
+    points = along(quantisation.zero_points, quantisation.axis, x.ndim)
     return wide - points if points.any() else wide
 
 
@@ -118,7 +118,24 @@ def requantise_exactly(node: Node, total: Tensor, factor: Factor) -> Tensor:
     return store(node, b.where(total < 0, zero_point - scaled, scaled + zero_point))
 
 
-def _along(values: Array, axis: int, rank: int) -> Array:
+def requantise_wide(node: Node, total: Tensor, factor: Factor) -> Tensor:
+    """For an i64 accumulator, LiteRT keeps 16 bits of the multiplier, and rounds ties up."""
+    if total.dtype == I32:
+        return requantise(node, total, factor)
+    short = np.minimum((factor.multiplier.astype(I64) + (1 << 15)) >> 16, (1 << 15) - 1)
+    shift = 15 - factor.exponent.astype(I64)
+    return store(node, ((total * short + (1 << shift - 1)) >> shift).astype(I32))
+
+
+def top_bit(x: Tensor) -> Tensor:
+    """The position of the highest bit of a positive i32."""
+    position = b.zeros(x.shape, I32)
+    for step in (16, 8, 4, 2, 1):
+        position = b.where(x >> (position + step) != 0, position + step, position)
+    return position
+
+
+def along(values: Array, axis: int, rank: int) -> Array:
     return values.reshape(() if values.size == 1 else (-1, *[1] * (rank - axis - 1)))
 
 
@@ -126,7 +143,7 @@ def dequantise(x: Tensor, quantisation: Quantisation) -> Tensor:
     if quantisation.block:
         blocks = x.reshape(-1, quantisation.block).astype(F32)
         return (blocks * quantisation.scales[:, None]).reshape(x.shape)
-    scales = _along(quantisation.scales, quantisation.axis, x.ndim)
+    scales = along(quantisation.scales, quantisation.axis, x.ndim)
     whole = x if x.dtype.itemsize >= 4 else centred(x, quantisation)
     return whole.astype(F32) * scales
 
@@ -140,6 +157,6 @@ def nearest(x: Tensor) -> Tensor:
 
 def quantise(x: Tensor, like: TensorInfo) -> Tensor:
     quantisation, dtype, (lowest, highest) = required(like.quantisation), like.dtype, like.limits
-    points = _along(quantisation.zero_points, quantisation.axis, x.ndim)
-    whole = nearest(x.astype(F32) / _along(quantisation.scales, quantisation.axis, x.ndim))
+    points = along(quantisation.zero_points, quantisation.axis, x.ndim)
+    whole = nearest(x.astype(F32) / along(quantisation.scales, quantisation.axis, x.ndim))
     return (b.clip(whole, lowest - points, highest - points) + points).astype(dtype)

@@ -12,30 +12,12 @@ from rowcast.dialects import build as b
 from rowcast.frontends.ports import add_input, add_outputs
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, Input, check_names, resolve_inputs
-from rowcast.frontends.tflite import (
-    comparisons,
-    control,
-    elementwise,
-    indexing,
-    integer_elementwise,
-    movement,
-    products,
-    recurrent,
-    reductions,
-    softmax,
-)
 from rowcast.frontends.tflite.interpreter import Interpreter
 from rowcast.frontends.tflite.model import PACKED_BITS, Model, Operator, Subgraph, TensorInfo
 from rowcast.frontends.tflite.schedule import check_size, live_operators
 from rowcast.frontends.tflite.support import refuse_unsupported
 from rowcast.frontends.tflite.variables import Variables
 from rowcast.support.errors import ModelError, UnsupportedError
-
-RULE_MODULES = (
-    *(comparisons, control, elementwise, indexing, integer_elementwise, movement),
-    *(products, recurrent, reductions, softmax),
-)
-"""Importing these fills the tables of rules."""
 
 _PORT_KINDS = ("bool", "int", "uint", "float")
 _DEFAULT_SIGNATURE = "serving_default"

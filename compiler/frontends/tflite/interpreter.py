@@ -12,7 +12,16 @@ from rowcast.frontends.limits import MAX_NODES
 from rowcast.frontends.refusals import MALFORMED
 from rowcast.frontends.tflite.fixed_point import quantise
 from rowcast.frontends.tflite.model import ABSENT, Model, Operator, Subgraph, TensorInfo
-from rowcast.frontends.tflite.node import EXACT, MOVES, OPEN_SLICE, REAL, Node, OpenSlice, Rule
+from rowcast.frontends.tflite.node import (
+    EXACT,
+    EXACT16,
+    MOVES,
+    OPEN_SLICE,
+    REAL,
+    Node,
+    OpenSlice,
+    Rule,
+)
 from rowcast.frontends.tflite.scales import real_operand, uses_scales
 from rowcast.frontends.tflite.schedule import called_operators
 from rowcast.frontends.tflite.variables import Variables
@@ -23,7 +32,7 @@ _REDUNDANT_OPTIONS = (
     # The operands and the results tell these.
     *("depth_multiplier", "num", "num_splits", "values_count", "diagonal_recurrent_tensors"),
     *("in_data_type", "out_data_type", "out_type", "output_type", "quantized_bias_type"),
-    # These choose how LiteRT rounds in layers that are computed in fp32 here.
+    # Writers set these also where no kernel reads them.
     *("asymmetric_quantize_inputs", "pot_scale_int16"),
 )
 
@@ -74,11 +83,12 @@ class Interpreter:
             raise LimitError(f"the model unrolls to more than {MAX_NODES:,} operators, the limit")
         inputs = [None if index == ABSENT else graph.tensors[index] for index in operator.inputs]
         outputs = [graph.tensors[index] for index in operator.outputs]
+        inner = [graph.tensors[index] for index in operator.intermediates]
         layer = graph.layer_name(operator)
         try:
             with b.layer(layer):
                 operands = [value(index) for index in operator.inputs]
-                return _apply(Node(operator, inputs, outputs, self), operands)
+                return _apply(Node(operator, inputs, outputs, self, inner), operands)
         except MALFORMED as error:
             types = ", ".join(f"{x.kind}{list(x.shape)}" if x else "none" for x in inputs)
             raise _Refused(
@@ -103,24 +113,28 @@ def _constant(info: TensorInfo) -> Tensor | Complex:
     return b.constant(info.data)
 
 
-def _is_bytes(info: TensorInfo | None) -> bool:
-    return info is not None and info.kind in _BYTES and info.quantisation is not None
+def _is_quantised(info: TensorInfo | None, *kinds: str) -> bool:
+    return info is not None and info.kind in kinds and info.quantisation is not None
 
 
-def _is_exact(node: Node) -> bool:
-    if node.name == "QUANTIZE" and any(
-        x and x.kind == "int32" for x in (*node.inputs, *node.outputs)
-    ):
-        return True  # fp32 cannot hold these.
-    return node.name in EXACT and _is_bytes(node.outputs[0]) and any(map(_is_bytes, node.inputs))
+def _exact_rule(node: Node) -> Rule | None:
+    if node.name == "QUANTIZE":
+        ends = [node.inputs[0], node.outputs[0]]
+        is_rescaling = all(_is_quantised(end, *_BYTES, "int16") for end in ends)
+        has_int32 = any(end and end.kind == "int32" for end in ends)  # fp32 cannot hold these.
+        return EXACT[node.name] if is_rescaling or has_int32 else None
+    for table, kinds in ((EXACT, _BYTES), (EXACT16, ("int16",))):
+        has_operand = any(_is_quantised(info, *kinds) for info in node.inputs)
+        if has_operand and node.outputs and _is_quantised(node.outputs[0], *kinds):
+            return table.get(node.name)
+    return None
 
 
 def _apply(node: Node, operands: list[Any]) -> list[Any]:
     if node.name != "CONCATENATION" and OpenSlice in map(type, operands):
         raise UnsupportedError(OPEN_SLICE)
-    results = None
-    if _is_exact(node):
-        results = EXACT[node.name](node, *operands)
+    exact = _exact_rule(node)
+    results = exact(node, *operands) if exact else None
     if results is None and node.name in MOVES:
         results = _move(MOVES[node.name], node, operands)
     if results is None and not uses_scales(node):

@@ -70,6 +70,7 @@ class Operator:
     """The subgraphs that it calls."""
     obstacle: str | None
     """Why it cannot be compiled, even with a rule."""
+    intermediates: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """One operator as its rule sees it, and the tables of rules.
 
 An operator on quantised tensors takes the first of these that it has: an `exact` rule, which
-repeats LiteRT's integer arithmetic; a `moves` rule, which rearranges the stored integers; or a
-`real` rule, which runs in fp32 between a dequantisation and a quantisation. Where LiteRT's kernel
-ignores the scales, the `real` rule gets the stored integers instead.
+repeats LiteRT's arithmetic on bytes, or an `exact16` rule for int16; a `moves` rule, which
+rearranges the stored integers; or a `real` rule, which runs in fp32 between a dequantisation and a
+quantisation. Where LiteRT's kernel ignores the scales, the `real` rule gets the stored integers.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,8 +24,8 @@ from rowcast.support.errors import UnsupportedError
 Rule = Callable[..., Any]
 """Takes the `Node` and its operands (None where absent), and gives a tensor or a list of them."""
 
-EXACT, MOVES, REAL = (OperatorTable[Rule]() for _ in range(3))
-exact, moves, real = EXACT.register, MOVES.register, REAL.register
+EXACT, EXACT16, MOVES, REAL = (OperatorTable[Rule]() for _ in range(4))
+exact, exact16, moves, real = EXACT.register, EXACT16.register, MOVES.register, REAL.register
 
 OPEN_SLICE = "the size of a slice depends on an input; fix the input with --const"
 
@@ -62,6 +62,8 @@ class Node:
     inputs: Sequence[TensorInfo | None]
     outputs: Sequence[TensorInfo]
     interpreter: Caller
+    intermediates: Sequence[TensorInfo] = ()
+    """They hold only the scales inside an integer LSTM."""
 
     @property
     def name(self) -> str:

@@ -103,11 +103,10 @@ class _Reader:
                 obstacle = f"{name} has options that are newer than the installed ai-edge-litert"
                 return Operator(name, inputs, outputs, options, (), obstacle)
         # Built-in kernels read neither custom options nor the list of what they mutate.
-        # Intermediates hold the scales inside an integer LSTM, which is computed in fp32.
-        fields.ignore("custom_options", "mutating_variable_inputs", "intermediates")
-        fields.ignore("debug_metadata_index")
+        fields.ignore("custom_options", "mutating_variable_inputs", "debug_metadata_index")
+        inner = _indices(fields.read("intermediates", _EMPTY), tensor_count)
         called = tuple(options.ending_in("subgraph_index"))
-        return Operator(name, inputs, outputs, options, called, _unread(fields, "operator"))
+        return Operator(name, inputs, outputs, options, called, _unread(fields, "operator"), inner)
 
     def _tensor(self, fields: Fields, index: int) -> TensorInfo:
         name, number = text(fields.read("name")), fields.read("type")

@@ -16,7 +16,8 @@ from rowcast.frontends.tflite.reader import read_model
 from rowcast.support.errors import ModelError
 
 
-def _interpreter(content: bytes, keeps_tensors: bool) -> Any:
+def _interpreter(content: bytes, ports: Ports, keeps_tensors: bool) -> tuple[Any, Any]:
+    """The interpreter, and what invokes it."""
     from ai_edge_litert import interpreter as runtime  # Compiling does not need its kernels.
 
     load = partial(
@@ -24,10 +25,12 @@ def _interpreter(content: bytes, keeps_tensors: bool) -> Any:
     )
     kernels = runtime.OpResolverType
     try:
-        return load(experimental_op_resolver_type=kernels.BUILTIN_REF)
-    except ValueError:
-        # The reference set lacks a few operators, such as CEIL and ELU.
-        return load(experimental_op_resolver_type=kernels.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+        interpreter = load(experimental_op_resolver_type=kernels.BUILTIN_REF)
+        return interpreter, _invoker(interpreter, ports)
+    except (ValueError, RuntimeError):
+        # The reference set lacks CEIL, ELU and a few others, and blockwise weights.
+        interpreter = load(experimental_op_resolver_type=kernels.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
+        return interpreter, _invoker(interpreter, ports)
 
 
 def _invoker(interpreter: Any, ports: Ports) -> Callable[[dict[int, Any]], object]:
@@ -58,8 +61,7 @@ def reference_runner(path: Path, request: ImportRequest) -> Callable[[Tensors], 
     if not set(ports.inputs) <= set(model.subgraphs[ports.subgraph].inputs):
         raise ModelError("LiteRT runs a model only from its own inputs")
     with quiet(), blaming("LiteRT cannot load the model"):
-        interpreter = _interpreter(content, keeps_tensors=bool(request.outputs))
-        invoke = _invoker(interpreter, ports)
+        interpreter, invoke = _interpreter(content, ports, keeps_tensors=bool(request.outputs))
     kept = {port.name: port.value for port in ports.inputs.values() if port.value is not None}
 
     def run(given: Tensors) -> Tensors:

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.quantised import NarrowWeights
 from rowcast.dialects.types import I8, U8
-from rowcast.frontends.tflite.fixed_point import dequantise
+from rowcast.frontends.tflite.fixed_point import along, dequantise
+from rowcast.frontends.tflite.hybrid import Hybrid
 from rowcast.frontends.tflite.model import Quantisation
 from rowcast.frontends.tflite.node import Node
 from rowcast.support.errors import UnsupportedError
@@ -53,5 +55,11 @@ def _hybrid_weights(node: Node, w: Tensor, quantisation: Quantisation) -> Tensor
         raise UnsupportedError(
             f"{node.name} in floats, with weights that have a zero point, is not supported"
         )
-    symmetric = replace(quantisation, zero_points=np.zeros(1, np.int32))
-    return dequantise(w.astype(I8) if w.dtype == U8 else w, symmetric)
+    w = w.astype(I8) if w.dtype == U8 else w
+    if w.array is None or w.dtype != I8 or w.size == 0:
+        return dequantise(w, replace(quantisation, zero_points=np.zeros(1, np.int32)))
+    if quantisation.block:
+        scales = quantisation.scales.repeat(quantisation.block).reshape(w.shape)
+    else:
+        scales = along(quantisation.scales, quantisation.axis, w.ndim)
+    return Hybrid(NarrowWeights.of(w.array, scales))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rowcast.frontends.refusals import Refusals
+from rowcast.frontends.tflite import operators  # noqa: F401 (fills the tables of rules)
 from rowcast.frontends.tflite.model import ABSENT, PACKED_BITS, Model, Operator, Subgraph
 from rowcast.frontends.tflite.node import MOVES, REAL
 from rowcast.frontends.tflite.schedule import with_called
@@ -23,10 +24,10 @@ _KINDS = {
 }
 
 
-def refuse_unsupported(model: Model, graph: Subgraph, operators: Sequence[Operator]) -> None:
+def refuse_unsupported(model: Model, graph: Subgraph, live: Sequence[Operator]) -> None:
     """Lists at once every operator and type without a rule, here and in the called subgraphs."""
     refusals = Refusals()
-    for owner, operator in with_called(model, graph, operators):
+    for owner, operator in with_called(model, graph, live):
         if reason := _obstacle(owner, operator, is_called=owner is not graph):
             refusals.add(owner.layer_name(operator), reason)
     refusals.raise_if_any()

@@ -66,6 +66,12 @@ def concat(node: Node, scale: Tensor, zero: Tensor, *operands: Tensor) -> Tensor
     return b.concatenate(codes, node["axis"])
 
 
+@operator(f"{_DOMAIN}QLinearWhere")
+def where(_node: Node, condition: Tensor, *operands: Tensor) -> Tensor:
+    chosen, other, (scale, zero) = _real(*operands[:3]), _real(*operands[3:6]), operands[6:]
+    return quantised.to_codes(b.where(condition, chosen, other) / scale, zero, zero.dtype)
+
+
 @operator(f"{_DOMAIN}QGemm")
 def gemm(
     node: Node,

@@ -3,11 +3,13 @@
 import numpy as np
 
 from rowcast.dialects import build as b
+from rowcast.dialects import quantised
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I32, I64, Array
 from rowcast.frontends.composites import indexing
 from rowcast.frontends.composites.functions import floor_divide, floor_remainder
 from rowcast.frontends.limits import check_table
+from rowcast.frontends.onnx.dequantised import narrow_weights
 from rowcast.frontends.onnx.node import DATA_DEPENDENT, Node, operator
 from rowcast.frontends.onnx.values import from_array
 from rowcast.support.errors import UnsupportedError
@@ -19,7 +21,10 @@ _CONSTANT_ONLY = "constant operands, as the result's shape depends on them"
 @operator("Gather")
 def gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
     axis = b.axis_in(node["axis"], x.ndim)
-    return indexing.take(x, indexing.checked_indices(indices, x.shape[axis], node.label), axis)
+    indices = indexing.checked_indices(indices, x.shape[axis], node.label)
+    if (axis, x.ndim) == (0, 2) and (table := narrow_weights(x)):
+        return quantised.rows_of(table, lambda part: indexing.take(part, indices, 0))
+    return indexing.take(x, indices, axis)
 
 
 @operator("GatherElements")

@@ -1,6 +1,9 @@
 """Matrix products and their relatives."""
 
+import numpy as np
+
 from rowcast.dialects import build as b
+from rowcast.dialects import quantised
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F16, F32, F64, DType
 from rowcast.frontends.composites.indexing import take_along_axis
@@ -9,6 +12,7 @@ from rowcast.frontends.onnx.dequantised import (
     MOST_INTEGER_TERMS,
     Dequantised,
     integer_matmul,
+    narrow_weights,
     transpose_keeping_codes,
 )
 from rowcast.frontends.onnx.node import Node, operator
@@ -57,6 +61,11 @@ def _product(left: Tensor, right: Tensor) -> Tensor:
     ):
         sums = integer_matmul(left.codes, left.zero, right.codes, right.zero)
         return sums.astype(F32) * (left.scale.astype(F32) * right.scale.astype(F32))
+    if sum_dtype(left) == F32 and right.ndim == 2 and left.shape[-1:] == right.shape[:1]:
+        if left.array is None and (weights := narrow_weights(right)):
+            return quantised.matmul(left.astype(F32), weights)
+        if left.ndim == 2 and right.array is None and (weights := narrow_weights(left)):
+            return quantised.matmul(right.T.astype(F32), weights.rearranged(np.transpose)).T
     return b.matmul(left, right, sum_dtype(left))
 
 

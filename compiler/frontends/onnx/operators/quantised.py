@@ -28,7 +28,7 @@ def to_codes(steps: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     return typed(b.clip(codes, float(limits.min), float(limits.max)), dtype)
 
 
-@operator("QuantizeLinear", "to integer types")
+@operator("QuantizeLinear com.microsoft.QuantizeLinear", "to integer types")
 def quantise(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
     stated = element_dtype(node.get("output_dtype") or TensorProto.UINT8)
     dtype = stated if zero is None else model_dtype(zero)
@@ -38,7 +38,7 @@ def quantise(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) -
     return to_codes(steps, None if zero is None else _along_axis(node, zero, x), dtype)
 
 
-@operator("DequantizeLinear")
+@operator("DequantizeLinear com.microsoft.DequantizeLinear")
 def dequantise(node: Node, x: Tensor, scale: Tensor, zero: Tensor | None = None) -> Tensor:
     dtype = element_dtype(node["output_dtype"]) if node.get("output_dtype") else model_dtype(scale)
     zero = b.zeros((), x.dtype) if zero is None else zero

@@ -8,13 +8,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from rowcast.dialects import build as b
+from rowcast.dialects import quantised
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.types import F32
 from rowcast.frontends.composites import functions
 from rowcast.frontends.composites.recurrence import scan
+from rowcast.frontends.onnx.dequantised import narrow_weights
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.support.errors import UnsupportedError
 
 Activation = Callable[[Tensor], Tensor]
+Multiply = Callable[[Tensor], Tensor]
 
 _LARGEST_SHARED = 16
 """Up to this hidden size, the two directions run as one cell: latency costs more than products."""
@@ -49,6 +53,8 @@ class Direction:
     peepholes: Tensor | None
     initial: list[Tensor]
     activations: Sequence[Activation]
+    multiply: Multiply | None = None
+    """What stands for the product with `recurrent`, if that is quantised."""
 
     def product(self, hidden: Tensor, gates: slice = slice(None)) -> Tensor:
         """`hidden @ recurrent[:, gates]`.
@@ -56,6 +62,8 @@ class Direction:
         Where two directions run together, each column selects the half of the state that is its
         own. Zeros in a block-diagonal matrix would let a NaN through to the other direction.
         """
+        if self.multiply:
+            return self.multiply(hidden)[:, gates]
         weights = self.recurrent[:, gates]
         size, width = weights.shape
         if hidden.shape[-1] == size:
@@ -63,6 +71,13 @@ class Direction:
         is_forward = b.remainder(b.iota((width,)), 2 * size) < size
         own = b.where(is_forward, hidden[:, :size, None], hidden[:, size:, None])
         return (own * weights).sum(1)
+
+
+def _narrow_product(weights: Tensor, side: int) -> Multiply | None:
+    if weights.dtype != F32 or (narrow := narrow_weights(weights)) is None:
+        return None
+    matrix = narrow.rearranged(lambda term: term[side % len(term)].T)
+    return lambda x: quantised.matmul(x, matrix)
 
 
 @operator("GRU LSTM RNN", in_fp32=True)
@@ -76,7 +91,10 @@ def recurrence(
     hidden: Tensor | None = None,
     cell: Tensor | None = None,
     peepholes: Tensor | None = None,
+    *,
+    multiplier: Callable[[Tensor, int], Multiply | None] = _narrow_product,
 ) -> list[Tensor]:
+    """`multiplier` gives the product with one direction of `w` or `r`, if that is quantised."""
     is_batch_major = node.get("layout", 0) == 1
     if is_batch_major:
         x = b.swapaxes(x, 0, 1)
@@ -99,17 +117,20 @@ def recurrence(
     activations, directions = _activations(node, count), []
     for side in range(count):
         outer, inner = _biases(node, *b.split(bias[side], 2))
+        drive = multiplier(w, side)
         direction = Direction(
-            driven=x @ w[side].T + outer,
+            driven=(drive(x) if drive else x @ w[side].T) + outer,
             recurrent=r[side].T,
             inner_bias=inner,
             peepholes=None if peepholes is None else peepholes[side],
             initial=[state[side] for state in initial],
             activations=activations[side],
+            multiply=multiplier(r, side),
         )
         directions.append(direction)
 
-    if count == 2 and size <= _LARGEST_SHARED and lengths is None and _is_symmetric(node):
+    is_small = size <= _LARGEST_SHARED and directions[0].multiply is None
+    if count == 2 and is_small and lengths is None and _is_symmetric(node):
         runs = _run_together(node, *directions)
     else:
         backwards = [order == "reverse", True]

@@ -4,17 +4,24 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from rowcast.dialects import build as b
+from rowcast.dialects import quantised
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, I32
 from rowcast.frontends.composites import indexing, windows
 from rowcast.frontends.composites.padding import same_padding
 from rowcast.frontends.composites.windows import Window
 from rowcast.frontends.limits import MAX_NODES
-from rowcast.frontends.onnx.dequantised import MOST_INTEGER_TERMS, Dequantised, integer_convolution
+from rowcast.frontends.onnx.dequantised import (
+    MOST_INTEGER_TERMS,
+    Dequantised,
+    integer_convolution,
+    narrow_weights,
+)
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.operators.products import sum_dtype
 from rowcast.support.errors import LimitError, UnsupportedError
@@ -73,6 +80,11 @@ def _auto_pad(node: Node) -> str:
 @operator("Conv")
 def conv(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
     window, groups = window_over(node, x, w.shape[2:]), node["group"]
+
+    def convolved(image: Tensor, filters: Tensor) -> Tensor:
+        geometry = window.strides, window.dilations, window.low, window.high
+        return b.convolution(channels_last(image), filters, *geometry, groups, sum_dtype(x))
+
     if (
         isinstance(x, Dequantised)
         and isinstance(w, Dequantised)
@@ -83,9 +95,11 @@ def conv(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor
         codes = channels_last(x.codes), x.zero, as_filters(w.codes), w.zero
         scale = x.scale.astype(F32).reshape(()) * w.scale.astype(F32).reshape(-1)
         result = integer_convolution(*codes, window, groups).astype(F32) * scale
+    elif sum_dtype(x) == F32 and (weights := narrow_weights(w)):
+        filters = weights.rearranged(lambda term: np.moveaxis(term, [0, 1], [-1, -2]))
+        result = quantised.convolution(partial(convolved, x.astype(F32)), filters)
     else:
-        geometry = window.strides, window.dilations, window.low, window.high
-        result = b.convolution(channels_last(x), as_filters(w), *geometry, groups, sum_dtype(x))
+        result = convolved(x, as_filters(w))
     return channels_first(result if bias is None else result + bias.astype(result.dtype))
 
 

@@ -20,7 +20,9 @@ class Core(Hardware):
         """On SVE, `vscale` is the vectors' length in units of 128 bits."""
         # Adding the products of pairs takes shuffles, which are slow on SVE.
         dots = frozenset() if vscale else BYTE_DOTS
-        self.isa = VectorISA(lanes, registers, _MULTIPLIERS, _LATENCIES, dots, _NATIVE_FUNCTIONS)
+        self.isa = VectorISA(
+            lanes, registers, _MULTIPLIERS, _LATENCIES, dots, native_functions=_NATIVE_FUNCTIONS
+        )
         self.memory, self.threads, self.vscale = MEMORY, threads, vscale
 
     def cost_model(self, nest: Nest, packable: Sequence[bool] = ()) -> OutOfOrderCostModel:

@@ -75,7 +75,7 @@ class OutOfOrderCostModel(CostModel):
         """One loop, or two parallel ones if the faster is short. LLVM shuffles more badly."""
         nest, order = self.nest, mapping.lane_order
         if len(order) == 1:
-            (loop,), width = order, prod(mapping.lanes)
+            (loop,), width = order, prod(mapping.widths)
             if width <= self.isa.lanes:
                 return width in (
                     *self.widths,
@@ -86,7 +86,7 @@ class OutOfOrderCostModel(CostModel):
             return is_in_one_piece and width in self.widths
         if len(order) == 2 and max(order) < nest.parallel:
             is_whole = mapping.lanes[order[1]] == nest.extents[order[1]]
-            return is_whole and prod(mapping.lanes) <= self.isa.lanes
+            return is_whole and prod(mapping.widths) <= self.isa.lanes
         return not order
 
     def cycles(self, mapping: Mapping, extents: Sequence[int] | None = None) -> float:
@@ -131,7 +131,7 @@ class _LaneCosts:
             ceil_div(size, width) for size, width in zip(nest.extents, mapping.lanes, strict=True)
         ]
         self._mapping = mapping
-        self._width = power_of_two_from(prod(mapping.lanes))
+        self._width = power_of_two_from(prod(mapping.widths))
         self._registers = ceil_div(self._width, self.isa.lanes)
         # LLVM takes a shuffle of SVE vectors apart, lane by lane.
         self._shuffle = self._width if model.is_scalable and self._width > _NEON_LANES else 1
@@ -151,7 +151,7 @@ class _LaneCosts:
 
         results, unrolled = prod(block[:parallel]), prod(block[parallel:])
         chains = self.reduction.chains(self.isa, results, unrolled)
-        needed = results * chains + self._held(block)
+        needed = results * (chains + (self.reduction.scale is not None)) + self._held(block)
         if results > 1 and needed > self.isa.registers and not ignores_registers:
             return float("inf")
         term = _total(self._term, mean)
@@ -161,7 +161,7 @@ class _LaneCosts:
             term.arithmetic += term.loads
         step = term.cycles(self.isa.latencies.float * prod(mean[parallel:]) / chains)
 
-        folds = prod(outer) * (prod(self._mapping.lanes[parallel:]).bit_length() - 1)
+        folds = prod(outer) * (self._mapping.terms(parallel).bit_length() - 1)
         for loop in self._mapping.fold_along:
             groups = ceil_div(block[loop], self._width)
             folds = prod(outer) * (1 + 2 * groups / outer[loop])
@@ -202,9 +202,9 @@ class _LaneCosts:
             operand in self.nest.term_operands or not mapping.fold_along
         ):
             return _Demand(loads=self._registers, shuffles=widening)
-        pieces = loaded_pieces(
-            spread_of(mapping, access.strides, self._counts(mapping)), self._width
-        )
+        word = mapping.word if operand in self.nest.term_operands else 1
+        spread = spread_of(mapping, access.strides, self._counts(mapping), word > 1)
+        pieces = loaded_pieces(spread, self._width * word)
         if len(pieces) == 1 and (pieces[0].count == 1 or pieces[0].in_order):
             # A vector that starts anywhere often straddles two cache lines.
             ragged = pieces[0].count > 1 and any(
@@ -218,15 +218,15 @@ class _LaneCosts:
 
     def _store(self, mapping: Mapping) -> _Demand:
         parallel = self.nest.parallel
-        counts = self._counts(mapping)[:parallel] + [1] * len(self.nest.reduced_loops)
+        counts = self._counts(mapping)[:parallel] + (1,) * len(self.nest.reduced_loops)
         spread = spread_of(mapping, self.nest.output.strides, counts)
         pieces = stored_pieces(spread, self._width)
         lanes = self.isa.lanes
         stores = sum(piece.count // lanes + (piece.count % lanes).bit_count() for piece in pieces)
         return _Demand(stores=stores, shuffles=max(0, stores - self._registers) * self._shuffle)
 
-    def _counts(self, mapping: Mapping) -> list[int]:
-        return list(map(min, self.nest.extents, mapping.lanes))
+    def _counts(self, mapping: Mapping) -> tuple[int, ...]:
+        return tuple(map(min, self.nest.extents, mapping.lanes))
 
 
 def _total(work: _Work, block: Sequence[float]) -> _Demand:

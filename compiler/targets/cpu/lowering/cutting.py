@@ -53,6 +53,7 @@ def split(call: Call, loop: int, size: int) -> tuple[Call, Call | None]:
         tuple(each + (each >= loop) for each in mapping.lane_order),
         _spliced(mapping.block, loop, 1, mapping.block[loop]),
         tuple(each + (each >= loop) for each in mapping.fold_along),
+        mapping.word,
     )
     extents = _spliced(nest.extents, loop, count, size)
     whole = Nest(extents, nest.parallel + 1, operands, nest.body, renumbered)
@@ -74,6 +75,7 @@ def moved(call: Call, loop: int, position: int) -> Call:
         tuple(map(order.index, mapping.lane_order)),
         ordered(mapping.block),
         tuple(map(order.index, mapping.fold_along)),
+        mapping.word,
     )
     operands = tuple(replace(each, strides=ordered(each.strides)) for each in nest.operands)
     kernel = Nest(ordered(nest.extents), nest.parallel, operands, nest.body, renumbered)

@@ -12,14 +12,14 @@ from rowcast.passes.vectorize.region import Pointer, Region
 from rowcast.targets.cpu.lowering.core import Core
 from rowcast.targets.cpu.lowering.functions import internal_function
 from rowcast.targets.cpu.lowering.threads import shares_of, write_fork
-from rowcast.targets.cpu.lowering.unit import HostUnit, width_of
+from rowcast.targets.cpu.lowering.unit import HostUnit, width_of, with_tables
 from rowcast.targets.cpu.lowering.vectors import Vectors
 
 
 def row_broadcast(core: Core, plan: Plan, _settings: Settings) -> None:
     names: dict[Nest, str] = {}
     for call, nest in plan.nests():
-        call.kernel = names.setdefault(nest, f"{kind_of(nest)}.{len(names)}")
+        call.kernel = names.setdefault(with_tables(call, nest), f"{kind_of(nest)}.{len(names)}")
     top = Cursor.at_end_of(plan.module)
     for nest, name in names.items():
         shares = shares_of(nest, core.threads)

@@ -18,6 +18,7 @@ def packing_of(nest: Nest, operand: int) -> Packing | None:
     # Once accumulators are folded together, the lanes hold other loops.
     if mapping.fold_along and operand not in nest.term_operands:
         return None
-    if not nest.walks(operand) & set(mapping.lane_order):
+    is_words = nest.word > 1 and operand in nest.term_operands
+    if not (is_words or nest.walks(operand) & set(mapping.lane_order)):
         return None
-    return Packing(tuple(layout_order(nest)), mapping.lanes, mapping.lane_order, width_of(nest))
+    return Packing.for_lanes(nest, operand, layout_order(nest), width_of(nest))

@@ -4,7 +4,7 @@ No access touches a byte outside the span of those elements, so a caller's tenso
 and threads never meet.
 """
 
-from collections.abc import Sequence
+import operator
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -26,12 +26,25 @@ class Piece:
         return all(lane == position for lane, position in self.lanes)
 
 
-Spread = tuple[tuple[int, int, int], ...]
-"""For each loop in the lanes: its iterations, and the lanes and elements between two of them."""
+Spread = tuple[tuple[int, int], ...]
+"""For each lane that is in use: how many elements from lane 0's its own lies, and the lane."""
 
 
-def spread_of(mapping: Mapping, strides: Sequence[int], counts: Sequence[int]) -> Spread:
-    return tuple((counts[loop], unit, strides[loop]) for loop, unit in mapping.lane_strides.items())
+@cache
+def spread_of(
+    mapping: Mapping, strides: tuple[int, ...], counts: tuple[int, ...], in_words: bool = False
+) -> Spread:
+    """With `in_words`, the lanes are the narrow elements of a `dot`'s factor."""
+    widths = mapping.in_lanes(counts)
+    rows = [(loop, widths[loop], unit, 1) for loop, unit in mapping.lane_strides.items()]
+    rows, found = list(mapping.spread) if in_words else rows, []
+    for choice in product(*(range(row[1]) for row in rows)):
+        iterations, lane = [0] * len(counts), 0
+        for at, (loop, _, unit, step) in zip(choice, rows, strict=True):
+            iterations[loop], lane = iterations[loop] + at * step, lane + at * unit
+        if all(map(operator.lt, iterations, counts)):
+            found.append((sum(map(operator.mul, iterations, strides)), lane))
+    return tuple(sorted(found))
 
 
 @cache
@@ -46,13 +59,8 @@ def stored_pieces(spread: Spread, width: int) -> tuple[Piece, ...]:
 
 
 def _pieces(spread: Spread, width: int, widest_step: int) -> tuple[Piece, ...]:
-    choices = [[(at * stride, at * unit) for at in range(count)] for count, unit, stride in spread]
-    wanted = sorted(
-        (sum(offset for offset, _ in choice), sum(lane for _, lane in choice))
-        for choice in product(*choices)
-    )
     groups: list[list[tuple[int, int]]] = []
-    for offset, lane in wanted:
+    for offset, lane in spread:
         last = groups[-1] if groups else []
         if not last or offset >= last[0][0] + width or offset > last[-1][0] + widest_step:
             groups.append([])

@@ -32,7 +32,7 @@ def tile(plan: Plan, settings: Settings) -> None:
 
 
 def _tiled(step: Call, mapper: Mapper, memory: MemoryModel) -> list[Step]:
-    if (weights := _weights(step, memory)) is None:
+    if nest_of(step).word > 1 or (weights := _weights(step, memory)) is None:
         return [step]
     nest = nest_of(step)
     columns = [

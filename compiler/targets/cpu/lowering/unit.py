@@ -3,11 +3,15 @@
 from dataclasses import replace
 from math import prod
 
+import numpy as np
+
 from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
-from rowcast.dialects.types import Array, DType
+from rowcast.dialects.types import I32, Array, DType
 from rowcast.passes.hardware.isa import Dot
-from rowcast.passes.plan.nest import Nest
+from rowcast.passes.plan.body import Node
+from rowcast.passes.plan.nest import Access, Nest
+from rowcast.passes.plan.steps import Call, View, constant_buffer
 from rowcast.passes.vectorize.arithmetic import Arithmetic
 from rowcast.passes.vectorize.region import Place, Region
 from rowcast.passes.vectorize.unit import Total, VectorUnit
@@ -20,7 +24,7 @@ from rowcast.targets.cpu.lowering.vectors import UNUSED, Vectors
 
 def width_of(nest: Nest) -> int:
     """A kernel's vectors are as long as its lanes need. LLVM fits them to the registers."""
-    return power_of_two_from(prod(nest.mapped.lanes))
+    return power_of_two_from(prod(nest.mapped.widths))
 
 
 class HostUnit(VectorUnit):
@@ -48,21 +52,42 @@ class HostUnit(VectorUnit):
     def mask(self, region: Region, active: Array) -> Value:
         return self.vectors.flags(active.tolist())
 
+    def zeroed(self, region: Region, value: Value, kept: Array) -> Value:
+        flags = np.repeat(-kept.astype(np.int8), 4 * self.lanes // len(kept)).view(np.int32)
+        mask = self.vectors.integers(flags.tolist())
+        return self.arithmetic(region).combine("and", I32, value, mask)
+
+    def lookup(self, region: Region, node: Node, index: Value) -> Value:
+        """`with_tables` has made the table an operand."""
+        cursor, vectors = region.cursor, self.vectors
+        table = region.pointers[tables_of(self.nest).index(node.table.tobytes())].value
+        wrapped = self.arithmetic(region).combine(
+            "and", I32, index, vectors.splat(len(node.table) - 1)
+        )
+        indices, value = vectors.view(cursor, wrapped, "i32"), vectors.splat(0)
+        for lane in range(self.lanes):
+            offset = cursor.scaled(vectors.extract(cursor, indices, lane), 4)
+            value = vectors.insert(cursor, cursor.load(cursor.moved(table, offset)), value, lane)
+        return vectors.view(cursor, value, "f32")
+
     def load(self, region: Region, operand: int, place: Place) -> Value:
-        access, cursor, vectors = self.nest.operands[operand], region.cursor, self.vectors
+        access, cursor = self.nest.operands[operand], region.cursor
+        word = self.nest.mapped.word if operand in self.nest.term_operands else 1
         pointer, offset = self.locate(region, operand, place)
+        if word > 1 and access.packed == word:
+            address = cursor.moved(pointer.value, offset)
+            return self.vectors.broadcast(cursor, cursor.load(address, cursor.types.named("f32")))
+        vectors = self.vectors.resized(self.lanes * word)
+        spread = spread_of(self.nest.mapped, access.strides, place.counts, word > 1)
         if access.packed:
-            whole = tuple((lane, lane) for lane in range(vectors.lanes))
-            pieces: tuple[Piece, ...] = (Piece(0, vectors.lanes, whole),)
-        else:
-            spread = spread_of(self.nest.mapped, access.strides, place.counts)
-            pieces = loaded_pieces(spread, vectors.lanes)
+            spread = tuple((lane, lane) for lane in range(vectors.lanes))
         value = None
-        for piece in pieces:
+        for piece in loaded_pieces(spread, vectors.lanes):
             address = cursor.moved(pointer.value, offset + piece.start * access.dtype.itemsize)
-            value = self._merge(
-                cursor, value, self._read(cursor, address, piece, access.dtype), piece
-            )
+            loaded = self._read(cursor, address, piece, access.dtype)
+            value = _merge(vectors, cursor, value, loaded, piece)
+        if word > 1:
+            return cursor.value("vector.bitcast", [value], self.vectors.type("f32"))
         return PortableInstructions(vectors, cursor).widened(value, access.dtype)
 
     def store(self, region: Region, value: Value, place: Place) -> None:
@@ -83,7 +108,12 @@ class HostUnit(VectorUnit):
 
     def _is_predicated(self, piece: Piece) -> bool:
         """On SVE a mask is cheaper than a shorter vector. Elsewhere a masked store is slow."""
-        return bool(self.core.vscale) and piece.in_order and 1 < piece.count < self.vectors.lanes
+        return (
+            bool(self.core.vscale)
+            and self.nest.word == 1
+            and piece.in_order
+            and 1 < piece.count < self.vectors.lanes
+        )
 
     def _read(self, cursor: Cursor, address: Value, piece: Piece, dtype: DType) -> Value:
         """One element, or a vector that begins with the piece."""
@@ -101,17 +131,30 @@ class HostUnit(VectorUnit):
         kind = vectors.type(element, width)
         return cursor.value("llvm.intr.masked.load", [address, mask], kind, alignment=alignment)
 
-    def _merge(self, cursor: Cursor, earlier: Value | None, read: Value, piece: Piece) -> Value:
-        """Move what was read into its lanes, and keep the other lanes of `earlier`."""
-        vectors = self.vectors
-        positions, lanes = dict(piece.lanes), range(vectors.lanes)
-        if piece.count > 1:
-            placed = vectors.shuffle(cursor, [read], [positions.get(at, UNUSED) for at in lanes])
-        elif earlier is not None and len(positions) == 1:
-            return vectors.insert(cursor, read, earlier, *positions)
-        else:
-            placed = vectors.broadcast(cursor, read)
-        if earlier is None:
-            return placed
-        blend = [at + vectors.lanes * (at in positions) for at in lanes]
-        return vectors.shuffle(cursor, [earlier, placed], blend)
+
+def _merge(
+    vectors: Vectors, cursor: Cursor, earlier: Value | None, read: Value, piece: Piece
+) -> Value:
+    """Move what was read into its lanes, and keep the other lanes of `earlier`."""
+    positions, lanes = dict(piece.lanes), range(vectors.lanes)
+    if piece.count > 1:
+        placed = vectors.shuffle(cursor, [read], [positions.get(at, UNUSED) for at in lanes])
+    elif earlier is not None and len(positions) == 1:
+        return vectors.insert(cursor, read, earlier, *positions)
+    else:
+        placed = vectors.broadcast(cursor, read)
+    if earlier is None:
+        return placed
+    blend = [at + vectors.lanes * (at in positions) for at in lanes]
+    return vectors.shuffle(cursor, [earlier, placed], blend)
+
+
+def tables_of(nest: Nest) -> list[bytes]:
+    return list(dict.fromkeys(node.table.tobytes() for node in nest.body if node.op == "lookup"))
+
+
+def with_tables(call: Call, nest: Nest) -> Nest:
+    """Make the tables of a nest's lookups its first operands, and give the call their views."""
+    tables = [View(constant_buffer(np.frombuffer(table, I32))) for table in tables_of(nest)]
+    call.views = (*tables, *call.views)
+    return nest.after_operands([Access(I32, (0,) * len(nest.extents))] * len(tables))

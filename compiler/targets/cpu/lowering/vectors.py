@@ -29,6 +29,17 @@ class Vectors:
     def float(self, number: float) -> Value:
         return self.view(self.entry, self.splat(int(np.float32(number).view(np.int32))), "f32")
 
+    def integers(self, numbers: Sequence[int]) -> Value:
+        return self._constant("i32", tuple(numbers), len(numbers))
+
+    def resized(self, lanes: int) -> "Vectors":
+        return self if lanes == self.lanes else Vectors(self.entry, lanes)
+
+    def extract(self, cursor: Cursor, vector: Value, lane: int) -> Value:
+        return cursor.value(
+            "vector.extract", [vector], vector.type.element_type, static_position=[lane]
+        )
+
     def flags(self, active: Sequence[int]) -> Value:
         return self._constant("i1", tuple(active), len(active))
 

@@ -53,7 +53,7 @@ class Request:
 
 class LibraryStorage(Storage):
     def __init__(self, machine: Machine) -> None:
-        super().__init__()
+        super().__init__(machine.vector_bytes)
         self.machine = machine
         self.calls: dict[Call, Pending] = {}
         self._small: dict[bytes, View] = {}

@@ -34,6 +34,8 @@ class AccessPattern:
     converts: int = 0
     """The instructions that widen a window, or narrow it."""
     unaligned: bool = False
+    permutes: int = 1
+    """The instructions that put one vector together from its windows."""
 
     def distinct(self, loops: Collection[int], block: Sequence[float]) -> float:
         """How many different vectors a block reads. Loops with equal steps overlap."""
@@ -69,11 +71,15 @@ def access_pattern_of(
     if not any(access.strides[loop] for loop in nest.reduced_loops):
         in_lanes = {loop: unit for loop, unit in in_lanes.items() if loop < nest.parallel}
     size = access.dtype.itemsize
-    converts = int(size < 4) + int(access.dtype.kind == "b")
+    is_words = mapping.word > 1 and operand in nest.term_operands
+    is_raw = is_words or nest.move_width > 1
+    converts = 0 if is_raw else int(size < 4) + int(access.dtype.kind == "b")
     moves = any(access.strides[loop] for loop in in_lanes)
+    if is_words and not moves and (access.packed or packable):
+        return AccessPattern(AccessKind.BROADCAST, steps)
     if access.packed or (packable and moves):
-        return AccessPattern(AccessKind.PACKED, steps, converts=converts)
-    if not moves and size > 1 and operand < len(nest.operands) - 1:
+        return AccessPattern(AccessKind.PACKED, steps, converts=converts, unaligned=converts > 0)
+    if not moves and size > 1 and not is_words and operand < len(nest.operands) - 1:
         return AccessPattern(AccessKind.BROADCAST, steps, converts=converts)
 
     moves_by = (
@@ -83,6 +89,20 @@ def access_pattern_of(
     )
     alignment = gcd(access.alignment, *moves_by)
     unaligned = alignment < machine.vector_bytes
+    if is_raw:
+        rows = (
+            mapping.spread
+            if is_words
+            else [(at, mapping.lanes[at], in_lanes[at], 1) for at in in_lanes]
+        )
+        axes = [(access.strides[loop] * step, count, unit) for loop, count, unit, step in rows]
+        if all(stride == unit for stride, _, unit in axes):
+            return AccessPattern(AccessKind.CONTIGUOUS, steps, unaligned=unaligned)
+        # The last word of a short loop is not filled.
+        counts = [min(count, nest.extents[loop]) for loop, count, _, _ in rows]
+        spread = sorted((abs(axis[0]), count) for axis, count in zip(axes, counts, strict=True))
+        windows, slack = _windows(spread, machine.vector_bytes // size)
+        return AccessPattern(AccessKind.PERMUTED, steps, windows, slack, 0, unaligned, windows)
     fastest, *others = [loop for loop in reversed(in_lanes) if access.strides[loop]] or [0]
     paired = (
         moves and access.strides[fastest] == in_lanes[fastest] == 1 and mapping.lanes[fastest] == 2
@@ -93,7 +113,9 @@ def access_pattern_of(
         return AccessPattern(AccessKind.CONTIGUOUS, steps, converts=converts, unaligned=unaligned)
     spread = sorted((abs(access.strides[loop]), mapping.lanes[loop]) for loop in in_lanes)
     windows, slack = _windows(spread, machine.lanes)
-    return AccessPattern(AccessKind.PERMUTED, steps, windows, slack, converts, unaligned)
+    return AccessPattern(
+        AccessKind.PERMUTED, steps, windows, slack, converts, unaligned, max(1, windows - 1)
+    )
 
 
 def _windows(spread: list[tuple[int, int]], lanes: int) -> tuple[int, int]:
@@ -114,7 +136,6 @@ def packing_of(machine: Machine, nest: Nest, operand: int) -> Packing | None:
     check_lanes(nest, machine.lanes)
     mapping = nest.mapped
     pattern = access_pattern_of(nest, operand, mapping, machine, packable=True)
-    if pattern.kind is not AccessKind.PACKED:
-        return None
-    width = machine.vector_bytes // nest.operands[operand].dtype.itemsize
-    return Packing(tuple(range(len(nest.extents))), mapping.lanes, mapping.lane_order, width)
+    if pattern.kind is AccessKind.PACKED or (nest.word > 1 and operand in nest.term_operands):
+        return Packing.for_lanes(nest, operand, range(len(nest.extents)), machine.lanes)
+    return None

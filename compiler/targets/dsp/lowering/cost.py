@@ -11,7 +11,6 @@ from math import ceil, log2, prod
 from rowcast.intrinsics.machine import VECTOR_REGISTERS, Machine
 from rowcast.passes.hardware.cost import CostModel
 from rowcast.passes.plan.nest import Mapping, Nest
-from rowcast.passes.vectorize.arithmetic import with_fused_negations
 from rowcast.passes.vectorize.reduction import reduction_of
 from rowcast.support.integers import ceil_div
 from rowcast.targets.dsp.lowering.access_patterns import (
@@ -21,6 +20,7 @@ from rowcast.targets.dsp.lowering.access_patterns import (
 )
 from rowcast.targets.dsp.lowering.demand import Demand
 from rowcast.targets.dsp.lowering.instructions import isa_of
+from rowcast.targets.dsp.lowering.peepholes import with_fused_ops
 from rowcast.targets.dsp.lowering.phases import Phase, epilogue_of, term_of
 
 # How many trips of a pipelined loop may be in flight at once.
@@ -75,8 +75,8 @@ class _Estimate:
 
 class SlotCostModel(CostModel):
     def __init__(self, nest: Nest, machine: Machine, packable: Sequence[bool] = ()) -> None:
-        nest = with_fused_negations(nest)
-        super().__init__(nest, packable, [machine.lanes])
+        nest = with_fused_ops(nest)
+        super().__init__(nest, packable, [machine.lanes * nest.move_width])
         self.machine, self.isa = machine, isa_of(machine)
         self.reduction = reduction_of(nest)
         self._loops = [nest.walks(operand) for operand in range(len(nest.operands))]
@@ -162,6 +162,7 @@ class SlotCostModel(CostModel):
         if self.reduction:
             chains = self.reduction.chains(self.isa, outputs, unrolled)
             accumulators = outputs * chains * self.reduction.registers
+            accumulators *= 1 + (self.reduction.scale is not None)
             latency = self.reduction.latency(self.isa)
             chain = latency * prod(block[parallel:]) / chains
             epilogue.demand.either += accumulators - outputs
@@ -258,7 +259,7 @@ class SlotCostModel(CostModel):
                 tally.held += across
             if pattern.kind is AccessKind.PERMUTED:
                 sharing = pattern.sharing(loops, block)
-                permutes = max(1, pattern.windows - 1)
+                permutes = pattern.permutes
                 loads /= sharing
                 tally.demand.alu += values * permutes
                 tally.demand.memory += sharing * permutes
@@ -271,7 +272,7 @@ class SlotCostModel(CostModel):
 
     def _folds(self, mapping: Mapping) -> int:
         """The steps that combine the lanes of one accumulator."""
-        width = prod(mapping.lanes[self.nest.parallel :])
+        width = mapping.terms(self.nest.parallel)
         alone = prod(mapping.lanes[: self.nest.parallel]) == 1
         if (
             width > 1
@@ -297,10 +298,10 @@ class SlotCostModel(CostModel):
             loading += latencies.load + latencies.multiply + latencies.integer
         return loading + self._term.depth + folding + self._epilogue.depth + 1
 
-    def _packed_vectors(self, mapping: Mapping) -> int:
+    def _packed_vectors(self, mapping: Mapping) -> float:
         vectors = _vectors(self.nest.extents, mapping.lanes)
         return sum(
-            prod(vectors[loop] for loop in loops)
+            prod(vectors[loop] for loop in loops) / (2 if pattern.converts else 1)
             for pattern, loops in zip(self.patterns(mapping), self._loops, strict=True)
             if pattern.kind is AccessKind.PACKED
         )

@@ -32,6 +32,7 @@ _MNEMONICS: dict[Operation, dict[DType, str]] = {
     Operation.CEIL:                {F32: "vceil.40"},
     Operation.ROUND_NEAREST_EVEN:  {F32: "vround.40"},
     Operation.TO_FLOAT:            {I32: "vcvt.40.32", U32: "vcvt.40.u32"},
+    Operation.NIBBLE_TO_FLOAT:     {I32: "vcvt.40.s4"},
     Operation.TO_INTEGER:          {I32: "vcvt.32.40", U32: "vcvt.u32.40"},
     Operation.AND:                 {I32: "vand", BOOL: "mand"},
     Operation.OR:                  {I32: "vor", BOOL: "mor"},
@@ -63,7 +64,12 @@ def isa_of(machine: Machine) -> VectorISA:
     cycles = machine.latencies
     latencies = StepLatencies(cycles.float, cycles.vector_multiply, cycles.vector_integer)
     return VectorISA(
-        machine.lanes, VECTOR_REGISTERS, machine.slots.multiply, latencies, frozenset(DOTS)
+        machine.lanes,
+        VECTOR_REGISTERS,
+        machine.slots.multiply,
+        latencies,
+        frozenset(DOTS),
+        permutes_bytes=True,
     )
 
 

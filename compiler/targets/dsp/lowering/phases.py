@@ -30,7 +30,12 @@ def term_of(nest: Nest, reduction: Reduction | None, machine: Machine) -> Phase:
     """One step of the accumulation, with what it takes in."""
     if reduction is None:
         return Phase()
-    phase = _computing(reduction.inputs, nest, reduction, machine)
+    scales = [] if reduction.scale is None else [reduction.scale]
+    phase = _computing([*reduction.inputs, *scales], nest, reduction, machine)
+    for scale in scales:
+        phase.counting(nest.varies[scale].union(nest.parallel_loops), machine).multiply_add(
+            reduction.dtype, 0, 0, 0
+        )
     loops = frozenset(range(len(nest.extents)))
     arithmetic, ready = phase.counting(loops, machine), phase.depth
     if reduction.elements:
@@ -57,6 +62,10 @@ def _computing(
         node, ready[at] = nest.body[at], 0
         if node.op == "read":
             phase.operands.append(node.operand)
+        elif node.op == "lookup":
+            count = phase.counter(nest.varies[at], machine)
+            pairs = range(max(1, len(node.table) // machine.lanes))
+            ready[at] = max(count("vperm2.32", ready[node.args[0]]) for _ in pairs) + len(pairs)
         elif node.op not in ("constant", "accumulate") and at != free:
             types = [nest.body[arg].dtype for arg in node.args]
             args = [ready[arg] for arg in node.args]

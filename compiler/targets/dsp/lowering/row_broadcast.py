@@ -18,7 +18,7 @@ from rowcast.passes.vectorize.choose import with_alignment
 from rowcast.passes.vectorize.generate import Generator
 from rowcast.passes.vectorize.region import Pointer, Region
 from rowcast.targets.dsp.lowering.cost import SlotCostModel
-from rowcast.targets.dsp.lowering.instructions import intrinsic, isa_of
+from rowcast.targets.dsp.lowering.instructions import intrinsic
 from rowcast.targets.dsp.lowering.scalar_unit import ScalarUnit
 from rowcast.targets.dsp.lowering.vector_unit import DspVectorUnit
 
@@ -71,7 +71,9 @@ def _lower(top: Cursor, name: str, model: SlotCostModel, settings: Settings, inl
     if nest.fetches_rows:
         _fetch_rows(body, nest, machine, bases, 0)
     elif settings.opt_level == 0 and not nest.mapped.lane_order:
-        Generator(ScalarUnit(nest, isa_of(machine)), 0).generate(region)
+        scalars = ScalarUnit(nest, machine, table)
+        Generator(scalars, 0).generate(region)
+        content = b"".join(scalars.constants)
     else:
         unit = DspVectorUnit(nest, machine, table)
         spare = model.spare_registers(nest.mapped) if settings.opt_level == 2 else 0

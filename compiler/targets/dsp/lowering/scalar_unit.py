@@ -9,11 +9,15 @@ import numpy as np
 
 from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
+from rowcast.dialects.types import F32
+from rowcast.intrinsics.machine import Machine
 from rowcast.intrinsics.table import OPCODES
+from rowcast.passes.plan.body import Node
+from rowcast.passes.plan.nest import Nest
 from rowcast.passes.vectorize.arithmetic import Arithmetic
 from rowcast.passes.vectorize.region import Place, Region
 from rowcast.passes.vectorize.unit import Unit
-from rowcast.targets.dsp.lowering.instructions import DspInstructions, narrow_suffix
+from rowcast.targets.dsp.lowering.instructions import DspInstructions, isa_of, narrow_suffix
 
 # fmt: off
 _PLAIN = {
@@ -39,6 +43,21 @@ _SHIFTS = {"vshl.32": "arith.shli", "vshr.u32": "arith.shrui"}
 
 
 class ScalarUnit(Unit):
+    def __init__(self, nest: Nest, machine: Machine, table: Value) -> None:
+        """`table` will point to `self.constants`, the tables of the kernel's lookups."""
+        super().__init__(nest, isa_of(machine))
+        self._table = table
+        self.constants = [node.table.tobytes() for node in nest.body if node.op == "lookup"]
+
+    def lookup(self, region: Region, node: Node, index: Value) -> Value:
+        cursor, earlier = (
+            region.cursor,
+            self.constants[: self.constants.index(node.table.tobytes())],
+        )
+        start = cursor.moved(self._table, sum(map(len, earlier)))
+        at = cursor.value("arith.andi", [index, cursor.integer(len(node.table) - 1)], index.type)
+        return cursor.load(cursor.moved(start, cursor.scaled(at, 4)))
+
     def issue(self, region: Region, name: str, *operands: "Value | int") -> Value:
         cursor = region.cursor
         values = [cursor.integer(each) if isinstance(each, int) else each for each in operands]
@@ -58,7 +77,9 @@ class ScalarUnit(Unit):
         if dtype.itemsize == 4:
             return value
         extended = _cast(cursor, "extui", value, "i32")
-        return self.issue(region, f"vwiden.{narrow_suffix(dtype)}", extended)
+        widened = self.issue(region, f"vwiden.{narrow_suffix(dtype)}", extended)
+        is_converting = Node("read", (), F32, operand) in self.nest.body
+        return self.issue(region, "vcvt.40.32", widened) if is_converting else widened
 
     def store(self, region: Region, value: Value, place: Place) -> None:
         cursor, dtype = region.cursor, self.nest.output.dtype
@@ -95,6 +116,9 @@ def _lane(cursor: Cursor, name: str, values: list[Value]) -> Value:
             return same("arith.select", in_range, same(_SHIFTS[name], *values), cursor.integer(0))
         case "vshr":
             return same("arith.shrsi", first, same("arith.minui", values[1], cursor.integer(31)))
+        case "vcvt" if kind == "40.s4":
+            raised = _lane(cursor, "vshl.32", values)
+            return _cast(cursor, "sitofp", same("arith.shrsi", raised, cursor.integer(28)), "f32")
         case "vcvt" if kind.startswith("40"):
             return _cast(cursor, "uitofp" if "u" in kind else "sitofp", first, "f32")
         case "vcvt":

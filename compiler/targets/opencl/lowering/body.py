@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from rowcast.dialects.types import DType
+from rowcast.dialects.types import Array, DType
 from rowcast.passes.plan.body import identity
 from rowcast.passes.plan.nest import Nest
 from rowcast.passes.vectorize.arithmetic import Arithmetic
@@ -65,6 +65,8 @@ class Lanes:
             elif node.op == "read":
                 lanes = self._load(node.operand)
                 terms[at] = self.arithmetic.to_mask(lanes) if node.dtype.kind == "b" else lanes
+            elif node.op == "lookup":
+                terms[at] = self._lookup(node.table, terms[node.args[0]])
             else:
                 types = [body[arg].dtype for arg in node.args]
                 args = [terms[arg] for arg in node.args]
@@ -80,6 +82,9 @@ class Lanes:
     def accumulate(self, total: Term, reduction: Reduction, *inputs: Term) -> None:
         """Take in one term, or the product of two factors. By default they are the nest's own."""
         inputs = inputs or tuple(self.value(node, {}) for node in reduction.inputs)
+        if reduction.scale is not None:
+            product = self.arithmetic.combine("multiply", reduction.dtype, *inputs)
+            inputs = product, self.value(reduction.scale, {})
         if len(inputs) == 2:
             result = self.arithmetic.multiply_add(reduction.dtype, total, *inputs)
         else:
@@ -105,6 +110,14 @@ class Lanes:
             return
         for lane in range(self.width):
             self._store(f"({value}).s{lane}", f"{index} + {lane * stride}", 1)
+
+    def _lookup(self, table: Array, index: Term) -> Term:
+        kind = self.issue.type_of("i")
+        at = self.source.let(kind, f"{self.issue.spelled(index, 'i')} & {len(table) - 1}")
+        name = f"table_for_{at}"
+        self.source.line(f"const int {name}[] = {{{', '.join(map(str, table))}}};")
+        lanes = [at] if self.width == 1 else [f"{at}.s{lane:x}" for lane in range(self.width)]
+        return self.issue.let("i", f"({kind})({', '.join(f'{name}[{lane}]' for lane in lanes)})")
 
     def _store(self, value: str, index: str, width: int) -> None:
         pointer = f"p{len(self.nest.operands) - 1}"

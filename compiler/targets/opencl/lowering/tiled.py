@@ -51,7 +51,7 @@ class Product:
 def product_of(nest: Nest) -> Product | None:
     """The nest as a matrix product, if it is one in which tiles are read often enough."""
     reduction = reduction_of(nest)
-    if reduction is None or len(reduction.inputs) != 2 or not nest.parallel:
+    if reduction is None or len(reduction.inputs) != 2 or reduction.scale or not nest.parallel:
         return None
     left, right = sorted(reduction.inputs, key=lambda at: nest.parallel - 1 in nest.varies[at])
 

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from rowcast.dialects import build as b
+from rowcast.dialects import quantised
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I32
 from rowcast.frontends.composites import indexing
+from rowcast.frontends.tflite.hybrid import Hybrid
 from rowcast.frontends.tflite.node import OPEN_SLICE, Node, OpenSlice, moves, real
 from rowcast.support.errors import UnsupportedError
 
@@ -106,7 +108,10 @@ def _gather(node: Node, x: Tensor, indices: Tensor) -> Tensor:
 
 @real("EMBEDDING_LOOKUP")
 def _embedding(node: Node, indices: Tensor, table: Tensor) -> Tensor:
-    return b.take(table, _checked(node, indices, table.shape[0]))
+    rows = _checked(node, indices, table.shape[0])
+    if isinstance(table, Hybrid) and table.ndim == 2:
+        return quantised.rows_of(table.stored, lambda part: b.take(part, rows))
+    return b.take(table, rows)
 
 
 @moves("GATHER_ND")

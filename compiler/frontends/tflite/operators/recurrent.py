@@ -6,23 +6,22 @@ from typing import Any
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.composites.recurrence import scan
-from rowcast.frontends.tflite.fixed_point import dequantise, quantise
+from rowcast.frontends.tflite.hybrid import joined, times_transposed
 from rowcast.frontends.tflite.node import Node, real
 from rowcast.support.errors import UnsupportedError
 
 Step = Callable[[Tensor, list[Tensor]], list[Tensor]]
 """From one frame's input term and the state, to the next state, whose first part is the output."""
 
-_LSTM_OPERANDS = 24
-_HIDDEN, _CELL = 18, 19
+LSTM_OPERANDS = 24
+HIDDEN, CELL = 18, 19
 _NORM_EPSILON = 1e-8
 
 
-def _keep(node: Node, position: int, state: Tensor) -> None:
+def keep(node: Node, position: int, state: Tensor) -> None:
+    """An operand's value for the next call."""
     info = node.inputs[position]
     if info is not None and info.variable:
-        if info.quantisation:
-            state = quantise(state, info)
         node.interpreter.variables.current[info.variable] = state
         node.interpreter.note(
             "the recurrent layers keep their state from call to call, as in LiteRT; "
@@ -30,39 +29,33 @@ def _keep(node: Node, position: int, state: Tensor) -> None:
         )
 
 
-def _as_stored(node: Node, position: int, state: Tensor) -> Tensor:
-    """A quantised state is rounded at every step."""
-    info = node.inputs[position]
-    if info is None or info.quantisation is None:
-        return state
-    return dequantise(quantise(state, info), info.quantisation)
-
-
-def _over_time(node: Node, terms: Tensor, step: Step, state: dict[int, Tensor]) -> Tensor:
+def over_time(node: Node, terms: Tensor, step: Step, state: dict[int, Tensor]) -> Tensor:
     """`terms` is the input's product, for all frames at once. `state` is keyed by operand."""
     is_sequence, time_axis = terms.ndim == 3, 0 if node.option("time_major") else 1
     frames = b.moveaxis(terms, time_axis, 0) if is_sequence else terms[None]
 
     def cell(_time: Tensor, frame: Tensor, old: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
-        new = [_as_stored(node, *pair) for pair in zip(state, step(frame, old), strict=True)]
+        new = step(frame, old)
         return new[0], new
 
     outputs, *last = scan(cell, frames, list(state.values()))
     for position, tensor in zip(state, last, strict=True):
-        _keep(node, position, tensor)
+        keep(node, position, tensor)
     return b.moveaxis(outputs, 0, time_axis) if is_sequence else outputs[0]
+
+
+def _times(node: Node, x: Tensor, w: Tensor) -> Tensor:
+    if node.outputs[0].quantisation:
+        raise UnsupportedError(f"{node.name} with activations of {node.dtype} is not supported")
+    return times_transposed(x, w, node.option("asymmetric_quantize_inputs"))
 
 
 @real("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
 def _rnn(node: Node, x: Tensor, w: Tensor, recurrent: Tensor, bias: Tensor, h: Tensor) -> Tensor:
     def step(term: Tensor, state: list[Tensor]) -> list[Tensor]:
-        return [node.activate(term + state[0] @ recurrent.T)]
+        return [node.activate(term + _times(node, state[0], recurrent))]
 
-    return _over_time(node, x @ w.T + bias, step, {4: h})
-
-
-def _joined(parts: Sequence[Tensor | None]) -> Tensor:
-    return b.concatenate([part for part in parts if part is not None])
+    return over_time(node, _times(node, x, w) + bias, step, {4: h})
 
 
 @real("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
@@ -70,8 +63,8 @@ def _lstm(node: Node, *given: Tensor | None) -> Tensor:
     """Gates are input, forget, cell, output. Without weights, the input gate is 1 - forget."""
     if node.option("kernel_type"):
         raise UnsupportedError("LSTM with kernel_type BASIC is not supported")
-    operands: list[Any] = [*given, *[None] * (_LSTM_OPERANDS - len(given))]
-    x, weights, recurrent = operands[0], _joined(operands[1:5]), _joined(operands[5:9])
+    operands: list[Any] = [*given, *[None] * (LSTM_OPERANDS - len(given))]
+    x, weights, recurrent = operands[0], joined(operands[1:5]), joined(operands[5:9])
     peepholes = [operands[9], operands[10], None, operands[11]]
     biases, (projection, projection_bias), gains = operands[12:16], operands[16:18], operands[20:24]
     is_coupled, is_normalised = operands[1] is None, gains[1] is not None
@@ -91,7 +84,7 @@ def _lstm(node: Node, *given: Tensor | None) -> Tensor:
         if recurrent.ndim == 1:  # Only the diagonal of each gate's matrix is stored.
             fed_back = b.tile(hidden, [1, 4 - is_coupled]) * recurrent
         else:
-            fed_back = hidden @ recurrent.T
+            fed_back = _times(node, hidden, recurrent)
         sums = b.split(term + fed_back, 4 - is_coupled, -1)
         forget = b.logistic(gate(1, sums, cell))
         admit = 1 - forget if is_coupled else b.logistic(gate(0, sums, cell))
@@ -99,13 +92,13 @@ def _lstm(node: Node, *given: Tensor | None) -> Tensor:
         cell = _limited(cell, node.option("cell_clip"))
         hidden = b.logistic(gate(3, sums, cell)) * node.activate(cell)
         if projection is not None:
-            hidden = hidden @ projection.T
+            hidden = _times(node, hidden, projection)
             hidden = hidden if projection_bias is None else hidden + projection_bias
             hidden = _limited(hidden, node.option("proj_clip"))
         return [hidden, cell]
 
-    terms = x @ weights.T if is_normalised else x @ weights.T + _joined(biases)
-    return _over_time(node, terms, step, {_HIDDEN: operands[_HIDDEN], _CELL: operands[_CELL]})
+    terms = _times(node, x, weights) if is_normalised else _times(node, x, weights) + joined(biases)
+    return over_time(node, terms, step, {HIDDEN: operands[HIDDEN], CELL: operands[CELL]})
 
 
 def _limited(x: Tensor, limit: float) -> Tensor:
@@ -118,8 +111,8 @@ def _svdf(
 ) -> Tensor:
     """Each filter keeps its last few feature values, and weighs them over time."""
     batch = x.shape[0]
-    newest = _as_stored(node, 4, x @ features.T)[..., None]
+    newest = _times(node, x, features)[..., None]
     history = b.concatenate([memory.reshape(batch, *taps.shape)[..., 1:], newest], -1)
-    _keep(node, 4, history.reshape(memory.shape))
+    keep(node, 4, history.reshape(memory.shape))
     total = (history * taps).reshape(batch, taps.shape[0] // node.option("rank"), -1).sum(-1)
     return node.activate(total if bias is None else total + bias)

@@ -6,13 +6,13 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32, I32, Array
+from rowcast.dialects.types import F32, I32, I64, Array
 from rowcast.frontends.composites import resize
 from rowcast.frontends.composites.padding import pad_with_mode
 from rowcast.frontends.limits import check_shape, check_table
 from rowcast.frontends.tflite.fixed_point import dequantise, nearest, quantise
-from rowcast.frontends.tflite.indexing import update_list
-from rowcast.frontends.tflite.node import Node, OpenSlice, moves, real
+from rowcast.frontends.tflite.node import Node, OpenSlice, exact, exact16, moves, real
+from rowcast.frontends.tflite.operators.indexing import update_list
 from rowcast.support.errors import UnsupportedError
 
 
@@ -195,6 +195,27 @@ def _resize_bilinear(node: Node, x: Tensor, size: Tensor) -> Tensor:
     for axis, new in _new_sizes(node, x, size):
         x = resize.interpolate(x, axis, _coordinates(node, x.shape[axis], new) - centre)
     return x if is_float else nearest(x).astype(node.dtype)
+
+
+@exact("RESIZE_BILINEAR")
+@exact16("RESIZE_BILINEAR")
+def _resize_in_integers(node: Node, x: Tensor, size: Tensor) -> Tensor | None:
+    """Signed values have weights of 10 bits along each axis. Unsigned ones go through fp32."""
+    if x.dtype.kind == "u" or (node.option("half_pixel_centers") and node.option("align_corners")):
+        return None
+    total, one = x.astype(I32), 1 << 10
+    for axis, new in _new_sizes(node, x, size):
+        old, ends = x.shape[axis], int(node.option("align_corners") and new > 1)
+        step = (one * (old - ends) + (new - ends) // 2) // (new - ends)
+        places = np.arange(new) * step + (step // 2 - one // 2) * node.option("half_pixel_centers")
+        lower = np.maximum(places // one, 0)
+        upper = np.clip((places + one - 1) // one, 0, old - 1)
+        shares = (places - lower * one).reshape(-1, *[1] * (3 - axis))
+        total = total.astype(I64) if axis == 2 and x.dtype.itemsize == 2 else total
+        near, far = (resize.pick(total, axis, at) for at in (lower, upper))
+        total = near * (one - shares).astype(total.dtype) + far * shares.astype(total.dtype)
+    magnitude = (abs(total) + (1 << 19) >> 20).astype(I32)
+    return b.where(total < 0, -magnitude, magnitude).astype(node.dtype)
 
 
 @real("SHAPE", "RANK")

@@ -14,10 +14,10 @@ from rowcast.frontends.composites import (
     ranking,
     windows,
 )
-from rowcast.frontends.tflite.comparisons import skipping_nan
 from rowcast.frontends.tflite.fixed_point import ONE, Factor, requantise, store
-from rowcast.frontends.tflite.node import Node, exact, real
-from rowcast.frontends.tflite.products import window_of
+from rowcast.frontends.tflite.node import Node, exact, exact16, real
+from rowcast.frontends.tflite.operators.comparisons import skipping_nan
+from rowcast.frontends.tflite.operators.products import window_of
 
 _KINDS = {
     "SUM": "add",
@@ -41,6 +41,7 @@ def _max_pool(node: Node, x: Tensor) -> Tensor:
 
 
 @exact("MAX_POOL_2D")
+@exact16("MAX_POOL_2D")
 def _integer_max_pool(node: Node, x: Tensor) -> Tensor:
     pooled = windows.pool(x, "maximum", _pool_window(node, x))
     return store(node, pooled.astype(I32)) if node.option("fused_activation_function") else pooled
@@ -57,6 +58,7 @@ def _l2_pool(node: Node, x: Tensor) -> Tensor:
 
 
 @exact("AVERAGE_POOL_2D")
+@exact16("AVERAGE_POOL_2D")
 def _integer_average_pool(node: Node, x: Tensor) -> Tensor:
     """The mean of the stored values inside the image, with ties away from zero."""
     window = _pool_window(node, x)
@@ -67,7 +69,7 @@ def _integer_average_pool(node: Node, x: Tensor) -> Tensor:
         counts = np.minimum(starts + window.sizes[axis], x.shape[axis + 1]) - np.maximum(starts, 0)
         inside.append(counts[:1] if np.ptp(counts) == 0 else counts)
     counts = np.outer(*inside)[..., None]
-    if counts.max() <= _LARGEST_MULTIPLIED_POOL:
+    if counts.max() <= _LARGEST_MULTIPLIED_POOL >> 4 * (x.dtype.itemsize - 1):
         # Rounding the reciprocal up is what sends negative ties away from zero.
         return store(
             node, b.multiply_high(sums, np.minimum(ONE // counts + 1, ONE - 1).astype(I32))
@@ -94,6 +96,7 @@ def _mean(node: Node, x: Tensor, axes: Tensor) -> Tensor:
 
 
 @exact("MEAN", "SUM")
+@exact16("MEAN", "SUM")
 def _integer_sum(node: Node, x: Tensor, axes: Tensor) -> Tensor:
     own, chosen = node.quantisation(0), _axes(node, x, axes)
     count = math.prod(x.shape[axis] for axis in chosen)

@@ -1,0 +1,7 @@
+"""The meaning of each TFLite operator. Importing a module registers its rules."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+for _module in iter_modules(__path__):
+    import_module(f"{__name__}.{_module.name}")
