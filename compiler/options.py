@@ -43,6 +43,7 @@ class Options:
         "cpu",
         "features",
         "symbol_prefix",
+        "memory",
     )
 
     target: StrPath = "dsp2048"
@@ -53,6 +54,7 @@ class Options:
     fusion: bool = True
     cross_scheduling: bool = True
     prefetch: bool = True
+    memory: int | None = None
 
     shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
     dims: Mapping[str, int] = field(default_factory=dict)
@@ -155,6 +157,7 @@ class Options:
     def _check_values(self) -> None:
         self._expect("opt_level", _is_size(self.opt_level) and self.opt_level <= 2, "0, 1 or 2")
         self._expect("threads", _is_size(self.threads) and self.threads > 0, "1 or more")
+        self._expect("memory", self.memory is None or _is_size(self.memory), "a number of bytes")
         self._expect("precision", self.precision in PRECISIONS, _one_of(PRECISIONS))
         self._expect(
             "layer_precision",

@@ -1,7 +1,7 @@
 """A model's inputs, outputs and state, kept as argument and result attributes of @main."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from mlir import ir
@@ -26,6 +26,9 @@ class Port:
     """Of a state result: the name of the argument that it replaces in the next call."""
     is_split: bool = False
     """`type` has a last axis of its own: the low and the high word of each 64-bit element."""
+    scale: float | None = None
+    zero_point: int = 0
+    """Of a quantised port: an element q stands for `(q - zero_point) * scale`."""
 
     @property
     def is_state(self) -> bool:
@@ -103,7 +106,12 @@ def _read(function: Op, key: str, types: Sequence[ir.Type], stem: str) -> tuple[
         name = found.get("dsp.name", f"{stem}{index}")
         host_dtype = np.dtype(found.get("dsp.host_type", tensor_type.dtype))
         initial, updates = found.get("dsp.initial"), found.get("dsp.updates")
-        ports.append(Port(name, tensor_type, host_dtype, initial, updates, "dsp.split" in found))
+        port = Port(name, tensor_type, host_dtype, initial, updates, "dsp.split" in found)
+        if "dsp.scale" in found:
+            port = replace(
+                port, scale=found["dsp.scale"].item(), zero_point=found["dsp.zero_point"]
+            )
+        ports.append(port)
     return tuple(ports)
 
 
@@ -115,5 +123,7 @@ def _write(port: Port, context: ir.Context) -> ir.Attribute:
         "dsp.updates": port.updates,
         "dsp.split": ir.UnitAttr.get(context) if port.is_split else None,
     }
+    if port.scale is not None:
+        fields |= {"dsp.scale": np.array(port.scale, np.float32), "dsp.zero_point": port.zero_point}
     present = {key: to_attribute(item, context) for key, item in fields.items() if item is not None}
     return ir.DictAttr.get(present, context)

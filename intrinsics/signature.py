@@ -30,6 +30,9 @@ class Port:
     storage: str
     """NumPy's name for its type in the program's memory."""
     symbol: str = ""
+    scale: float | None = None
+    zero_point: int = 0
+    """Of a quantised port: an element q stands for `(q - zero_point) * scale`."""
 
     @property
     def size_bytes(self) -> int:
@@ -104,7 +107,10 @@ def _port(content: Any) -> Port:
     possible = len(shape) <= _MAX_RANK and all(size >= 0 for size in shape)
     if not possible or math.prod(size or 1 for size in shape) > _MAX_ELEMENTS:
         raise ValueError(f"'{name}' has an impossible shape")
-    return Port(name, shape, dtype, storage, symbol)
+    scale = None if content.get("scale") is None else _typed(content["scale"], float)
+    return Port(
+        name, shape, dtype, storage, symbol, scale, _typed(content.get("zero_point", 0), int)
+    )
 
 
 def _typed(value: Any, kind: type[_Value]) -> _Value:

@@ -14,6 +14,7 @@ from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.tolerance import add_tolerance_argument
 from rowcast.options import OptionError, Options
 from rowcast.reports.comparison import Comparison
+from rowcast.reports.layers import Report
 from rowcast.support.terminal import printable
 from rowcast.targets.base import target_of
 from rowcast.verification import metrics
@@ -37,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
     inputs = read_frames(args, compiled.signature.inputs)[0]
     our_outputs, ours = compiled.measure(inputs)
     their_outputs, theirs = compile_to_measure(args.model, _baseline(options)).measure(inputs)
+    assert isinstance(ours, Report) and isinstance(theirs, Report)
 
     tolerance = _default_tolerance(options) if args.tolerance is None else args.tolerance
     differences = metrics.compare([our_outputs], [their_outputs])

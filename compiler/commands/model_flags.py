@@ -118,8 +118,21 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
         "prefetch": "start a kernel's transfers only when it starts",
     }.items():
         add(f"--no-{option}", dest=option.replace("-", "_"), action="store_false", help=meaning)
+    add(
+        "--memory",
+        type=_read_bytes,
+        metavar="BYTES",
+        help="the most SRAM that the object may take, such as 256K; on a chip, RAM with the ports",
+    )
     add_plugin_argument(parser)
     _add_native_arguments(parser)
+
+
+def _read_bytes(text: str) -> int:
+    found = re.fullmatch(r"(\d+)(?:([KM])(?:i?B)?)?", text, re.IGNORECASE)
+    if found is None:
+        raise argparse.ArgumentTypeError(f"takes a size such as 65536, 256K or 1M, not {text!r}")
+    return int(found[1]) << {"": 0, "K": 10, "M": 20}[(found[2] or "").upper()]
 
 
 def add_plugin_argument(parser: argparse.ArgumentParser) -> None:

@@ -1,4 +1,4 @@
-"""Run a model, or an object, on the simulator, and show where its cycles go, layer by layer."""
+"""Run a model or an object, and show where its cycles or instructions go, layer by layer."""
 
 import argparse
 import json
@@ -13,6 +13,7 @@ from rowcast.commands.output import own_name
 from rowcast.intrinsics import elf
 from rowcast.options import OptionError, Options
 from rowcast.reports.html import html_page
+from rowcast.reports.instructions import InstructionReport
 from rowcast.reports.summary import profile_csv, profile_table
 from rowcast.reports.timeline import chrome_trace
 from rowcast.runtime.program import Program
@@ -46,6 +47,8 @@ def run(args: argparse.Namespace) -> int:
         else:
             program, how = compile_to_measure(args.model, options), _describe(options)
         report = program.measure(read_frames(args, program.signature.inputs)[0])[1]
+        if isinstance(report, InstructionReport):
+            return _print_instructions(report, args)
         if args.html:
             write_file(args.html, html_page(report, own_name(args.model), how, stages))
     if args.trace:
@@ -56,6 +59,16 @@ def run(args: argparse.Namespace) -> int:
         print(profile_csv(report), end="")
     else:
         print(profile_table(report))
+    return 0
+
+
+def _print_instructions(report: InstructionReport, args: argparse.Namespace) -> int:
+    if args.html or args.trace:
+        raise OptionError(f"--html and --trace need cycles, which {report.target} does not count")
+    if args.json:
+        print(json.dumps(report.to_dict(), indent=2))
+    else:
+        print(report.to_csv().rstrip("\n") if args.csv else report.to_table())
     return 0
 
 

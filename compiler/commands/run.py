@@ -55,7 +55,12 @@ def run(args: argparse.Namespace) -> int:
     if args.outputs:
         write_file(args.outputs, npz_bytes(outputs))
     cycles = [result.cycles for result in results if result.cycles is not None]
-    print(_as_json(outputs, cycles) if args.json else _as_text(outputs, cycles))
+    instructions = [each.instructions for each in results if each.instructions is not None]
+    if args.json:
+        print(_as_json(outputs, cycles, instructions))
+    else:
+        unit = "cycles" if cycles else "emulated instructions"
+        print(_as_text(outputs, cycles or instructions, unit))
     return 0
 
 
@@ -67,14 +72,14 @@ def _caller(program: Program, args: argparse.Namespace) -> Callable[[Tensors], R
     return program.run
 
 
-def _as_text(outputs: Tensors, cycles: list[int]) -> str:
+def _as_text(outputs: Tensors, counts: list[int], unit: str) -> str:
     lines = [f"{printable(name)}: {_preview(tensor)}" for name, tensor in outputs.items()]
-    if len(cycles) > 1:
+    if len(counts) > 1:
         lines.append(
-            f"{sum(cycles):,} cycles in {len(cycles):,} frames, at most {max(cycles):,} each"
+            f"{sum(counts):,} {unit} in {len(counts):,} frames, at most {max(counts):,} each"
         )
-    elif cycles:
-        lines.append(f"{cycles[0]:,} cycles")
+    elif counts:
+        lines.append(f"{counts[0]:,} {unit}")
     return "\n".join(lines)
 
 
@@ -85,11 +90,13 @@ def _preview(tensor: NDArray[Any]) -> str:
     return f"{tensor.dtype}{list(tensor.shape)} {' '.join(shown)}".rstrip()
 
 
-def _as_json(outputs: Tensors, cycles: list[int]) -> str:
+def _as_json(outputs: Tensors, cycles: list[int], instructions: list[int]) -> str:
     """The values themselves are for `--outputs`: JSON has no NaN and no fp32."""
     described = {
         name: {"dtype": tensor.dtype.name, "shape": tensor.shape}
         for name, tensor in outputs.items()
     }
-    total = sum(cycles) if cycles else None
-    return json.dumps({"outputs": described, "cycles": total, "frame_cycles": cycles}, indent=2)
+    counts = {"cycles": sum(cycles) if cycles else None, "frame_cycles": cycles}
+    if instructions:
+        counts |= {"instructions": sum(instructions), "frame_instructions": instructions}
+    return json.dumps({"outputs": described, **counts}, indent=2)

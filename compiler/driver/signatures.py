@@ -21,6 +21,8 @@ def _described(group: Iterable[ports.Port]) -> tuple[Port, ...]:
             port.host_shape,
             port.host_dtype.name,
             (port.host_dtype if port.is_split else port.type.dtype).name,
+            scale=port.scale,
+            zero_point=port.zero_point,
         )
         for port in group
     )

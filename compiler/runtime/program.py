@@ -16,6 +16,7 @@ from rowcast.support.files import PathLike, write_file
 
 if TYPE_CHECKING:
     from rowcast.dsp_sim.profile import Profile
+    from rowcast.reports.instructions import InstructionReport
     from rowcast.reports.layers import Report
 
 Tensors = dict[str, NDArray[Any]]
@@ -26,9 +27,11 @@ class Result:
     outputs: Tensors
     """In the model's own names, shapes and types."""
     cycles: int | None = None
-    """None on `cpu` and `opencl`."""
+    """None but on the simulated DSP."""
     profile: "Profile | None" = field(default=None, repr=False)
     """Where the cycles went."""
+    instructions: int | None = None
+    """On a chip, the instructions or packets that the emulator ran."""
 
 
 class Program(ABC):
@@ -71,7 +74,7 @@ class Program(ABC):
         """The declarations with which a C or C++ program calls the object that `save` writes."""
         raise OptionError("--header needs a target of native code, such as --target cpu")
 
-    def measure(self, inputs: Tensors) -> tuple[Tensors, "Report"]:
+    def measure(self, inputs: Tensors) -> tuple[Tensors, "Report | InstructionReport"]:
         """The outputs of one call, and where its time went."""
         raise OptionError("a program for this target counts no cycles")
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rowcast.passes.manager import Pass, PassRunner
     from rowcast.passes.provenance import Listing
 
-REGISTRY = ("dsp", "cpu", "opencl")
+REGISTRY = ("dsp", "cpu", "opencl", "cortex_m", "hexagon")
 """The kinds of target. Each is a folder here, whose `target.py` names its class as `TARGET`."""
 
 

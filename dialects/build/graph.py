@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -65,6 +66,13 @@ class Graph:
         if name in self._outputs:
             refuse(f"two outputs are named {name!r}")
         self._outputs[name] = Port(name, result.type, result.dtype), result
+
+    def quantised(self, name: str, scale: float, zero_point: int) -> None:
+        """Say what the integers of an input or an output stand for."""
+        for ports in (self._arguments, self._outputs):
+            if name in ports:
+                port, tensor = ports[name]
+                ports[name] = replace(port, scale=scale, zero_point=zero_point), tensor
 
     def update(self, name: str, tensor: Operand) -> None:
         """The value of a state tensor in the next call."""

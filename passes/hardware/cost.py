@@ -12,6 +12,9 @@ class CostModel(ABC):
     `packable` says which operands are constants that may be stored in lane order.
     """
 
+    block_limits: tuple[int, ...] = (4, 20)
+    """In each round of the search, the largest side of a block. Early rounds leave room."""
+
     def __init__(self, nest: Nest, packable: Sequence[bool], widths: Sequence[int]) -> None:
         self.nest = nest
         self.packable = packable or [False] * len(nest.operands)

@@ -26,6 +26,8 @@ class Operation(Enum):
     FMS = auto()
     """`a - b * c`, rounded once. Only a target's own peepholes ask for it."""
     MULTIPLY_HIGH = auto()
+    MULTIPLY_UPPER = auto()
+    """The upper word of a product, rounded. Only peepholes ask for it."""
     MINIMUM = auto()
     MAXIMUM = auto()
 
@@ -52,6 +54,8 @@ class Operation(Enum):
     SHIFT_LEFT = auto()
     SHIFT_RIGHT = auto()
     """A count is unsigned, and 32 or more shifts every bit out."""
+    SHIFT_RIGHT_SHORT = auto()
+    """By a count below 32. Only peepholes ask for it."""
 
     EQ = auto()
     NE = auto()

@@ -17,7 +17,7 @@ MAX_BUFFER_BYTES = 1 << 31
 
 def plan_workspace(plan: Plan, settings: Settings) -> None:
     timeline, memory = Timeline(plan), settings.hardware.memory
-    _check_sizes(timeline)
+    check_sizes(timeline)
     arena = Arena(timeline, memory, Space.DRAM)
     temporaries = [buffer for buffer in timeline.lives if buffer.in_arena]
     for buffer in sorted(temporaries, key=lambda buffer: -buffer.nbytes):
@@ -25,7 +25,7 @@ def plan_workspace(plan: Plan, settings: Settings) -> None:
             raise LimitError(f"the model's activations need more than {memory.dram_bytes:,} bytes")
 
 
-def _check_sizes(timeline: Timeline) -> None:
+def check_sizes(timeline: Timeline) -> None:
     """A buffer may start anywhere, but an offset within one has 32 bits."""
     stored = 0
     for buffer, life in timeline.lives.items():

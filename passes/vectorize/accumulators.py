@@ -34,7 +34,8 @@ class Accumulators:
 
     def filled(self, region: Region, total: Total) -> Total:
         """The total, with the identity in each register that it lacks."""
-        return total + (self._identity(region),) * (self.reduction.registers - len(total))
+        total += (self._identity(region),) * (self.reduction.registers - len(total))
+        return tuple(self.unit.carried(region, value, self.reduction.dtype) for value in total)
 
     def step(self, region: Region, total: Total, inputs: Sequence[Value], place: Place) -> Total:
         """Take in one term, or one product of two factors."""

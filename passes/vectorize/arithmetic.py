@@ -98,7 +98,7 @@ class Arithmetic(Generic[T]):
                 return issue(Operation.MAXIMUM, I32, args[0], self.combine("negate", dtype, *args))
             case "abs" | "bitcast_convert":
                 return args[0]
-            case "and" | "or" | "xor" | "shift_left":
+            case "and" | "or" | "xor" | "shift_left" | "shift_right_short" | "multiply_upper":
                 return issue(Operation[op.upper()], I32, *args)
             case "not":
                 return issue(Operation.XOR, I32, args[0], self.splat(_ALL))

@@ -33,7 +33,7 @@ class Generator:
         self.unit, self.nest, self.mapping = unit, unit.nest, unit.nest.mapped
         self.spare_registers = spare_registers
         reduction = reduction_of(self.nest)
-        self.accumulators = reduction and Accumulators(unit, reduction)
+        self.accumulators = Accumulators(unit, reduction) if reduction else None
         self.values, self.epilogue = Values(unit), Values(unit.after_folding())
 
     def generate(self, region: Region) -> None:
@@ -52,6 +52,10 @@ class Generator:
     def _outermost_first(self, loops: Sequence[int]) -> Sequence[int]:
         """The longest loop goes innermost, where it is pipelined."""
         return sorted(loops, key=self._trips)
+
+    def _stored_order(self, loops: Sequence[int]) -> Sequence[int]:
+        """By default a block's results are finished in the order in which they were summed."""
+        return loops
 
     def _loops(
         self,
@@ -118,7 +122,7 @@ class Generator:
         results = self.values.places(block, loops, block)
         totals = self._reduce(region, block, results) if self.accumulators else {}
         region = region.fresh(_RESULTS_REMEMBERED)
-        for place in self.epilogue.places(block, loops, block):
+        for place in self.epilogue.places(block, self._stored_order(loops), block):
             known = self.accumulators.finish(region, totals, place) if self.accumulators else {}
             self.epilogue.store_result(region, place, known)
             region.tick()

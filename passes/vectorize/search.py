@@ -134,7 +134,7 @@ def _size_block(model: CostModel, mapping: Mapping) -> tuple[float, Mapping]:
             sizes[loop] = sorted(balanced)
     least = model.cost(mapping)
     tried = {mapping.block}
-    for largest in (4, _BLOCK_SIZES[-1]):
+    for largest in model.block_limits:
         for loop in reversed(sizes):
             for size in sizes[loop]:
                 block = (*mapping.block[:loop], size, *mapping.block[loop + 1 :])

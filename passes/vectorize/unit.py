@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from rowcast.dialects.read import Value
-from rowcast.dialects.types import Array
+from rowcast.dialects.types import Array, DType
 from rowcast.passes.hardware.isa import Dot, VectorISA
 from rowcast.passes.plan.body import Node
 from rowcast.passes.plan.nest import Nest
@@ -38,6 +38,10 @@ class Unit(ABC):
     def is_checked(self) -> bool:
         """Whether the stores round to fp16, and must report an overflow."""
         return self.nest.body[-1].op == "narrow"
+
+    def carried(self, region: Region, value: Value, dtype: DType) -> Value:
+        """The first value of a total, in the type that its steps will give."""
+        return value
 
     def after_folding(self) -> "Unit":
         """The unit for the epilogue, whose lanes differ if accumulators are folded together."""

@@ -9,7 +9,8 @@ from llvmlite import binding
 
 import rowcast
 from rowcast.intrinsics.native_object import NativeFile
-from rowcast.targets.cpu.processor import Processor, host_processor
+from rowcast.targets.cpu.processor import host_processor
+from rowcast.targets.native.processor import Processor
 from tests.hosts.support import product, small_network
 from tests.support.cli import run_rowcast
 from tests.support.onnx_models import assert_close, check_model, oracle
@@ -82,7 +83,7 @@ def test_code_that_needs_a_missing_feature_is_never_run(tmp_path, options):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"triple": "mips-linux-gnu"}, "x86_64 and aarch64"),
+        ({"triple": "mips-linux-gnu"}, "x86_64, aarch64 and riscv64"),
         ({"triple": "x86_64-pc-windows-msvc"}, "ELF"),
         ({"triple": "x86_64-linux-gnu", "cpu": "skylak"}, "did you mean skylake"),
         ({"triple": "x86_64-linux-gnu", "cpu": "i486"}, "64-bit"),

@@ -120,4 +120,9 @@ def build_module(model: Model, request: ImportRequest) -> ir.Module:
             raise ModelError("an output is not of the type that the file says")
         interpreter.variables.finish()
         add_outputs(graph, inputs, dict(zip(ports.outputs, found, strict=True)), dtypes)
+        named = {port.name: index for index, port in ports.inputs.items()} | ports.outputs
+        for name, index in named.items():
+            grid = subgraph.tensors[index].quantisation
+            if grid and grid.scales.size == 1 and np.isfinite(grid.scale):
+                graph.quantised(name, grid.scale, grid.zero_point)
     return graph.module

@@ -16,9 +16,9 @@ from rowcast.intrinsics.signature import Port, Signature
 from rowcast.runtime.port_values import host_value
 from rowcast.runtime.program import Program, Result, Tensors
 from rowcast.support.errors import RowcastError, TrapError
-from rowcast.targets.cpu.description import Description, description_of
-from rowcast.targets.cpu.header import c_header
 from rowcast.targets.cpu.processor import host_processor, why_not_here
+from rowcast.targets.native.description import Description, description_of
+from rowcast.targets.native.header import c_header
 
 _ALIGNMENT = 64
 # Copying a small tensor to a fixed place is quicker than asking NumPy for its address.

@@ -3,27 +3,23 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rowcast.intrinsics.object_file import read_object
 from rowcast.intrinsics.objects import HostObject, Object
-from rowcast.intrinsics.signature import Signature
 from rowcast.options import Options, StrPath
 from rowcast.runtime.program import Program
-from rowcast.targets.base import Target
+from rowcast.targets.native.target import NativeTarget
 
 if TYPE_CHECKING:
-    from mlir import ir
-
-    from rowcast.passes.manager import Pass, PassRunner
-    from rowcast.passes.provenance import Listing
-    from rowcast.targets.cpu.lowering.core import Core
+    from rowcast.passes.manager import Pass
+    from rowcast.targets.cpu.lowering.core import CpuCore
 
 
-class CpuTarget(Target):
+class CpuTarget(NativeTarget):
     kind = "cpu"
     own_options = ("threads", "triple", "cpu", "features", "symbol_prefix")
 
     def __init__(self, options: Options, pinned: Mapping[str, Any]) -> None:
-        from rowcast.targets.cpu.processor import Processor, processor_of
+        from rowcast.targets.cpu.processor import processor_of
+        from rowcast.targets.native.processor import Processor
 
         super().__init__(options, pinned)
         self.processor = Processor(**pinned) if pinned else processor_of(options)
@@ -47,26 +43,15 @@ class CpuTarget(Target):
     def pin(self) -> dict[str, Any]:
         return dict(vars(self.processor))
 
-    def hardware(self) -> "Core":
-        from rowcast.targets.cpu.lowering.core import Core
+    def hardware(self) -> "CpuCore":
+        from rowcast.targets.cpu.lowering.core import CpuCore
 
-        lanes, registers = self.processor.vector_registers()
-        return Core(lanes, registers, self.options.threads, self.processor.sve_bits // 128)
+        return CpuCore(self.processor, self.options.threads)
 
     def passes(self) -> list["Pass"]:
         from rowcast.targets.cpu.lowering.pipeline import cpu_passes
 
         return cpu_passes(self.hardware(), self.options.symbol_prefix)
-
-    def translate(self, module: "ir.Module", signature: Signature) -> "Listing":
-        from rowcast.targets.cpu.compile import translate
-
-        return translate(module, signature, self.processor, self.options)
-
-    def assemble(self, listing: "Listing", runner: "PassRunner") -> Program:
-        from rowcast.targets.cpu.compile import make_object
-
-        return self.load(read_object(make_object(listing, self.kind, runner)))
 
 
 TARGET = CpuTarget

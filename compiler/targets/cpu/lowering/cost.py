@@ -10,7 +10,7 @@ from rowcast.passes.hardware.isa import VectorISA
 from rowcast.passes.plan.nest import Mapping, Nest
 from rowcast.passes.vectorize.reduction import reduction_of
 from rowcast.support.integers import ceil_div, power_of_two_from
-from rowcast.targets.cpu.lowering.pieces import loaded_pieces, spread_of, stored_pieces
+from rowcast.targets.native.lowering.pieces import loaded_pieces, spread_of, stored_pieces
 
 # What a core can start in one cycle.
 _ARITHMETIC, _LOADS, _STORES, _SHUFFLES, _INSTRUCTIONS = 2, 2, 1, 1.5, 4
@@ -60,7 +60,12 @@ _Work = list[tuple[frozenset[int], _Demand]]
 
 class OutOfOrderCostModel(CostModel):
     def __init__(
-        self, nest: Nest, packable: Sequence[bool], isa: VectorISA, is_scalable: bool
+        self,
+        nest: Nest,
+        packable: Sequence[bool],
+        isa: VectorISA,
+        is_scalable: bool,
+        has_dots: bool,
     ) -> None:
         widths = [isa.lanes, _NEON_LANES] if is_scalable else [isa.lanes]
         if nest.accumulation is None:
@@ -69,6 +74,8 @@ class OutOfOrderCostModel(CostModel):
             widths += [width for width in wider if width <= _MOST_INTERLEAVED_LANES]
         super().__init__(nest, packable, widths)
         self.isa, self.is_scalable, self.reduction = isa, is_scalable, reduction_of(nest)
+        self.splits_words = bool(self.reduction and self.reduction.elements and not has_dots)
+        """Whether a `dot` is made of products of pairs."""
         self._by_lanes: dict[object, _LaneCosts] = {}
 
     def can_build(self, mapping: Mapping) -> bool:
@@ -130,7 +137,7 @@ class _LaneCosts:
         self.vectors = [
             ceil_div(size, width) for size, width in zip(nest.extents, mapping.lanes, strict=True)
         ]
-        self._mapping = mapping
+        self._mapping, self._splits_words = mapping, model.splits_words
         self._width = power_of_two_from(prod(mapping.widths))
         self._registers = ceil_div(self._width, self.isa.lanes)
         # LLVM takes a shuffle of SVE vectors apart, lane by lane.
@@ -155,9 +162,9 @@ class _LaneCosts:
         if results > 1 and needed > self.isa.registers and not ignores_registers:
             return float("inf")
         term = _total(self._term, mean)
-        is_slow = self.reduction.elements or self.reduction.kind in ("maximum", "minimum")
+        is_slow = self._splits_words or self.reduction.kind in ("maximum", "minimum")
         term.arithmetic += prod(mean) * (2 if is_slow else 1)
-        if self.reduction.elements:
+        if self._splits_words:
             term.arithmetic += term.loads
         step = term.cycles(self.isa.latencies.float * prod(mean[parallel:]) / chains)
 
@@ -179,7 +186,7 @@ class _LaneCosts:
         spare = any(demand.shuffles or demand.arithmetic for _, demand in self._term)
         held = min(shared, default=0) + 1 + 2 * spare
         # A word of bytes is split into two registers.
-        return 2 * held + 2 if self.reduction and self.reduction.elements else held
+        return 2 * held + 2 if self._splits_words else held
 
     def _work(self, roots: Sequence[int], mapping: Mapping) -> _Work:
         nest = self.nest

@@ -1,22 +1,20 @@
 """`row-broadcast` for a processor: lowers every kernel to loops of `vector` ops."""
 
-from collections.abc import Sequence
-
 from rowcast.dialects.cursor import Cursor
 from rowcast.passes.kernels.nest_ir import kind_of
 from rowcast.passes.plan.nest import Nest
 from rowcast.passes.plan.steps import Plan
 from rowcast.passes.settings import Settings
-from rowcast.passes.vectorize.generate import Generator
 from rowcast.passes.vectorize.region import Pointer, Region
-from rowcast.targets.cpu.lowering.core import Core
-from rowcast.targets.cpu.lowering.functions import internal_function
+from rowcast.targets.cpu.lowering.core import CpuCore
 from rowcast.targets.cpu.lowering.threads import shares_of, write_fork
-from rowcast.targets.cpu.lowering.unit import HostUnit, width_of, with_tables
-from rowcast.targets.cpu.lowering.vectors import Vectors
+from rowcast.targets.native.lowering.functions import internal_function
+from rowcast.targets.native.lowering.kernels import InOrder, open_kernel
+from rowcast.targets.native.lowering.pieces import Piece
+from rowcast.targets.native.lowering.unit import Context, NativeUnit, with_tables
 
 
-def row_broadcast(core: Core, plan: Plan, _settings: Settings) -> None:
+def row_broadcast(core: CpuCore, plan: Plan, _settings: Settings) -> None:
     names: dict[Nest, str] = {}
     for call, nest in plan.nests():
         call.kernel = names.setdefault(with_tables(call, nest), f"{kind_of(nest)}.{len(names)}")
@@ -34,17 +32,16 @@ def row_broadcast(core: Core, plan: Plan, _settings: Settings) -> None:
         write_fork(top, name, shares, parts)
 
 
-def _write_kernel(top: Cursor, name: str, nest: Nest, core: Core) -> None:
+def _write_kernel(top: Cursor, name: str, nest: Nest, core: CpuCore) -> None:
     body, bases = internal_function(top, name, len(nest.operands))
-    end = body.op("func.return")
-    start = body.before(end).integer(0).owner
-    vectors = Vectors(body.before(start), width_of(nest))
-    region = Region(body.before(end), tuple(Pointer(base, 1) for base in bases))
-    _InOrder(HostUnit(nest, core, vectors), spare_registers=0).generate(region)
+    vectors, cursor = open_kernel(body, core.width_of(nest))
+    unit = (_ScalableUnit if core.vscale else NativeUnit)(
+        nest, Context(core.isa, vectors, core.instructions)
+    )
+    InOrder(unit, 0).generate(Region(cursor, tuple(Pointer(base, 1) for base in bases)))
 
 
-class _InOrder(Generator):
-    """Opens the loops in the nest's own order, which `tile` has chosen for the caches."""
-
-    def _outermost_first(self, loops: Sequence[int]) -> Sequence[int]:
-        return loops
+class _ScalableUnit(NativeUnit):
+    def is_predicated(self, piece: Piece, lanes: int) -> bool:
+        """On SVE a mask is cheaper than a shorter vector."""
+        return self.nest.word == 1 and piece.in_order and 1 < piece.count < lanes

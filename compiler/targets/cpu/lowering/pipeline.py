@@ -10,15 +10,15 @@ from rowcast.passes.math import EXPAND_MATH
 from rowcast.passes.memory.workspace import PLAN_WORKSPACE
 from rowcast.passes.precision.fp16 import EXPAND_NARROWING
 from rowcast.passes.vectorize.choose import CHOOSE_LANES
-from rowcast.targets.cpu.lowering.core import Core
-from rowcast.targets.cpu.lowering.entry import lower_main
+from rowcast.targets.cpu.lowering.core import CpuCore
 from rowcast.targets.cpu.lowering.kernels import row_broadcast
-from rowcast.targets.cpu.lowering.pack import packing_of
 from rowcast.targets.cpu.lowering.tile import tile
-from rowcast.targets.cpu.lowering.translate import convert_to_llvm
+from rowcast.targets.native.lowering.entry import lower_main
+from rowcast.targets.native.lowering.pack import packing_of
+from rowcast.targets.native.lowering.translate import convert_to_llvm
 
 
-def cpu_passes(core: Core, name: str) -> list[Pass]:
+def cpu_passes(core: CpuCore, name: str) -> list[Pass]:
     """`name` begins the names of the object's functions."""
     return [
         EXPAND_NARROWING,
@@ -26,7 +26,7 @@ def cpu_passes(core: Core, name: str) -> list[Pass]:
         EXPAND_MATH,
         CHOOSE_LANES,
         plan_pass("tile", "Cut products into panels and cache tiles.", tile),
-        packing_pass("Store constants in the order of their use.", packing_of),
+        packing_pass("Store constants in the order of their use.", partial(packing_of, core)),
         PLAN_WORKSPACE,
         plan_pass(
             "row-broadcast", "Lower kernels to `vector` loops.", partial(row_broadcast, core)

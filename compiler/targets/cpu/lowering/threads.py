@@ -10,9 +10,9 @@ from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
 from rowcast.passes.plan.nest import Nest
 from rowcast.support.integers import ceil_div
-from rowcast.targets.cpu.lowering.cutting import block_size, shortened, trips
-from rowcast.targets.cpu.lowering.functions import (
-    POINTER_BYTES,
+from rowcast.targets.native.lowering.cutting import block_size, shortened, trips
+from rowcast.targets.native.lowering.functions import (
+    element_of,
     function,
     internal_function,
     pointers_from,
@@ -94,7 +94,7 @@ def _on_stack(cursor: Cursor, pointers: Sequence[Value]) -> Value:
     kind = cursor.types.pointer
     table = cursor.value("llvm.alloca", [cursor.integer(len(pointers))], kind, elem_type=kind)
     for at, pointer in enumerate(pointers):
-        cursor.op("llvm.store", [pointer, cursor.moved(table, POINTER_BYTES * at)])
+        cursor.op("llvm.store", [pointer, element_of(cursor, table, at)])
     return table
 
 

@@ -18,8 +18,8 @@ from rowcast.passes.plan.nest import Access, Nest, row_major
 from rowcast.passes.plan.steps import Buffer, Call, Plan, Role, Step, View
 from rowcast.passes.settings import Settings
 from rowcast.passes.vectorize.choose import Mapper
-from rowcast.targets.cpu.lowering.cutting import block_size, moved, nest_of, split, trips
-from rowcast.targets.cpu.lowering.pack import layout_order
+from rowcast.targets.native.lowering.cutting import block_size, moved, nest_of, split, trips
+from rowcast.targets.native.lowering.pack import layout_order
 
 # A run-time operand is copied into panels if this many blocks of rows will read it.
 _READS_WORTH_A_COPY = 8

@@ -2,8 +2,8 @@
 
 from rowcast.passes.kernels.packing import Packing
 from rowcast.passes.plan.nest import Nest
-from rowcast.targets.cpu.lowering.cutting import trips
-from rowcast.targets.cpu.lowering.unit import width_of
+from rowcast.targets.native.lowering.core import Core
+from rowcast.targets.native.lowering.cutting import trips
 
 
 def layout_order(nest: Nest) -> list[int]:
@@ -13,7 +13,7 @@ def layout_order(nest: Nest) -> list[int]:
     return [*outside, *nest.reduced_loops, *inside]
 
 
-def packing_of(nest: Nest, operand: int) -> Packing | None:
+def packing_of(core: Core, nest: Nest, operand: int) -> Packing | None:
     mapping = nest.mapped
     # Once accumulators are folded together, the lanes hold other loops.
     if mapping.fold_along and operand not in nest.term_operands:
@@ -21,4 +21,4 @@ def packing_of(nest: Nest, operand: int) -> Packing | None:
     is_words = nest.word > 1 and operand in nest.term_operands
     if not (is_words or nest.walks(operand) & set(mapping.lane_order)):
         return None
-    return Packing.for_lanes(nest, operand, layout_order(nest), width_of(nest))
+    return Packing.for_lanes(nest, operand, layout_order(nest), core.width_of(nest))

@@ -11,7 +11,7 @@ from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Op
 from rowcast.passes.manager import SCF_TO_CF, upstream_pass
 from rowcast.passes.settings import Settings
-from rowcast.targets.cpu.lowering.entry import CONTENT, SIZES, STATE, TRAPS, WEIGHTS
+from rowcast.targets.native.lowering.entry import CONTENT, LAYERS, SIZES, STATE, TRAPS, WEIGHTS
 
 _UPSTREAM = upstream_pass(
     "upstream",
@@ -29,6 +29,7 @@ class Lowered:
     workspace_bytes: int
     state_bytes: int
     state_offsets: tuple[int, ...]
+    layers: tuple[str, ...]
 
 
 def convert_to_llvm(module: ir.Module, settings: Settings) -> None:
@@ -57,6 +58,7 @@ def to_llvm_ir(module: ir.Module) -> Lowered:
         workspace,
         state,
         read.attribute(module.operation, STATE),
+        tuple(name.value for name in attributes[LAYERS]) if LAYERS in attributes else (),
     )
 
 

@@ -1,11 +1,11 @@
-"""What a `cpu` object says of itself, beside its signature."""
+"""What a native object says of itself, beside its signature."""
 
 import json
 from dataclasses import dataclass
 
 from rowcast.intrinsics.objects import HostObject
 from rowcast.support.errors import FormatError
-from rowcast.targets.cpu.processor import Processor
+from rowcast.targets.native.processor import Processor
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Description:
     workspace_bytes: int
     state_bytes: int
     state_offsets: tuple[int, ...]
+    alignment: int = 64
+    stack_bytes: int | None = None
 
 
 def description_of(program: HostObject) -> Description:

@@ -1,5 +1,5 @@
-; LLVM calls these on an x86 processor without SSE4.1 or F16C. musl has no `roundevenf`, and libgcc
-; has the conversions only from version 12, so such an object carries its own.
+; LLVM calls these on a processor that cannot round or convert fp16 itself. musl has no
+; `roundevenf`, and libgcc has the conversions only from version 12, so such an object has its own.
 
 @llvm.compiler.used = appending global [3 x ptr]
   [ptr @roundevenf, ptr @__extendhfsf2, ptr @__truncsfhf2], section "llvm.metadata"

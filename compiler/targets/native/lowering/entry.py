@@ -11,7 +11,7 @@ from mlir import ir
 from rowcast.dialects import read
 from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
-from rowcast.intrinsics.native_object import WRONG_VECTOR_LENGTH
+from rowcast.intrinsics.native_object import MISALIGNED, WEIGHTS_SECTION, WRONG_VECTOR_LENGTH
 from rowcast.passes.kernels.plan_ir import read_plan
 from rowcast.passes.kernels.step_writer import AddressedStepWriter
 from rowcast.passes.memory.workspace import Segment, ports_of, workspace_bytes
@@ -19,13 +19,16 @@ from rowcast.passes.plan import steps
 from rowcast.passes.plan.steps import Buffer, Role
 from rowcast.passes.settings import Settings
 from rowcast.support.errors import FormatError
-from rowcast.targets.cpu.lowering.core import MEMORY, Core
-from rowcast.targets.cpu.lowering.functions import function, pointers_from
+from rowcast.targets.native.lowering.core import Core
+from rowcast.targets.native.lowering.functions import function, pointers_from
 
-WEIGHTS_SECTION = ".rodata.weights"
 WEIGHTS = "weights"
 CONTENT, TRAPS, SIZES, STATE = "dspk.content", "dspk.traps", "dspk.sizes", "dspk.state"
+LAYERS = "dspk.layers"
+"""Their names, if the functions' names hold their numbers."""
 _WRONG_LENGTH = steps.Trap("the vectors have another length", "")
+_MISALIGNED = steps.Trap("an argument is misaligned", "")
+_OWN_CODES = {_WRONG_LENGTH: WRONG_VECTOR_LENGTH, _MISALIGNED: MISALIGNED}
 
 
 def lower_main(core: Core, name: str, module: ir.Module, _settings: Settings) -> None:
@@ -37,11 +40,11 @@ def lower_main(core: Core, name: str, module: ir.Module, _settings: Settings) ->
             op.erase()
     top = Cursor.at_end_of(module)
     tensors = ports_of(plan, Role.INPUT) + ports_of(plan, Role.OUTPUT)
-    state = Segment.of(ports_of(plan, Role.STATE), MEMORY)
+    state = Segment.of(ports_of(plan, Role.STATE), core.memory)
     constants = [buffer for buffer in plan.buffers() if buffer.role is Role.CONSTANT]
     # The state's initial value comes first among the weights, laid out as the state is.
-    weights = Segment.of([*state.offsets, *constants], MEMORY)
-    _define_weights(top, weights)
+    weights = Segment.of([*state.offsets, *constants], core.memory)
+    _define_weights(top, weights, core)
 
     count = len(tensors) + bool(state.offsets) + 1
     body, arguments = function(top, f"{name}_run", count, top.types.i32)
@@ -53,6 +56,8 @@ def lower_main(core: Core, name: str, module: ir.Module, _settings: Settings) ->
     writer = _Writer(places)
     if core.vscale:
         writer.check_vector_length(body, core.vscale)
+    if core.needs_alignment:
+        writer.check_alignment(body, arguments, core.memory.alignment)
     writer.block(body, plan.steps, None)
     body.op("func.return", [body.integer(0)])
 
@@ -62,13 +67,14 @@ def lower_main(core: Core, name: str, module: ir.Module, _settings: Settings) ->
     _write_reset(top, name, state.size)
 
     module.operation.attributes[TRAPS] = top.strings(writer.traps)
-    module.operation.attributes[SIZES] = top.attribute([workspace_bytes(plan, MEMORY), state.size])
+    workspace = workspace_bytes(plan, core.memory) + core.margin_bytes
+    module.operation.attributes[SIZES] = top.attribute([workspace, state.size])
     module.operation.attributes[STATE] = top.attribute(list(state.offsets.values()))
 
 
-def _define_weights(top: Cursor, weights: Segment) -> None:
+def _define_weights(top: Cursor, weights: Segment, core: Core) -> None:
     """`externally_initialized` keeps LLVM from believing the zeros."""
-    content = np.frombuffer(weights.content() or bytes(MEMORY.alignment), np.int32)
+    content = np.frombuffer(weights.content() + bytes(max(core.margin_bytes, 4)), np.int32)
     kind = top.types.named(f"!llvm.array<{content.nbytes} x i8>")
     attributes = {
         "sym_name": WEIGHTS,
@@ -77,7 +83,7 @@ def _define_weights(top: Cursor, weights: Segment) -> None:
         "constant": top.flag(),
         "externally_initialized": top.flag(),
         "section": WEIGHTS_SECTION,
-        "alignment": MEMORY.alignment,
+        "alignment": core.memory.alignment,
         CONTENT: content,
     }
     body, _ = top.enter(top.op("llvm.mlir.global", attributes=attributes, regions=1))
@@ -105,9 +111,22 @@ class _Writer(AddressedStepWriter):
     def check_vector_length(self, cursor: Cursor, vscale: int) -> None:
         i32 = cursor.types.i32
         actual = cursor.value("llvm.intr.vscale", (), i32)
-        differs = steps.Scalar()
-        self.values[differs] = cursor.value("arith.subi", [actual, cursor.integer(vscale)], i32)
-        self.block(cursor, [steps.If(differs, [_WRONG_LENGTH], [], "")], None)
+        difference = cursor.value("arith.subi", [actual, cursor.integer(vscale)], i32)
+        self._trap_unless_zero(cursor, difference, _WRONG_LENGTH)
+
+    def check_alignment(self, cursor: Cursor, pointers: list[Value], alignment: int) -> None:
+        i32, bits = cursor.types.i32, cursor.integer(0)
+        for pointer in pointers:
+            bits = cursor.value(
+                "arith.ori", [bits, cursor.value("llvm.ptrtoint", [pointer], i32)], i32
+            )
+        low = cursor.value("arith.andi", [bits, cursor.integer(alignment - 1)], i32)
+        self._trap_unless_zero(cursor, low, _MISALIGNED)
+
+    def _trap_unless_zero(self, cursor: Cursor, value: Value, trap: steps.Trap) -> None:
+        flag = steps.Scalar()
+        self.values[flag] = value
+        self.block(cursor, [steps.If(flag, [trap], [], "")], None)
 
     def place(self, cursor: Cursor, buffer: Buffer) -> tuple[Value, int]:
         return self.places[buffer]
@@ -116,8 +135,7 @@ class _Writer(AddressedStepWriter):
         if not isinstance(step, steps.Trap):
             super().action(cursor, step, pointers)
             return
-        code = WRONG_VECTOR_LENGTH
-        if step is not _WRONG_LENGTH:
+        if step not in _OWN_CODES:
             self.traps.append(step.report)
-            code = len(self.traps)
+        code = _OWN_CODES.get(step, len(self.traps))
         cursor.op("dspk.trap", attributes={"message": step.message, "dspk.code": code})

@@ -1,11 +1,12 @@
-"""The C header of a `cpu` object."""
+"""The C header of a native object."""
 
 import math
 import re
+from collections.abc import Mapping
 
-from rowcast.intrinsics.native_object import WRONG_VECTOR_LENGTH
+from rowcast.intrinsics.native_object import MISALIGNED, WRONG_VECTOR_LENGTH
 from rowcast.intrinsics.signature import Port, Signature
-from rowcast.targets.cpu.description import Description
+from rowcast.targets.native.description import Description
 
 _C_TYPES = {"float32": "float", "float16": "uint16_t", "bool": "uint8_t"}
 _REMARKS = {"float16": ", as its bits", "bool": ", as a byte that is 0 or 1"}
@@ -22,10 +23,10 @@ _TEMPLATE = """\
 extern "C" {{
 #endif
 
-/* Scratch memory for one call. Any alignment of 4 works, and {prefix}_ALIGNMENT is the fastest. */
+/* Scratch memory for one call. {alignment_rule} */
 #define {prefix}_WORKSPACE_BYTES {workspace}
-#define {prefix}_ALIGNMENT 64
-{tensors}{state}
+#define {prefix}_ALIGNMENT {alignment}
+{sizes}{tensors}{state}
 /* Runs the model once. Tensors are dense and row-major, and no output may overlap an argument.
  * Calls with their own outputs, state and workspace may run at the same time.
  * Returns 0, or a code for {name}_error. */
@@ -55,7 +56,19 @@ int {name}_reset(void *state);
 """
 
 
-def c_header(signature: Signature, description: Description) -> str:
+_SIZES = """
+/* Flash holds the code and the weights. RAM is the sum of all the arguments. The stack does not
+ * count what the C library's functions take. */
+#define {prefix}_FLASH_BYTES {flash}
+#define {prefix}_RAM_BYTES {ram}
+#define {prefix}_STACK_BYTES {stack}
+"""
+
+
+def c_header(
+    signature: Signature, description: Description, sizes: Mapping[str, int] | None = None
+) -> str:
+    """`sizes` has the flash, RAM and stack of firmware."""
     name, prefix, processor = description.name, description.name.upper(), description.processor
     inputs, outputs = _identifiers("in", signature.inputs), _identifiers("out", signature.outputs)
     parameters = [f"const {_c_type(port)} *{word}" for word, port in inputs.items()]
@@ -64,13 +77,21 @@ def c_header(signature: Signature, description: Description) -> str:
     errors = {0: "no error", **signature.traps}
     if processor.sve_bits:
         errors[WRONG_VECTOR_LENGTH] = f"needs SVE vectors of exactly {processor.sve_bits} bits"
+    libraries = "-lm -pthread" if description.threads > 1 else "-lm"
+    rule = f"Any alignment of 4 works, and {prefix}_ALIGNMENT is the fastest."
+    if sizes:
+        libraries, rule = "memcpy and memset", f"Every argument needs {prefix}_ALIGNMENT."
+        errors[MISALIGNED] = f"an argument is not aligned to {description.alignment} bytes"
     state = _STATE.format(name=name, prefix=prefix, size=description.state_bytes)
     return _TEMPLATE.format(
         name=name,
         prefix=prefix,
         triple=processor.triple,
         cpu=processor.cpu,
-        libraries="-lm -pthread" if description.threads > 1 else "-lm",
+        libraries=libraries,
+        alignment=description.alignment,
+        alignment_rule=rule,
+        sizes=_SIZES.format(prefix=prefix, **sizes) if sizes else "",
         workspace=description.workspace_bytes,
         tensors="".join(
             _describe(f"{prefix}_{word.upper()}", port) for word, port in (inputs | outputs).items()
@@ -102,6 +123,14 @@ def _describe(macro: str, port: Port) -> str:
         f"#define {macro}_RANK {len(port.shape)}\n"
         f"#define {macro}_SHAPE {{{', '.join(map(str, port.shape or (1,)))}}}\n"
         f"#define {macro}_ELEMENTS {math.prod(port.shape)}\n"
+    ) + _quantisation(macro, port)
+
+
+def _quantisation(macro: str, port: Port) -> str:
+    if port.scale is None:
+        return ""
+    return (
+        f"#define {macro}_SCALE {port.scale:.8e}f\n#define {macro}_ZERO_POINT ({port.zero_point})\n"
     )
 
 

@@ -1,18 +1,19 @@
 """Each operation of the code generator, as ops that LLVM can select for any processor.
 
-A vector is `vector<Lxf32>` whatever it holds, and a mask is `vector<Lxi1>`. The estimates are
-exact: a processor's own differ from maker to maker, and so would the results.
+A vector is of f32 or of i32, and each operation casts it to what it needs; a mask is of i1. The
+estimates are exact: a processor's own differ from maker to maker, and so would the results.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from mlir import ir
 
 from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import BOOL, F32, I32, U32, DType
 from rowcast.passes.hardware.isa import Dot, Operation
-from rowcast.targets.cpu.lowering.vectors import Vectors
+from rowcast.targets.native.lowering.vectors import Vectors
 
 # fmt: off
 _PLAIN: dict[Operation, dict[DType, str]] = {
@@ -43,6 +44,8 @@ _ACROSS_LANES: dict[Operation, dict[DType, str]] = {
 }
 # fmt: on
 _LARGEST = 2**31 - 1
+TOP_BITS = -0x7F7F7F80
+"""Of the four bytes of a word."""
 
 
 @dataclass(frozen=True)
@@ -51,40 +54,82 @@ class PortableInstructions:
     cursor: Cursor
 
     def splat(self, bits: int) -> Value:
-        return self.vectors.view(self.vectors.entry, self.vectors.splat(bits), "f32")
+        return self.vectors.splat(bits)
 
     def uniform_mask(self, truth: bool) -> Value:
         return self.vectors.flags([truth] * self.vectors.lanes)
 
     def apply(self, operation: Operation, lane: DType, *operands: Value) -> Value:
-        if lane.kind in "iu" and operation not in (Operation.SELECT, Operation.TO_INTEGER):
-            operands = tuple(map(self._integers, operands))
-        result = self._compute(operation, lane, *operands)
-        return result if result.type == self.vectors.type("i1") else self._floats(result)
+        if operation is Operation.SELECT:
+            mask, *choices = operands
+            # A constant takes the type of the other choice.
+            is_float = any(each.type == self.vectors.type("f32") for each in choices)
+            return self._same(
+                "arith.select", mask, *(self.typed(x, F32 if is_float else I32) for x in choices)
+            )
+        source = F32 if operation is Operation.TO_INTEGER else lane
+        return self._compute(operation, lane, *(self.typed(each, source) for each in operands))
+
+    def typed(self, value: Value, dtype: DType) -> Value:
+        """The same bits, as the lanes that hold a type."""
+        if dtype.kind == "b":
+            return value
+        return self.vectors.view(self.cursor, value, "f32" if dtype.kind == "f" else "i32")
+
+    def intrinsic(self, name: str, result: ir.Type | None, *operands: Value | int) -> Value:
+        """One of LLVM's, by its name after `llvm.`. A number stands for an i32."""
+        values = [self.cursor.integer(x) if isinstance(x, int) else x for x in operands]
+        results = [] if result is None else [result]
+        call = self.cursor.llvm_call("llvm.call_intrinsic", values, results, intrin=f"llvm.{name}")
+        return call.result if results else call
+
+    def regrouped(self, value: Value, element: str) -> Value:
+        """The same bits, in elements of another width."""
+        count = value.type.shape[0] * value.type.element_type.width // int(element[1:])
+        kind = self.vectors.type(element, count)
+        return value if value.type == kind else self.cursor.value("vector.bitcast", [value], kind)
 
     def dot(self, elements: Dot, total: Value, left: Value, right: Value) -> Value:
         signs = ["u" if name.startswith("u") else "s" for name in elements.split(".")]
-        return self._floats(self._dot_add(signs, *map(self._integers, (total, left, right))))
+        return self._dot_add(signs, total, left, right)
 
-    def widened(self, value: Value, dtype: np.dtype[np.generic]) -> Value:
+    def byte_dot(
+        self, name: str, total: Value, left: Value, right: Value, flips_left: bool
+    ) -> Value:
+        """A `dot` by an intrinsic, which may give the left bytes the wrong sign.
+
+        Flipping their top bits moves them by 128, and that share is then taken off.
+        """
+        right = self.regrouped(right, "i8")
+        if flips_left:
+            tops = self.vectors.splat(TOP_BITS)
+            zero = self._same("arith.subi", total, total)
+            share = self.byte_dot(name, zero, tops, right, flips_left=False)
+            total, left = (
+                self._same("arith.subi", total, share),
+                self._same("arith.xori", left, tops),
+            )
+        return self.intrinsic(name, total.type, total, self.regrouped(left, "i8"), right)
+
+    def widened(self, value: Value, dtype: DType) -> Value:
         """Elements as they lie in memory, extended to lanes."""
-        if dtype.itemsize < 4:
-            op = {"f": "extf", "i": "extsi"}.get(dtype.kind, "extui")
-            value = self._cast(op, value, "f32" if dtype.kind == "f" else "i32")
-        return self._floats(value)
-
-    def narrowed(self, value: Value, dtype: np.dtype[np.generic]) -> Value:
-        """Lanes as elements for memory: rounded, or saturated."""
         if dtype.itemsize == 4:
             return value
-        if dtype.kind == "f":
-            return self._cast("truncf", value, "f16")
-        value = self._integers(value)
-        if dtype.kind != "b":
-            limits = np.iinfo(dtype.name)
-            value = self._same("arith.maxsi", value, self.vectors.splat(limits.min))
-            value = self._same("arith.minsi", value, self.vectors.splat(limits.max))
-        return self._cast("trunci", value, f"i{8 * dtype.itemsize}")
+        op = {"f": "extf", "i": "extsi"}.get(dtype.kind, "extui")
+        return self._cast(op, value, "f32" if dtype.kind == "f" else "i32")
+
+    def narrowed(self, value: Value, dtype: DType) -> Value:
+        """Lanes as elements for memory."""
+        value = self.typed(value, dtype if dtype.kind == "f" else I32)
+        if dtype.itemsize == 4:
+            return value
+        return self._cast("truncf" if dtype.kind == "f" else "trunci", value, element_name(dtype))
+
+    def saturated(self, value: Value, dtype: DType) -> Value:
+        """Lanes whose low bits are the nearest values of a narrow integer type."""
+        limits = np.iinfo(dtype.name)
+        value = self._same("arith.maxsi", self.typed(value, I32), self.vectors.splat(limits.min))
+        return self._same("arith.minsi", value, self.vectors.splat(limits.max))
 
     def _compute(self, operation: Operation, lane: DType, *operands: Value) -> Value:
         if lane in _PLAIN.get(operation, ()):
@@ -108,14 +153,21 @@ class PortableInstructions:
             case Operation.RSQRT | Operation.RSQRT_ESTIMATE:
                 root = self._same("llvm.intr.sqrt", first)
                 return self._same("arith.divf", self.vectors.float(1), root)
-            case Operation.SELECT:
-                return self._same("arith.select", *operands)
             case Operation.NOT:
                 return self._same("arith.xori", first, self.vectors.splat(1, "i1"))
             case Operation.SHIFT_LEFT:
                 return self._shift("arith.shli", *operands)
             case Operation.SHIFT_RIGHT:
                 return self._shift("arith.shrui" if lane == U32 else "arith.shrsi", *operands)
+            case Operation.SHIFT_RIGHT_SHORT:
+                return self._same("arith.shrsi", *operands)
+            case Operation.MULTIPLY_UPPER:
+                wide = self._same(
+                    "arith.addi", self._product(*operands), self.vectors.splat(2**31, "i64")
+                )
+                return self._cast(
+                    "trunci", self._same("arith.shrsi", wide, self.vectors.splat(32, "i64")), "i32"
+                )
             case Operation.MULTIPLY_HIGH:
                 return self._multiply_high(*operands)
             case Operation.TO_FLOAT:
@@ -169,10 +221,12 @@ class PortableInstructions:
         shifted, in_range = self._same(op, value, count), self._compare("ult", count, splat(32))
         return self._same("arith.select", in_range, shifted, splat(0))
 
+    def _product(self, left: Value, right: Value) -> Value:
+        return self._same("arith.muli", *(self._cast("extsi", x, "i64") for x in (left, right)))
+
     def _multiply_high(self, left: Value, right: Value) -> Value:
         """(2ab + 2^31) >> 32, saturated."""
-        splat = self.vectors.splat
-        wide = self._same("arith.muli", *(self._cast("extsi", x, "i64") for x in (left, right)))
+        splat, wide = self.vectors.splat, self._product(left, right)
         for op, number in (("addi", 2**30), ("shrsi", 31), ("minsi", _LARGEST)):
             wide = self._same(f"arith.{op}", wide, splat(number, "i64"))
         return self._cast("trunci", wide, "i32")
@@ -196,8 +250,6 @@ class PortableInstructions:
     def _cast(self, op: str, value: Value, element: str) -> Value:
         return self.vectors.cast(self.cursor, op, value, element)
 
-    def _floats(self, value: Value) -> Value:
-        return self.vectors.view(self.cursor, value, "f32")
 
-    def _integers(self, value: Value) -> Value:
-        return self.vectors.view(self.cursor, value, "i32")
+def element_name(dtype: DType) -> str:
+    return f"{'f' if dtype.kind == 'f' else 'i'}{8 * dtype.itemsize}"

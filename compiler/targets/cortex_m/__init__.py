@@ -1,0 +1,1 @@
+"""Arm Cortex-M, with Helium or with the DSP extension."""

@@ -1,0 +1,10 @@
+/* The vectors lie at 0, and all else in the board's largest memory, which the command line gives. */
+MEMORY { RAM : ORIGIN = ram, LENGTH = ram_bytes }
+
+SECTIONS {
+    .vectors 0 : { KEEP(*(.vectors)) }
+    .text : { *(.text*) *(.rodata*) } > RAM
+    .data : { *(.data*) } > RAM
+    .bss : { *(.bss*) . = ALIGN(8) + 256K; stack_top = .; } > RAM
+    /DISCARD/ : { *(.ARM.exidx*) }
+}

@@ -1,0 +1,1 @@
+"""Qualcomm Hexagon, with integer HVX."""

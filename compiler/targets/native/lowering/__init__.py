@@ -1,0 +1,1 @@
+"""From kernels to the LLVM dialect, for a real processor."""
