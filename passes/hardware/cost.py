@@ -12,8 +12,8 @@ class CostModel(ABC):
     `packable` says which operands are constants that may be stored in lane order.
     """
 
-    block_limits: tuple[int, ...] = (4, 20)
-    """In each round of the search, the largest side of a block. Early rounds leave room."""
+    has_few_registers = False
+    """Whether the first side of a block leaves little for the rest, so that each must be tried."""
 
     def __init__(self, nest: Nest, packable: Sequence[bool], widths: Sequence[int]) -> None:
         self.nest = nest
@@ -36,6 +36,10 @@ class CostModel(ABC):
     @abstractmethod
     def bound(self, mapping: Mapping) -> float:
         """About the least cost of any register block on these lanes."""
+
+    def required_lanes(self) -> dict[int, int] | None:
+        """The width of each loop in the lanes, if the nest's instructions allow only one way."""
+        return None
 
     def table_bytes(self, mapping: Mapping) -> int:
         """About how much memory the kernel's index vectors and masks take."""

@@ -12,6 +12,8 @@ from rowcast.support.integers import ceil_div
 _MOST_LANE_LOOPS = 3
 _LANE_CHOICES_TRIED = 12
 _BLOCK_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20)
+# In each round, the largest side that a block may have.
+_BLOCK_LIMITS, _SMALL_STEPS = (4, 20), (2, 3, 4, 20)
 _UNROLLINGS = (2, 4, 8, 16)
 
 
@@ -29,6 +31,11 @@ def plain_mapping(model: CostModel) -> Mapping:
 
 def lane_mappings(model: CostModel) -> list[Mapping]:
     """The ways to fill the lanes that are worth a look, each with no register block yet."""
+    if required := model.required_lanes():
+        return [
+            *_foldings(model.nest, Mapping.of_lanes(model.nest, required)),
+            scalar_mapping(model.nest),
+        ]
     choices = [
         folding
         for width in model.widths
@@ -132,17 +139,29 @@ def _size_block(model: CostModel, mapping: Mapping) -> tuple[float, Mapping]:
         if vectors > 1 and nest.output.lookup is None:
             balanced = {ceil_div(vectors, ceil_div(vectors, size)) for size in _BLOCK_SIZES}
             sizes[loop] = sorted(balanced)
+    inner_first = dict(reversed(sizes.items()))
+    searches = [_grow_block(model, mapping, inner_first, _BLOCK_LIMITS)]
+    if model.has_few_registers:
+        searches.append(_grow_block(model, mapping, inner_first, _SMALL_STEPS))
+        for loop in list(inner_first)[1:]:
+            searches.append(_grow_block(model, mapping, {loop: []} | inner_first, _BLOCK_LIMITS))
+    return min(searches, key=lambda found: found[0])
+
+
+def _grow_block(
+    model: CostModel, mapping: Mapping, sizes: dict[int, list[int]], limits: Sequence[int]
+) -> tuple[float, Mapping]:
     least = model.cost(mapping)
     tried = {mapping.block}
-    for largest in model.block_limits:
-        for loop in reversed(sizes):
-            for size in sizes[loop]:
+    for largest in limits:
+        for loop, choices in sizes.items():
+            for size in choices:
                 block = (*mapping.block[:loop], size, *mapping.block[loop + 1 :])
                 if size > largest or block in tried:
                     continue
                 tried.add(block)
                 candidate = Mapping(
-                    mapping.lanes, mapping.lane_order, block, mapping.fold_along, nest.word
+                    mapping.lanes, mapping.lane_order, block, mapping.fold_along, mapping.word
                 )
                 cost = model.cost(candidate)
                 if cost < least:

@@ -11,16 +11,23 @@ TARGETS = {
     "ideal": 0.07,
     "cpu": 0.1,
     "opencl": 0.05,
+    "cortex-m55": 0.04,
+    "cortex-m4": 0.02,
+    "hexagon": 0.04,
 }
 LEVELS = {0: 0.12, 1: 0.18, 2: 0.7}
-PRECISIONS = {"fp32": 0.72, "fp16": 0.16, "int8": 0.12}
+PRECISIONS = {"fp32": 0.64, "fp16": 0.14, "int8": 0.12, "int16": 0.04, "w8": 0.03, "w4": 0.03}
 # Keywords of `rowcast.compile` that leave their defaults, and how often.
 DSP_SWITCHES = {
     ("fusion", False): 0.06,
     ("prefetch", False): 0.06,
     ("cross_scheduling", False): 0.1,
 }
-HOST_SWITCHES = {"cpu": {("fusion", False): 0.06, ("threads", 3): 0.3}, "opencl": {}}
+HOST_SWITCHES = {
+    "cpu": {("fusion", False): 0.06, ("threads", 3): 0.3},
+    "opencl": {},
+    **{chip: {("fusion", False): 0.06} for chip in ("cortex-m55", "cortex-m4", "hexagon")},
+}
 
 
 @dataclass(frozen=True)
@@ -38,12 +45,13 @@ class Configuration:
         if self.machine:
             target = folder / "random.toml"
             target.write_text(self.machine)
-        calibration = [inputs] if self.precision == "int8" else None
+        calibration = [inputs] if self.precision.startswith("int") else None
         return {
             "target": str(target),
             "opt_level": self.opt_level,
             "precision": self.precision,
             "calibration": calibration,
+            "min_snr": -1000,
             "note": lambda _note: None,
             **self.switches,
         }

@@ -12,7 +12,7 @@ from collections import ChainMap
 from dataclasses import dataclass
 
 import numpy as np
-from onnx import helper
+from onnx import defs, helper
 
 from tests.fuzz.sample import Rejected, Sample, names_read
 
@@ -59,6 +59,7 @@ class Draft:
         """Draw floats that fp16 holds exactly, and that often tie."""
         self.is_extreme = is_extreme
         """Inputs hold infinities, NaN, subnormals and integers of every size."""
+        self.has_subnormals = True
         self.sample = Sample()
         self.values = []
         self.depth = 0
@@ -191,10 +192,13 @@ class Draft:
         inputs = [operand.name if operand else "" for operand in operands]
         outputs = [self.name("v") for _ in range(results)]
         node = helper.make_node(operator, inputs, outputs, outputs[0], **attributes)
+        node.domain = "" if defs.has(operator) else "com.microsoft"
         feeds = {name: self._arrays[name] for name in sorted(names_read(node) & set(self._arrays))}
         if not _has_one_answer(node, feeds.values()):
             raise Rejected("implementations may differ")
         arrays = Sample([node], feeds).reference()
+        if not self.has_subnormals and any(map(_holds_subnormals, arrays.values())):
+            raise Rejected("the target flushes subnormals")
         exact = exact and all(operand.exact for operand in operands if operand)
         values = [Value(name, self._checked(arrays[name]), exact) for name in outputs]
         self._arrays.update({value.name: value.array for value in values})
@@ -214,6 +218,10 @@ class Draft:
         name = self.name(prefix)
         table[name] = array
         return Value(name, array, exact=True)
+
+
+def _holds_subnormals(array):
+    return array.dtype == np.float32 and ((array != 0) & (abs(array) < 2.0**-126)).any()
 
 
 def _has_one_answer(node, arrays):

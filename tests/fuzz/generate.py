@@ -17,22 +17,24 @@ BUDGETS = {40: 0.2, 300: 0.3, 3_000: 0.33, 20_000: 0.14, 160_000: 0.03}
 def generate_for(seed, configuration):
     """Scalar code is slow to simulate, and lower precisions need inputs that they hold exactly."""
     largest = 3_000 if configuration.opt_level == 0 else math.inf
-    return generate(seed, largest, on_grid=configuration.precision != "fp32")
+    flushes = configuration.target == "cortex-m55"
+    return generate(seed, largest, configuration.precision != "fp32", has_subnormals=not flushes)
 
 
-def generate(seed, largest=math.inf, on_grid=False):
+def generate(seed, largest=math.inf, on_grid=False, has_subnormals=True):
     rng = np.random.default_rng(seed)
     while True:
         # onnxruntime's shape inference turns down a few graphs whose every node it has run.
         with contextlib.suppress(Rejected):
-            sample = _grow(rng, largest, on_grid)
+            sample = _grow(rng, largest, on_grid, has_subnormals)
             sample.reference()
             return sample
 
 
-def _grow(rng, largest, on_grid):
+def _grow(rng, largest, on_grid, has_subnormals):
     budget = min(int(rng.choice(list(BUDGETS), p=list(BUDGETS.values()))), largest)
     draft = Draft(rng, budget, on_grid or rng.random() < 0.3, not on_grid and rng.random() < 0.35)
+    draft.has_subnormals = has_subnormals
     made = grow(draft, draft.between(1, 10))
 
     # Outputs are what nothing reads, and now and then a value that is also read.

@@ -12,7 +12,7 @@ import rowcast
 from rowcast.targets.dsp.program import DspProgram
 
 # A share of the largest magnitude among the floats that a result is computed from.
-TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "int8": 0.2}
+TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "int8": 0.2, "int16": 0.1, "w8": 0.1, "w4": 0.6}
 ROUNDED = (np.float16, np.float32)
 """Results of every other type must be equal."""
 

@@ -81,6 +81,57 @@ def quantised_product(draft):
     return draft.add(operator, real, filters, **attributes)
 
 
+@recipe(2)
+def integer_convolution(draft):
+    """Plain or depthwise, on an image whose channels come first or last in memory."""
+    value = draft.pick(draft.choose([np.uint8, np.int8]), [3, 4], exact=True, filled=True)
+    if draft.chance(0.7):
+        value = draft.add(
+            "Transpose", value, perm=[0, value.rank - 1, *range(1, value.rank - 1)], exact=True
+        )
+    channels, attributes = value.shape[1], window(draft, value.shape[2:])
+    groups = draft.choose([1, channels])
+    shape = [draft.size(65) if groups == 1 else channels, channels // groups]
+    filters = draft.weight(draft.array(shape + attributes["kernel_shape"], np.int8) // 2)
+    zero = draft.weight(draft.array((), value.array.dtype))
+    return draft.add("ConvInteger", value, filters, zero, group=groups, exact=True, **attributes)
+
+
+@recipe(2)
+def narrow_weights(draft):
+    """Bytes with a scale for each row or column, in a product or as a table."""
+    value, width = draft.pick(F32, range(1, 4), filled=True), draft.size(130)
+    shape, axis = (value.shape[-1], width), draft.between(0, 1)
+    codes = draft.array(shape, draft.choose([np.uint8, np.int8]))
+    steps = draft.rng.uniform(0.002, 0.008, shape[axis]) * shape[0] ** -0.5
+    zeros = draft.array([shape[axis]], codes.dtype) * draft.between(0, 1)
+    stored = draft.weight(codes), draft.weight(steps, F32), draft.weight(zeros)
+    table = draft.add("DequantizeLinear", *stored, axis=axis)
+    if draft.chance(0.3):
+        return draft.add("Gather", table, draft.input(draft.rng.integers(shape[0], size=3)))
+    return draft.add("MatMul", value, table)
+
+
+@recipe(2)
+def blockwise_weights(draft):
+    value, width = draft.pick(F32, range(2, 4), filled=True), draft.size(130)
+    depth, bits, block = value.shape[-1], draft.choose([4, 4, 8]), draft.choose([16, 32, 64])
+    blocks = -(-depth // block)
+    codes = draft.weight(draft.array((width, blocks, block * bits // 8), np.uint8))
+    steps = draft.rng.uniform(1, 3, (width, blocks)) * depth**-0.5 / 2**bits
+    zeros = draft.array((width, -(-blocks * bits // 8)), np.uint8)
+    operands = value, codes, draft.weight(steps, F32), *[draft.weight(zeros)] * draft.between(0, 1)
+    return draft.add("MatMulNBits", *operands, K=depth, N=width, bits=bits, block_size=block)
+
+
+@recipe(1)
+def dynamic_product(draft):
+    value, width = draft.pick(F32, range(2, 4), exact=True, filled=True), draft.size(130)
+    codes = draft.weight(draft.array((value.shape[-1], width), np.int8) // 2)
+    steps = draft.weight(draft.rng.uniform(0.01, 0.02, width) * value.shape[-1] ** -0.5, F32)
+    return draft.add("DynamicQuantizeMatMul", value, codes, steps)
+
+
 @recipe(1)
 def spectrum(draft):
     value = draft.pick(F32, range(2, 5), filled=True)

@@ -29,7 +29,7 @@ class Sample:
             [onnx.ValueInfoProto(name=name) for name in self.outputs],
             [numpy_helper.from_array(value, name) for name, value in self.weights.items()],
         )
-        opsets = [helper.make_opsetid("", OPSET)]
+        opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def reference(self):

@@ -14,12 +14,13 @@ from rowcast.targets.cortex_m.helium import LANES, needs_gather
 from rowcast.targets.firmware.cost import Block, Demand, InOrderCostModel
 from rowcast.targets.native.lowering.pieces import stored_pieces
 
+_SCALARS_HELD = 4
 _GATHER = Demand(memory=LANES + 1)
 _ONE_LANE_AT_A_TIME = ("divide", "sqrt", "rsqrt", "reciprocal_estimate", "rsqrt_estimate")
 
 
 class ThumbCostModel(InOrderCostModel):
-    scalar_registers, trip_cycles, entry_cycles = 10, 4.0, 3.0
+    scalar_registers, code_price, trip_cycles, entry_cycles = 10, 3.0, 4.0, 3.0
 
     def time(self, demand: Demand, mapping: Mapping) -> float:
         return demand.size
@@ -37,12 +38,15 @@ class HeliumCostModel(ThumbCostModel):
             return demand.size
         return demand.size + max(0, 2 * demand.memory - demand.size) / 2
 
+    def required_lanes(self) -> dict[int, int] | None:
+        return {len(self.nest.extents) - 1: LANES} if self.has_dot else None
+
     def can_build(self, mapping: Mapping) -> bool:
         if len(mapping.lane_order) != 1:
             return not mapping.lane_order
         nest, (loop,) = self.nest, mapping.lane_order
         if self.has_dot:
-            return loop == len(nest.extents) - 1
+            return False
         in_order = all(access.strides[loop] in (0, 1) for access in nest.operands)
         is_full = not mapping.fold_along or mapping.widths[loop] == LANES
         return is_full and (mapping.widths[loop] <= LANES or in_order)
@@ -99,12 +103,17 @@ class HeliumCostModel(ThumbCostModel):
         nest, results = self.nest, prod(block[: self.nest.parallel])
         if self.has_dot:
             return results <= 3 * LANES
-        sides = {at: self.side(at, block) for at in nest.term_operands}
+        sides, held = (
+            {at: self.side(at, block) for at in nest.term_operands},
+            self.held(mapping, block),
+        )
         in_lanes = [side for at, side in sides.items() if nest.walks(at) & set(mapping.lane_order)]
         if len(in_lanes) == 1 < len(sides):
             # The other factor stays in scalar registers, and the smaller side is held.
-            return (
-                results + (min(in_lanes) if min(in_lanes) == min(sides.values()) else 1)
-                <= self.isa.registers
-            )
-        return results + self.held(mapping, block) + 1 <= self.isa.registers
+            vectors = min(in_lanes) if min(in_lanes) == min(sides.values()) else 1
+            return held <= _SCALARS_HELD and results + vectors <= self.isa.registers
+        # An integer product needs a register of its own, unless one that slid out is free.
+        is_apart = (
+            len(self.reduction.inputs) == 2 and self.reduction.dtype.kind != "f" and held < results
+        )
+        return results + held + 1 + is_apart <= self.isa.registers

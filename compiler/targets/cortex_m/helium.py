@@ -2,6 +2,7 @@
 
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import I32, DType
+from rowcast.passes.hardware.isa import Operation
 from rowcast.passes.vectorize.region import Place, Region
 from rowcast.targets.cortex_m.thumb import ThumbInstructions
 from rowcast.targets.native.lowering.pieces import Piece, Spread
@@ -22,6 +23,16 @@ class HeliumInstructions(ThumbInstructions):
                 "arm.mve.vqmovn", kind, unused, value, is_unsigned, from_unsigned, 0
             )
         return self.regrouped(value, "i32")
+
+    def _compute(self, operation: Operation, lane: DType, *operands: Value) -> Value:
+        if (
+            operation is not Operation.SHIFT_RIGHT_SHORT
+            or operands[1].owner.name == "arith.constant"
+        ):
+            return super()._compute(operation, lane, *operands)
+        value, count = operands
+        negated = self._same("arith.subi", self.vectors.splat(0), count)
+        return self.intrinsic("arm.mve.vshl.vector", value.type, value, negated, 0, 0, 0)
 
     def _multiply_high(self, left: Value, right: Value) -> Value:
         return self.intrinsic("arm.mve.vqrdmulh", left.type, left, right)

@@ -34,6 +34,8 @@ def _chip(name: str, board: str, ram: int, megabytes: int, has_helium: bool) -> 
         ),
         ("qemu-system-arm", "-M", board, *_QUIET, "-semihosting", "-kernel"),
         "gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm",
+        # The kernels' order suits eight registers. LLVM's spills, and is slower by llvm-mca.
+        llvm_options=("-enable-misched=false",) * has_helium,
         has_timing_model=True,
     )
 

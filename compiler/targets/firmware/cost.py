@@ -18,12 +18,12 @@ from rowcast.passes.vectorize.reduction import reduction_of
 from rowcast.support.integers import ceil_div
 from rowcast.targets.native.lowering.pieces import Spread, spread_of
 
-# An instruction in flash weighs as much as running this many. Tuned on the MLPerf Tiny models.
-_CODE_PRICE = 3
 # The instructions of a kernel, past which LLVM takes seconds over it.
 _LONGEST_KERNEL = 900
 # The best block takes no less than this share of the time of a plain one, four each way.
 _BOUND_SHARE = 0.6
+# Constants are packed by blocks only if those are all whole. Otherwise their offsets are too long.
+_WITHOUT_PANELS = 1.15
 _FREE_OPS = ("constant", "accumulate", "bitcast_convert")
 
 Block = Sequence[int]
@@ -55,9 +55,11 @@ class Demand:
 
 
 class InOrderCostModel(CostModel):
-    block_limits = (2, 3, 4, 20)
+    has_few_registers = True
     scalar_registers: int
     """Those that pointers and counters leave free."""
+    code_price: float
+    """The cycles that an instruction in flash is worth. Tuned on the MLPerf Tiny models."""
     trip_cycles: float
     entry_cycles: float
     """What a rolled loop takes beside its body: for each trip, and once."""
@@ -69,6 +71,7 @@ class InOrderCostModel(CostModel):
         self._epilogue_nodes = nest.needed_by(len(nest.body) - 1)
         inputs = self.reduction.inputs if self.reduction else ()
         self._term_nodes = sorted({at for root in inputs for at in nest.needed_by(root)})
+        self._costs: dict[Mapping, float] = {}
         self._loads: dict[object, Demand] = {}
 
     @abstractmethod
@@ -133,11 +136,28 @@ class InOrderCostModel(CostModel):
         )
 
     def cost(self, mapping: Mapping) -> float:
+        if mapping not in self._costs:
+            self._costs[mapping] = self._cost(mapping)
+        return self._costs[mapping]
+
+    def _cost(self, mapping: Mapping) -> float:
         is_plain = prod(mapping.block) == 1
         if self.reduction and not is_plain and not self.fits(mapping, mapping.block):
             return float("inf")
         cycles, code = self._measure(mapping)
-        return cycles + _CODE_PRICE * code if is_plain or code <= _LONGEST_KERNEL else float("inf")
+        columns = {
+            loop
+            for at in self.nest.term_operands
+            if self.packable[at]
+            for loop in self.nest.walks(at)
+        }
+        for loop in columns.intersection(self.nest.parallel_loops):
+            size = mapping.lanes[loop] * mapping.block[loop]
+            if size < self.nest.extents[loop] and self.nest.extents[loop] % size:
+                cycles *= _WITHOUT_PANELS
+        return (
+            cycles + self.code_price * code if is_plain or code <= _LONGEST_KERNEL else float("inf")
+        )
 
     def bound(self, mapping: Mapping) -> float:
         counts = map(ceil_div, self.nest.extents, mapping.lanes)

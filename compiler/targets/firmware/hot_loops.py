@@ -54,6 +54,8 @@ def _cycles(chip: Chip, body: _Code) -> float | None:
     """For one trip. None if the tool cannot read the loop, or has no figures for it."""
     source = "\n".join(["top:", *(_DESTINATION.sub("top", text) for _, text in body)])
     flags = [f"-mtriple={chip.processor.triple}", f"-mcpu={chip.processor.cpu}"]
+    # It has no figures for the end of a low-overhead loop, which takes no time once the loop runs.
+    flags.append("-skip-unsupported-instructions=lack-sched")
     report = _output([llvm_tool("llvm-mca"), *flags, f"-iterations={_TRIPS_MODELLED}"], source)
     total = re.search(r"Total Cycles: +(\d+)", report)
     return int(total[1]) / _TRIPS_MODELLED if total else None

@@ -83,7 +83,8 @@ class FirmwareTarget(NativeTarget):
         done = self.processor.llc(warned, form, *self.chip.llvm_options)
         messages = done.stderr.decode(errors="replace")
         if done.returncode:
-            reason = [line for line in messages.splitlines() if not _FRAME.search(line)][-1:]
+            lines = (line for line in messages.splitlines() if not _FRAME.search(line))
+            reason = next(lines, f"status {done.returncode}")[:200]
             raise UnsupportedError(f"LLVM fails on this code for {self.chip.name}: {reason}")
         frames = {name: int(size) for size, name in _FRAME.findall(messages)}
         # The entries call each other, and then a layer, which may call a kernel that layers share.

@@ -13,8 +13,9 @@ from rowcast.passes.vectorize.generate import Generator
 from rowcast.targets.firmware.constants import content_of, set_content
 from rowcast.targets.firmware.core import FirmwareCore
 from rowcast.targets.hexagon.cost import HexagonCostModel, computes_floats
-from rowcast.targets.hexagon.hvx import VECTOR_BYTES, HvxInstructions, HvxUnit
+from rowcast.targets.hexagon.hvx import HvxInstructions, HvxUnit
 from rowcast.targets.hexagon.products import HvxGenerator
+from rowcast.targets.hexagon.routing import VECTOR_BYTES
 from rowcast.targets.hexagon.scalar import ScalarInstructions
 from rowcast.targets.native.lowering.unit import Context
 

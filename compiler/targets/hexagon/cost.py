@@ -6,7 +6,8 @@ from math import prod
 from rowcast.passes.plan.body import Node
 from rowcast.passes.plan.nest import Mapping, Nest
 from rowcast.targets.firmware.cost import Block, Demand, InOrderCostModel
-from rowcast.targets.hexagon.hvx import VECTOR_BYTES, window_bytes
+from rowcast.targets.hexagon.hvx import window_bytes
+from rowcast.targets.hexagon.routing import VECTOR_BYTES, moves_into_lanes, passes_for
 
 # What LLVM fills of the four slots, as measured on the MLPerf Tiny models.
 _SLOTS_FILLED = 3
@@ -22,7 +23,7 @@ def computes_floats(nest: Nest) -> bool:
 
 
 class HexagonCostModel(InOrderCostModel):
-    scalar_registers, trip_cycles, entry_cycles = 20, 1.0, 5.0
+    scalar_registers, code_price, trip_cycles, entry_cycles = 20, 0.25, 1.0, 5.0
 
     def time(self, demand: Demand, mapping: Mapping) -> float:
         busiest = max(
@@ -69,9 +70,11 @@ class HexagonCostModel(InOrderCostModel):
             return Demand(memory=3, other=2) if is_ragged else Demand(memory=1)
         if self.packable[operand]:
             return Demand(memory=2)
-        in_place = all(offset == lane for offset, lane in self.spread(operand, mapping))
-        is_widened = access.dtype.itemsize < 4 and not is_factor and self.nest.move_width == 1
-        return Demand(memory=2, permute=1 + (is_widened or not in_place), other=is_widened)
+        size = access.dtype.itemsize
+        is_widened = size < 4 and not is_factor and self.nest.move_width == 1
+        moves = moves_into_lanes(self.spread(operand, mapping), size, 4 if is_widened else size)
+        passes = len(passes_for(moves))
+        return Demand(memory=2, permute=1 + passes, other=is_widened + 4 * max(passes - 1, 0))
 
     def stores(self, mapping: Mapping, block: Block) -> Demand:
         if not mapping.lane_order:

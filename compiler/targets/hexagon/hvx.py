@@ -5,16 +5,15 @@ from math import gcd
 import numpy as np
 
 from rowcast.dialects.read import Value
-from rowcast.dialects.types import I32, DType
+from rowcast.dialects.types import I32, Array, DType
 from rowcast.passes.plan.nest import Nest
 from rowcast.passes.vectorize.arithmetic import Arithmetic
 from rowcast.passes.vectorize.region import Place, Pointer, Region
+from rowcast.targets.hexagon.routing import VECTOR_BYTES, Moves, moves_into_lanes, passes_for
 from rowcast.targets.native.lowering.instructions import PortableInstructions
 from rowcast.targets.native.lowering.pieces import Spread, spread_of
 from rowcast.targets.native.lowering.unit import Context, NativeUnit
-from rowcast.targets.native.lowering.vectors import UNUSED
 
-VECTOR_BYTES = 128
 _ACROSS = {"add": "arith.addi", "minsi": "arith.minsi", "maxsi": "arith.maxsi"}
 
 
@@ -30,6 +29,20 @@ class HvxInstructions(PortableInstructions):
         while (distance := distance // 2) >= 4:
             value = self._same(_ACROSS[kind], value, self.hvx("vror", value, distance))
         return value
+
+    def routed(self, value: Value, moves: Moves) -> Value:
+        result = value
+        for number, each in enumerate(passes_for(moves)):
+            moved = self.hvx(each.network, value, self.constant(each.controls))
+            if number:
+                differing = self._same("arith.xori", result, moved)
+                wanted = self._same("arith.andi", differing, self.constant(each.served))
+                moved = self._same("arith.xori", result, wanted)
+            result = moved
+        return result
+
+    def constant(self, content: bytes | bytearray) -> Value:
+        return self.vectors.integers(np.frombuffer(content, I32).tolist())
 
     def packed(self, values: list[Value], dtype: DType, saturates: bool) -> Value:
         """The lanes of up to four vectors, as narrow elements that follow each other."""
@@ -85,6 +98,11 @@ class HvxUnit(NativeUnit):
 
     def arithmetic(self, region: Region) -> Arithmetic[Value]:
         return _ShortProducts(self.instructions(region), self._short)
+
+    def permute(self, region: Region, sources: list[Value], indices: Array) -> Value:
+        spread = tuple(sorted((index, lane) for lane, index in enumerate(indices.tolist())))
+        (source,) = sources
+        return self.instructions(region).routed(source, moves_into_lanes(spread, 4, 4))
 
     def load(self, region: Region, operand: int, place: Place) -> Value:
         access, word = self.nest.operands[operand], self.word_of(operand)
@@ -148,12 +166,7 @@ class HvxUnit(NativeUnit):
         """A narrow element goes to the top of its lane, and is extended by a shift."""
         size, instructions = dtype.itemsize, self.instructions(region)
         spare = 0 if stays_narrow else 4 - size
-        indices = [UNUSED] * VECTOR_BYTES
-        for offset, lane in spread:
-            to, start = lane * (size + spare) + spare, (offset - spread[0][0]) * size
-            indices[to : to + size] = range(start, start + size)
-        moved = self.vectors.shuffle(region.cursor, [instructions.regrouped(window, "i8")], indices)
-        value = instructions.regrouped(moved, "i32")
+        value = instructions.routed(window, moves_into_lanes(spread, size, size + spare))
         return (
             instructions.hvx("vasrw" if dtype.kind == "i" else "vlsrw", value, 8 * spare)
             if spare
@@ -198,8 +211,8 @@ class HvxUnit(NativeUnit):
         if size == VECTOR_BYTES:
             cursor.op("llvm.store", [vector, address], (), {"alignment": alignment})
             return
-        flags = -(np.arange(VECTOR_BYTES) < size).astype(np.int8)
-        wanted, none = self.vectors.integers(flags.view(I32).tolist()), self.vectors.splat(0)
+        wanted = instructions.constant((b"\xff" * size).ljust(VECTOR_BYTES, b"\0"))
+        none = self.vectors.splat(0)
         bits = _bits(region, address)
         vector = instructions.hvx("vlalignb", vector, vector, bits)
         parts = [(address, (wanted, none)), (cursor.moved(address, size - 1), (none, wanted))]

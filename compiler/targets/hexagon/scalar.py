@@ -6,6 +6,7 @@ from rowcast.dialects.read import Value
 from rowcast.dialects.types import F32, I32, DType
 from rowcast.passes.hardware.isa import Dot, Operation
 from rowcast.targets.firmware.rounding import RoundingByAddition
+from rowcast.targets.native.lowering.instructions import TOP_BITS
 
 # Less the bits of x, or half of them, these give 1/x to 4 bits and 1/√x to 5.
 _RECIPROCAL_BITS, _INVERSE_ROOT_BITS = 0x7EF311C7, 0x5F375A86
@@ -16,9 +17,14 @@ _SCALE = 2.0**64
 
 class ScalarInstructions(RoundingByAddition):
     def dot(self, elements: Dot, total: Value, left: Value, right: Value) -> Value:
-        """The instruction takes eight bytes, and gives two sums."""
+        """The instruction takes the left bytes as unsigned, so signed ones are moved up by 128."""
         if elements is Dot.I8_I8:
-            return super().dot(elements, total, left, right)
+            tops = self.vectors.splat(TOP_BITS)
+            excess = self.dot(Dot.U8_I8, self.vectors.splat(0), tops, right)
+            total, left = (
+                self._same("arith.subi", total, excess),
+                self._same("arith.xori", left, tops),
+            )
         cursor, i64 = self.cursor, self.cursor.types.named("i64")
         words = (self.vectors.extract(cursor, word, 0) for word in (right, left))
         name = "hexagon.M5.vrmpybuu" if elements is Dot.U8_U8 else "hexagon.M5.vrmpybsu"
