@@ -55,6 +55,9 @@ def matmul(x: Tensor, weights: NarrowWeights) -> Tensor:
     """Of fp32 rows with a matrix [K, N]."""
     (depth, columns), block = weights.codes.shape, weights.block_along(0)
     scales, offsets = weights.scales[::block], weights.offsets[::block]
+    if offsets.any() and min(depth, _SHORTEST_BLOCK) <= block:
+        # The offsets' share is summed apart, and there one infinity would cancel another.
+        b.check((abs(x) != np.inf).all(), "an infinity meets weights that have a zero point")
     if block == depth:
         total: Tensor = b.matmul(x, weights.codes, F32) * scales[0]
         return total + x.sum(-1, keepdims=True) * offsets[0, :] if offsets.any() else total

@@ -50,4 +50,5 @@ def plan_of(module: ir.Module, options: Options, settings: Settings) -> Precisio
         progress,
         weights_only=not settings.hardware.isa.multiplies_fp16,
         min_snr=options.min_snr,
+        in_integers=not settings.hardware.isa.has_floats,
     )

@@ -114,6 +114,8 @@ class VectorISA:
     dots: frozenset[Dot] = frozenset()
     permutes_bytes: bool = False
     """Whether it is quick to make a `Dot`'s words from elements that are not neighbours."""
+    has_floats: bool = True
+    """If not, floats are left to the scalar unit."""
     native_functions: frozenset[str] = frozenset()
     """The ops on floats that it has, among those that `expand-math` would rewrite."""
 

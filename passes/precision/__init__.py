@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from mlir import ir
@@ -18,6 +18,7 @@ from rowcast.passes.precision.calibrate import (
     run_samples,
 )
 from rowcast.passes.precision.choose import apply_choices, choose
+from rowcast.passes.precision.fixed_point import to_fixed_point
 from rowcast.passes.precision.products import match_layers, products_of
 from rowcast.passes.precision.schemes import with_schemes
 from rowcast.passes.precision.search import search
@@ -45,6 +46,8 @@ class PrecisionPlan:
     weights_only: bool = False
     """fp16 leaves run-time operands in fp32, for a target on which rounding them saves no time."""
     min_snr: float = MIN_SNR
+    in_integers: bool = False
+    """int8 uses no floats between its products, for a target whose vectors have none."""
 
 
 def measured_table(module: ir.Module, plan: PrecisionPlan, for_bytes: bool = False) -> Table:
@@ -63,6 +66,8 @@ def settle(
     table = plan.table
     if table is None and plan.samples:
         table = measured_table(module, plan)
+    if table and plan.in_integers:
+        table = replace(table, schemes={})
     if plan.max_error is None or table is None:
         return choose(module, plan.precision, plan.layers, table, note), table
     fixed = dict.fromkeys(named, Precision.FP32) | choose(
@@ -133,6 +138,8 @@ def precision_pass(plan: PrecisionPlan) -> Pass:
         if plan.precision.weight_bits < plan.precision.activation_bits == 32:
             narrow_tables(module, plan.precision.weight_bits)
         apply_choices(module, choices, table, plan.weights_only)
+        if plan.in_integers and Precision.INT8 in choices.values():
+            to_fixed_point(module)
         if expected:
             settings.note(_check_result(module, expected, choices, plan))
 

@@ -61,8 +61,9 @@ def _absorb(line: Affine, op: Op, saturates: bool) -> Affine | None:
     return None
 
 
-def _line_to(value: Value, op: Op | None, saturates: bool) -> Affine:
-    line = Affine(value, np.ones(()), np.zeros(()), 0)
+def line_to(value: Value, saturates: bool, last: Op | None = None) -> Affine:
+    """`last` is the op that makes the value, which then may have other uses."""
+    line, op = Affine(value, np.ones(()), np.zeros(()), 0), last or _step_before(value)
     while op is not None and (longer := _absorb(line, op, saturates)) is not None:
         line = longer
         op = _step_before(line.source)
@@ -81,7 +82,7 @@ def merge_into_quantisation(op: Op) -> Replacement | None:
     source = op.operands[0]
     if read.dtype_of(source) != F32 or read.dtype_of(op.result) != U8:
         return None
-    shorter = _line_to(source, _step_before(source), saturates=True).rebuild()
+    shorter = line_to(source, saturates=True).rebuild()
     return None if shorter is None else shorter.astype(U8)
 
 
@@ -90,7 +91,7 @@ def merge_into_dequantisation(op: Op) -> Replacement | None:
     """Any run of scales and biases after an integer product is one of each."""
     if read.dtype_of(op.result) != F32:
         return None
-    line = _line_to(op.result, op, saturates=False)
+    line = line_to(op.result, saturates=False, last=op)
     widening = read.producer(line.source, "dsp.convert")
     return line.rebuild() if widening and read.dtype_of(widening.operands[0]) == I32 else None
 

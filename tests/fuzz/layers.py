@@ -5,6 +5,15 @@ import math
 import numpy as np
 
 from tests.fuzz.recipes import F32, recipe
+from tests.fuzz.sample import Rejected
+
+
+def finite_rows(draft, ranks):
+    """Weights with a zero point stop the program at an infinity."""
+    value = draft.pick(F32, ranks, filled=True)
+    if np.isinf(value.array).any():
+        raise Rejected("an infinity")
+    return value
 
 
 def weights(draft, shape, fan_in, run_time=0.15):
@@ -100,7 +109,7 @@ def integer_convolution(draft):
 @recipe(2)
 def narrow_weights(draft):
     """Bytes with a scale for each row or column, in a product or as a table."""
-    value, width = draft.pick(F32, range(1, 4), filled=True), draft.size(130)
+    value, width = finite_rows(draft, range(1, 4)), draft.size(130)
     shape, axis = (value.shape[-1], width), draft.between(0, 1)
     codes = draft.array(shape, draft.choose([np.uint8, np.int8]))
     steps = draft.rng.uniform(0.002, 0.008, shape[axis]) * shape[0] ** -0.5
@@ -114,7 +123,7 @@ def narrow_weights(draft):
 
 @recipe(2)
 def blockwise_weights(draft):
-    value, width = draft.pick(F32, range(2, 4), filled=True), draft.size(130)
+    value, width = finite_rows(draft, range(2, 4)), draft.size(130)
     depth, bits, block = value.shape[-1], draft.choose([4, 4, 8]), draft.choose([16, 32, 64])
     blocks = -(-depth // block)
     codes = draft.weight(draft.array((width, blocks, block * bits // 8), np.uint8))

@@ -86,6 +86,13 @@ def test_one_row_runs_near_the_bound_of_the_dma(tmp_path, bits, bytes_each):
     assert program.run(inputs).cycles < stored / 32 / 0.8
 
 
+def test_an_infinity_is_not_cancelled_by_a_zero_point(tmp_path):
+    model, inputs = FILES["with zeros"](tmp_path)
+    inputs["x"][1, 7] = np.inf
+    with pytest.raises(rowcast.TrapError, match="an infinity meets weights"):
+        rowcast.compile(model).run(inputs)
+
+
 @pytest.fixture
 def floats(tmp_path):
     inputs = {"ids": np.int64([[5, 299, 17]])}

@@ -8,6 +8,7 @@ from rowcast.targets.firmware.target import FirmwareTarget
 from rowcast.targets.native.processor import Processor
 
 if TYPE_CHECKING:
+    from rowcast.passes.manager import Pass
     from rowcast.targets.firmware.core import FirmwareCore
 
 _HERE = Path(__file__).parent
@@ -55,6 +56,11 @@ class CortexMTarget(FirmwareTarget):
         if self.chip.vector_bits:
             return HeliumCore()
         return ScalarCore(rounds=self.chip.name != "cortex-m4")
+
+    def passes(self) -> list["Pass"]:
+        from rowcast.passes.precision.signed_bytes import SIGNED_BYTES
+
+        return [SIGNED_BYTES] * bool(self.chip.vector_bits) + super().passes()
 
 
 TARGET = CortexMTarget

@@ -12,7 +12,7 @@ from rowcast.intrinsics.objects import HostObject, Object
 from rowcast.intrinsics.signature import Signature
 from rowcast.options import Options, StrPath
 from rowcast.runtime.program import Program
-from rowcast.support.errors import FormatError
+from rowcast.support.errors import FormatError, LimitError
 from rowcast.targets.base import Target
 
 if TYPE_CHECKING:
@@ -24,11 +24,12 @@ if TYPE_CHECKING:
 
 # A second round knows the stack's size, but its smaller tiles may change that once more.
 _ATTEMPTS = 3
+_KIB = 1024
 
 
 class DspTarget(Target):
     kind = "dsp"
-    own_options = ("library", "routines")
+    own_options = ("library", "routines", "memory")
     counts_work = True
 
     def __init__(self, options: Options, pinned: Mapping[str, Any]) -> None:
@@ -38,6 +39,10 @@ class DspTarget(Target):
             if pinned
             else load_machine(options.target)
         )
+        self._sram_bytes = self.machine.sram_bytes
+        if not pinned and options.memory is not None and options.memory < self._sram_bytes:
+            usable = options.memory - options.memory % self.machine.vector_bytes
+            self.machine = replace(self.machine, sram_bytes=max(usable, self.machine.vector_bytes))
 
     @classmethod
     def names(cls) -> Sequence[str]:
@@ -87,6 +92,57 @@ class DspTarget(Target):
         return self.load(make_object(listing, self.machine, self.options, runner))
 
     def compile(
+        self,
+        module: "ir.Module",
+        signature: Signature,
+        passes: Sequence["Pass"],
+        runner: "PassRunner",
+    ) -> Program:
+        from rowcast.dialects.cursor import copy_of
+
+        if self.machine.sram_bytes == self._sram_bytes:
+            return self._with_stack(module, signature, passes, runner)
+        try:
+            return self._with_stack(copy_of(module), signature, passes, runner)
+        except LimitError as error:
+            least = self._least_memory(module, signature, passes, runner)
+            raise LimitError(
+                f"the model does not fit --memory {self.options.memory:,}; the least that would "
+                f"do is --memory {least // _KIB}K"
+            ) from error
+
+    def _least_memory(
+        self,
+        module: "ir.Module",
+        signature: Signature,
+        passes: Sequence["Pass"],
+        runner: "PassRunner",
+    ) -> int:
+        """By bisection, in whole KiB. If not even the whole SRAM would do, that is the error."""
+        from rowcast.dialects.cursor import copy_of
+        from rowcast.passes.manager import PassRunner
+
+        def attempt(memory: int) -> None:
+            target = DspTarget(replace(self.options.quietly(), memory=memory), {})
+            own = {step.name: step for step in target.passes()}
+            settings = replace(runner.settings, hardware=target.hardware(), stack_bytes=None)
+            quiet = PassRunner(replace(settings, note=target.options.note))
+            target._with_stack(
+                copy_of(module), signature, [own.get(p.name, p) for p in passes], quiet
+            )
+
+        low, high = self.machine.sram_bytes // _KIB, -(-self._sram_bytes // _KIB)
+        attempt(high * _KIB)
+        while high - low > 1:
+            middle = min((low + high) // 2, 2 * low + 1)
+            try:
+                attempt(middle * _KIB)
+                high = middle
+            except LimitError:
+                low = middle
+        return high * _KIB
+
+    def _with_stack(
         self,
         module: "ir.Module",
         signature: Signature,

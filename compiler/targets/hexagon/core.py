@@ -25,6 +25,7 @@ _ISA = VectorISA(
     multipliers=1,
     latencies=StepLatencies(float=2, multiply=1, integer=1),
     dots=BYTE_DOTS,
+    has_floats=False,
 )
 _LAYERS_NAMED = 3
 

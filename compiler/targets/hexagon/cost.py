@@ -3,6 +3,7 @@ may load a vector, and one may permute."""
 
 from math import prod
 
+from rowcast.dialects.types import I32
 from rowcast.passes.plan.body import Node
 from rowcast.passes.plan.nest import Mapping, Nest
 from rowcast.targets.firmware.cost import Block, Demand, InOrderCostModel
@@ -19,7 +20,15 @@ _FREE_REGISTERS = 24
 
 
 def computes_floats(nest: Nest) -> bool:
-    return len(nest.body) > 1 and any(node.dtype.kind == "f" for node in nest.body)
+    """Whether it does more with a float than move it, or look at its bits."""
+    if len(nest.body) == 1:
+        return False
+    return any(
+        nest.body[at].dtype.kind == "f"
+        and not (node.op == "bitcast_convert" and node.dtype == I32 and nest.body[at].op == "read")
+        for position, node in enumerate(nest.body)
+        for at in (*node.args, *[position] * (node.op != "read"))
+    )
 
 
 class HexagonCostModel(InOrderCostModel):
