@@ -4,9 +4,11 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.metadata import version
 
 import numpy as np
 import onnxruntime
+from ai_edge_litert.interpreter import Interpreter
 from onnx import TensorProto, helper
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -25,11 +27,15 @@ ON_OPENCL = ("speech", "recommender-ncf", "recommender-dlrm")
 def main() -> None:
     against_blas()
     against_onnxruntime()
+    against_xnnpack()
     on_opencl()
 
 
 def against_onnxruntime() -> None:
-    folders = sorted({path.parent for path in SHARED.glob("models/*/*/*.onnx")})
+    found = (
+        path for group in ("first", "more") for path in SHARED.glob(f"models/{group}/*/*.onnx")
+    )
+    folders = sorted({path.parent for path in found})
     if not folders:
         print("skipped: the third-party models in ../shared are absent")
         return
@@ -55,6 +61,40 @@ def against_onnxruntime() -> None:
         "cpu-models",
         f"{table}\n\nonnxruntime {onnxruntime.__version__}; {host()}.",
     )
+
+
+def against_xnnpack() -> None:
+    rows, ratios = [], []
+    for file in sorted(SHARED.glob("models/tflite/*int8*/case.json")):
+        workload = read_case(file.parent).workload
+        calls = [_in_litert(workload), _checked(workload, target="cpu")]
+        theirs, ours = _medians(calls, 101, time.perf_counter)
+        ratios.append(theirs / ours)
+        rows.append(
+            (workload.name, f"{theirs * 1e6:,.0f}", f"{ours * 1e6:,.0f}", f"{ratios[-1]:.2f}")
+        )
+    if rows:
+        rows.append(("geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"))
+        table = markdown_table(("model", "LiteRT, µs", "rowcast, µs", "speed-up"), rows)
+        record(
+            "docs/results.md",
+            "cpu-int8",
+            f"{table}\n\nLiteRT {version('ai-edge-litert')}; {host()}.",
+        )
+
+
+def _in_litert(workload: Workload) -> Callable[[], object]:
+    interpreter = Interpreter(str(workload.path), num_threads=1)
+    interpreter.allocate_tensors()
+    inputs, outputs = interpreter.get_input_details(), interpreter.get_output_details()
+
+    def call() -> object:
+        for port in inputs:
+            interpreter.set_tensor(port["index"], workload.inputs[port["name"]])
+        interpreter.invoke()
+        return [interpreter.get_tensor(port["index"]) for port in outputs]
+
+    return call
 
 
 def against_blas() -> None:

@@ -43,6 +43,8 @@ class Workload:
         tolerance = self.tolerance if precision == "fp32" else max(self.tolerance, 2e-2)
         for name, want in self.expected.items():
             allowed = tolerance * np.abs(want[np.isfinite(want)]).max(initial=1e-3)
+            if want.dtype.kind in "iu" and want.dtype.itemsize <= 2:
+                allowed = max(allowed, 1)  # A quantised value may lie on a tie.
             np.testing.assert_allclose(outputs[name], want, 0, allowed, err_msg=self.name)
 
     def cycles(self, **options: Any) -> int:

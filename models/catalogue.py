@@ -21,6 +21,7 @@ EXAMPLES = {
     "dense": Example(dense.dense_layer),
     "speech": Example(speech.keyword_spotter),
     "speech-dense": Example(speech.dense_keyword_spotter),
+    "wake-word": Example(speech.wake_word, {"state": {"history": "next_history"}}),
     "denoiser": Example(speech.denoiser, {"state": {"memory": "next_memory"}}),
     "recommender-ncf": Example(recommenders.ncf),
     "recommender-dlrm": Example(recommenders.dlrm),

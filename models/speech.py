@@ -28,6 +28,17 @@ def dense_keyword_spotter() -> onnx.ModelProto:
     return net.finish(net.dense(x, DENSE_WIDTHS[-2], WORDS, "logits"))
 
 
+def wake_word() -> onnx.ModelProto:
+    """A streaming detector, which scores one frame of features a call."""
+    net, features, width, frames = Network("wake-word"), 40, 32, 16
+    frame = net.op("Relu", net.dense(net.input("frame", (1, features)), features, width, "encode"))
+    window = net.op("Concat", net.input("history", (frames - 1, width)), frame, axis=0)
+    later = net.op("Slice", window, net.constant([1]), net.constant([frames]), name="next_history")
+    heard = net.dense(net.op("Flatten", window, axis=0), frames * width, width, "listen")
+    score = net.op("Sigmoid", net.dense(net.op("Relu", heard), width, 1, "decide"), name="score")
+    return net.finish(score, later)
+
+
 def denoiser() -> onnx.ModelProto:
     """A streaming GRU that masks one spectrum a call."""
     net, bins, width = Network("denoiser"), 129, 96

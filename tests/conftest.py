@@ -21,6 +21,11 @@ def root():
     return ROOT
 
 
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def hear_ctrl_c():
     """A run that a shell has put in the background starts with the signal ignored."""

@@ -75,17 +75,17 @@ def _pack_constants(plan: Plan, packing_of: Callable[[Nest, int], Packing | None
 def _packed(
     view: View, access: Access, extents: tuple[int, ...], packing: Packing
 ) -> tuple[View, Access]:
-    vectors = _in_vectors(view.elements(access.dtype, extents, access.strides), packing)
+    vectors = _in_vectors(view.elements(access.dtype, extents, access.strides), access, packing)
     counts = [ceil_div(extents[loop], packing.lanes[loop]) for loop in packing.order]
     steps = dict(zip(packing.order, row_major(counts, packing.width), strict=True))
     strides = tuple(steps[loop] if old else 0 for loop, old in enumerate(access.strides))
     return View(constant_buffer(vectors)), replace(access, strides=strides, packed=packing.width)
 
 
-def _in_vectors(elements: Array, packing: Packing) -> Array:
+def _in_vectors(elements: Array, access: Access, packing: Packing) -> Array:
     """One row for each vector. A loop that the constant does not walk repeats it in the lanes."""
     loops = range(elements.ndim)
-    widths = [packing.lanes[loop] if elements.shape[loop] > 1 else 1 for loop in loops]
+    widths = [packing.lanes[loop] if access.strides[loop] else 1 for loop in loops]
     padded = np.pad(elements, [(0, -elements.shape[loop] % widths[loop]) for loop in loops])
     # Axis 2 * loop counts a loop's vectors, and the next its lanes.
     halves = [(padded.shape[loop] // widths[loop], widths[loop]) for loop in loops]

@@ -14,9 +14,9 @@ from tests.fuzz.sample import Rejected, names_read
 BUDGETS = {40: 0.2, 300: 0.3, 3_000: 0.33, 20_000: 0.14, 160_000: 0.03}
 
 
-def generate_for(seed, configuration):
+def generate_for(seed, configuration, largest=math.inf):
     """Scalar code is slow to simulate, and lower precisions need inputs that they hold exactly."""
-    largest = 3_000 if configuration.opt_level == 0 else math.inf
+    largest = min(largest, 3_000) if configuration.opt_level == 0 else largest
     flushes = configuration.target == "cortex-m55"
     return generate(seed, largest, configuration.precision != "fp32", has_subnormals=not flushes)
 

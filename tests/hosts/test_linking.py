@@ -1,6 +1,8 @@
 """Objects in C programs: on this machine, and on AArch64 under QEMU."""
 
+import re
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -69,6 +71,66 @@ def test_neon(tmp_path):
     program = rowcast.compile(path, target="cpu", triple=ARM)
     main = link(tmp_path, program, f"{ARM}-gcc", ["-static"])
     assert_answers(["qemu-aarch64", "-cpu", "cortex-a53", main], path, inputs)
+
+
+@pytest.mark.parametrize(("features", "bits"), [(None, 128), (None, 512), ("+zvl256b", 256)])
+def test_risc_v(tmp_path, features, bits):
+    need_tools("qemu-riscv64")
+    path, inputs = small_network(tmp_path)
+    options = {"triple": "riscv64-linux-gnu", "features": features, "dump_ir": tmp_path / "ir"}
+    program = rowcast.compile(path, target="cpu", **options)
+    assert "vfmacc.vf" in next(tmp_path.glob("ir/*.s")).read_text()
+    main = link(tmp_path, program, "riscv64-linux-gnu-gcc", ["-static"])
+    cpu = f"rv64,v=true,vlen={bits},elen=64,vext_spec=v1.0"
+    assert_answers(["qemu-riscv64", "-cpu", cpu, main], path, inputs)
+
+
+def byte_products():
+    """Each pairing of signs, in a graph of floats; with its input and its output."""
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(0, 256, (6, 36)), rng.integers(0, 256, (36, 24))
+    pairs = [(np.int8, np.int8), (np.uint8, np.int8), (np.uint8, np.uint8)]
+    with b.Graph() as graph:
+        given = graph.input("x", x.shape).astype(np.int32)
+        totals = [b.matmul(given.astype(left), w.astype(right), np.int32) for left, right in pairs]
+        graph.output("y", b.concatenate(totals, 0).astype(np.float32))
+    wanted = [x.astype(left).astype(int) @ w.astype(right) for left, right in pairs]
+    return graph, x.astype(np.float32), np.concatenate(wanted).ravel().tolist()
+
+
+def test_sdot(tmp_path):
+    need_tools("qemu-aarch64")
+    graph, x, wanted = byte_products()
+    program = compile_graph(graph, target="cpu", triple=ARM, cpu="cortex-a76", dump_ir="ir")
+    assembly = next(Path("ir").glob("*.s")).read_text()
+    assert "sdot" in assembly and "udot" in assembly
+    main = link(tmp_path, program, f"{ARM}-gcc", ["-static"])
+    outcome = execute(["qemu-aarch64", "-cpu", "max", main], x)
+    assert np.frombuffer(outcome.stdout, np.float32).tolist() == wanted
+
+
+def test_vnni_with_the_instruction_written_out(tmp_path):
+    """QEMU lacks VNNI, so the dump is given a function that does what Intel's manual says."""
+    graph, x, wanted = byte_products()
+    compile_graph(graph, target="cpu", cpu="x86-64-v3", features="+avxvnni", dump_ir="ir")
+    assert "vpdpbusd" in next(Path("ir").glob("*.s")).read_text()
+    lines = [
+        "define <8 x i32> @dot(<8 x i32> %t0, <32 x i8> %a, <32 x i8> %b) {",
+        "%u = zext <32 x i8> %a to <32 x i32>",
+        "%s = sext <32 x i8> %b to <32 x i32>",
+        "%p = mul <32 x i32> %u, %s",
+    ]
+    for at in range(4):
+        lanes = ", ".join(f"i32 {lane}" for lane in range(at, 32, 4))
+        lines.append(f"%p{at} = shufflevector <32 x i32> %p, <32 x i32> %p, <8 x i32> <{lanes}>")
+        lines.append(f"%t{at + 1} = add <8 x i32> %t{at}, %p{at}")
+    function = "\n".join([*lines, "ret <8 x i32> %t4", "}"]).replace(
+        ") {", ') "target-cpu"="x86-64-v3" {'
+    )
+    (dump,) = Path("ir").glob("*.ll")
+    text = re.sub(r"declare .*vpdpbusd\.256.*", function, dump.read_text())
+    dump.write_text(text.replace("llvm.x86.avx512.vpdpbusd.256", "dot").replace("+avxvnni", ""))
+    assert rowcast.compile(dump).run({"x": x}).outputs["y"].ravel().tolist() == wanted
 
 
 @pytest.mark.parametrize("bits", [256, 2048])

@@ -9,11 +9,6 @@ from tests.support.onnx_models import node, normal, save_model
 AWKWARD_NAMES = ("</script><script>document.title='run'</script>", "=1+1", "bell\a\x1b[2J")
 
 
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture(scope="session")
 def dense_model(tmp_path_factory):
     """x[8, 32] to y[8, 128]."""

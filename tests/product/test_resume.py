@@ -8,10 +8,12 @@ import pytest
 
 import rowcast
 from rowcast.passes.dump_folder import stage_files
+from tests.chips.support import need_emulator
 from tests.support.cli import run_rowcast
 from tests.support.onnx_models import assert_close, node, normal, oracle, save_model
 
 INPUTS = {"x": normal(3, 20)}
+ON_CHIPS = [{"target": "cortex-m55"}, {"target": "hexagon"}]
 
 
 @pytest.fixture
@@ -33,10 +35,12 @@ def dump_after(name):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"target": "dsp1024", "opt_level": 1}, {"library": True}, {"target": "cpu"}],
+    [{}, {"target": "dsp1024", "opt_level": 1}, {"library": True}, {"target": "cpu"}, *ON_CHIPS],
     ids=str,
 )
 def test_every_dump_gives_the_same_program(model, options):
+    if options in ON_CHIPS:
+        need_emulator(options["target"])
     program, dumps = dumps_of(model, **options)
     first = program.run(INPUTS)
     assert_close(first.outputs, oracle(model, INPUTS))

@@ -19,7 +19,8 @@ static uintptr_t semihost(int operation, uintptr_t first, uintptr_t second, uint
     return result;
 }
 
-void receive(void *to, unsigned bytes) { semihost(SYS_READ, fed, (uintptr_t)to, bytes); }
+/* Whether the file had that many bytes left. */
+int receive(void *to, unsigned bytes) { return !semihost(SYS_READ, fed, (uintptr_t)to, bytes); }
 
 void send(const void *from, unsigned bytes) { semihost(SYS_WRITE, made, (uintptr_t)from, bytes); }
 

@@ -1,7 +1,8 @@
 /* Calls a model once, on the bytes of the file `fed`, and writes the file `made`. */
 #include "arguments.h"
 
-void receive(void *to, unsigned bytes), send(const void *from, unsigned bytes);
+int receive(void *to, unsigned bytes);
+void send(const void *from, unsigned bytes);
 int CALL(void *const *arguments);
 
 #define DEFINE(n, bytes, fed, sent) static _Alignas(ALIGNMENT) char argument##n[bytes + 1];

@@ -14,7 +14,7 @@ static long system_call(long number, long first, long second, long third, long f
     return result;
 }
 
-void receive(void *to, unsigned bytes) { system_call(READ, fed, (long)to, bytes, 0); }
+int receive(void *to, unsigned bytes) { return system_call(READ, fed, (long)to, bytes, 0) == bytes; }
 
 void send(const void *from, unsigned bytes) { system_call(WRITE, made, (long)from, bytes, 0); }
 
