@@ -1,5 +1,7 @@
 """Object code for each chip gives the framework's answers, under QEMU."""
 
+import operator
+
 import numpy as np
 import pytest
 
@@ -112,3 +114,25 @@ def test_third_party_models(shared, chip, folder):
     for file in sorted((shared / folder).glob("*/case.json")):
         workload = read_case(file.parent).workload
         workload.check(workload.compile(target=chip).run(workload.inputs).outputs)
+
+
+@on_each_chip
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_nan_beside_a_number_that_all_lanes_share(chip, is_constant):
+    """LLVM swaps the operands of such a comparison, and Helium's are not symmetric in NaN."""
+    x, c = np.float32([np.nan, 1, 2, 3] * 4), np.float32(2)
+    compare = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
+    with b.Graph() as graph:
+        given, expected = graph.input("x", x.shape), {}
+        other = b.constant(c) if is_constant else graph.input("c", ())
+        for name, function in compare.items():
+            graph.output(name, function(given, other))
+            graph.output(f"not {name}", b.where(function(other, given), 5, given))
+            expected |= {name: function(x, c), f"not {name}": np.where(function(c, x), 5, x)}
+        for name in ("maximum", "minimum"):
+            graph.output(name, getattr(b, name)(other, given))
+            graph.output(f"{name}'", getattr(b, name)(-given, other))
+            expected |= {name: getattr(np, name)(c, x), f"{name}'": getattr(np, name)(-x, c)}
+    inputs = {"x": x} if is_constant else {"x": x, "c": c}
+    outputs = compile_graph(graph, target=chip).run(inputs).outputs
+    assert [k for k in expected if not np.array_equal(outputs[k], expected[k], True)] == []

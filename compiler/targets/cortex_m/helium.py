@@ -1,7 +1,7 @@
 """Helium, the M-profile vector extension: eight registers of four 32-bit lanes."""
 
 from rowcast.dialects.read import Value
-from rowcast.dialects.types import I32, DType
+from rowcast.dialects.types import F32, I32, DType
 from rowcast.passes.hardware.isa import Operation
 from rowcast.passes.vectorize.region import Place, Region
 from rowcast.targets.cortex_m.thumb import ThumbInstructions
@@ -25,14 +25,23 @@ class HeliumInstructions(ThumbInstructions):
         return self.regrouped(value, "i32")
 
     def _compute(self, operation: Operation, lane: DType, *operands: Value) -> Value:
-        if (
-            operation is not Operation.SHIFT_RIGHT_SHORT
-            or operands[1].owner.name == "arith.constant"
-        ):
-            return super()._compute(operation, lane, *operands)
-        value, count = operands
-        negated = self._same("arith.subi", self.vectors.splat(0), count)
-        return self.intrinsic("arm.mve.vshl.vector", value.type, value, negated, 0, 0, 0)
+        if operation is Operation.SHIFT_RIGHT_SHORT and not self.vectors.is_constant(operands[1]):
+            value, count = operands
+            negated = self._same("arith.subi", self.vectors.splat(0), count)
+            return self.intrinsic("arm.mve.vshl.vector", value.type, value, negated, 0, 0, 0)
+        if operation in (Operation.MINIMUM, Operation.MAXIMUM) and lane == F32:
+            kept, other = sorted(operands, key=self.vectors.is_constant)
+            order = (other, kept) if operation is Operation.MINIMUM else (kept, other)
+            wins = self._compare("olt", *order), self._compare("une", other, other)
+            return self._same("arith.select", self._same("arith.ori", *wins), other, kept)
+        return super()._compute(operation, lane, *operands)
+
+    def _compare(self, predicate: str, left: Value, right: Value) -> Value:
+        """Helium's "less" holds for NaN too, and LLVM 22 forgets that when it swaps operands."""
+        if predicate not in ("olt", "ole"):
+            return super()._compare(predicate, left, right)
+        name = "arm.mve.cmp.gt" if predicate == "olt" else "arm.mve.cmp.ge"
+        return self.intrinsic(name, self.vectors.type("i1"), right, left)
 
     def _multiply_high(self, left: Value, right: Value) -> Value:
         return self.intrinsic("arm.mve.vqrdmulh", left.type, left, right)

@@ -23,8 +23,10 @@ _CHIP = Chip(
     (*_CLANG, "-ffreestanding", "-fno-pic", "-nostdlib", "-static", "-fuse-ld=lld"),
     ("qemu-hexagon", "-cpu", "v67"),
     "clang-22 lld-22 qemu-user",
-    # In LLVM 22 that pass gives wrong answers.
-    llvm_options=("-hexagon-vector-combine=false",),
+    llvm_options=(
+        "-hexagon-vector-combine=false",  # In LLVM 22 that pass gives wrong answers.
+        "-slot1-store-slot0-load=false",  # QEMU 7.2 can let such a load pass its packet's store.
+    ),
 )
 
 

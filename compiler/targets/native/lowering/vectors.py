@@ -32,6 +32,9 @@ class Vectors:
     def integers(self, numbers: Sequence[int]) -> Value:
         return self._constant("i32", tuple(numbers), len(numbers))
 
+    def is_constant(self, value: Value) -> bool:
+        return self._origins.get(value, value) in self._constants.values()
+
     def resized(self, lanes: int) -> "Vectors":
         return self if lanes == self.lanes else Vectors(self.entry, lanes)
 

@@ -81,8 +81,9 @@ class Lanes:
 
     def accumulate(self, total: Term, reduction: Reduction, *inputs: Term) -> None:
         """Take in one term, or the product of two factors. By default they are the nest's own."""
+        is_own = not inputs
         inputs = inputs or tuple(self.value(node, {}) for node in reduction.inputs)
-        if reduction.scale is not None:
+        if is_own and reduction.scale is not None:
             product = self.arithmetic.combine("multiply", reduction.dtype, *inputs)
             inputs = product, self.value(reduction.scale, {})
         if len(inputs) == 2:
