@@ -120,7 +120,7 @@ def test_third_party_models(shared, chip, folder):
 @pytest.mark.parametrize("is_constant", [False, True])
 def test_nan_beside_a_number_that_all_lanes_share(chip, is_constant):
     """LLVM swaps the operands of such a comparison, and Helium's are not symmetric in NaN."""
-    x, c = np.float32([np.nan, 1, 2, 3] * 4), np.float32(2)
+    x, c = np.float32([np.nan, 1, 2.1, 3] * 4), np.float32(2.1)
     compare = {name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")}
     with b.Graph() as graph:
         given, expected = graph.input("x", x.shape), {}

@@ -30,10 +30,11 @@ class HeliumInstructions(ThumbInstructions):
             negated = self._same("arith.subi", self.vectors.splat(0), count)
             return self.intrinsic("arm.mve.vshl.vector", value.type, value, negated, 0, 0, 0)
         if operation in (Operation.MINIMUM, Operation.MAXIMUM) and lane == F32:
-            kept, other = sorted(operands, key=self.vectors.is_constant)
-            order = (other, kept) if operation is Operation.MINIMUM else (kept, other)
-            wins = self._compare("olt", *order), self._compare("une", other, other)
-            return self._same("arith.select", self._same("arith.ori", *wins), other, kept)
+            name = "arm.mve.vminnm" if operation is Operation.MINIMUM else "arm.mve.vmaxnm"
+            result = self.intrinsic(name, operands[0].type, *operands)
+            for each in operands:
+                result = self._same("arith.select", self._compare("une", each, each), each, result)
+            return result
         return super()._compute(operation, lane, *operands)
 
     def _compare(self, predicate: str, left: Value, right: Value) -> Value:
@@ -41,7 +42,10 @@ class HeliumInstructions(ThumbInstructions):
         if predicate not in ("olt", "ole"):
             return super()._compare(predicate, left, right)
         name = "arm.mve.cmp.gt" if predicate == "olt" else "arm.mve.cmp.ge"
-        return self.intrinsic(name, self.vectors.type("i1"), right, left)
+        holds = self.intrinsic(name, self.vectors.type("i1"), right, left)
+        for each in (left, right):
+            holds = self._same("arith.andi", holds, self._compare("oeq", each, each))
+        return holds
 
     def _multiply_high(self, left: Value, right: Value) -> Value:
         return self.intrinsic("arm.mve.vqrdmulh", left.type, left, right)
