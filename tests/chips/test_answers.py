@@ -133,6 +133,9 @@ def test_nan_beside_a_number_that_all_lanes_share(chip, is_constant):
             graph.output(name, getattr(b, name)(other, given))
             graph.output(f"{name}'", getattr(b, name)(-given, other))
             expected |= {name: getattr(np, name)(c, x), f"{name}'": getattr(np, name)(-x, c)}
+        graph.output("isnan", b.isnan(given))
+        graph.output("largest", given.reshape(2, 8).max(1))
+        expected |= {"isnan": np.isnan(x), "largest": np.float32([np.nan] * 2)}
     inputs = {"x": x} if is_constant else {"x": x, "c": c}
     outputs = compile_graph(graph, target=chip).run(inputs).outputs
-    assert [k for k in expected if not np.array_equal(outputs[k], expected[k], True)] == []
+    assert not [k for k in expected if not np.array_equal(outputs[k], expected[k], True)]

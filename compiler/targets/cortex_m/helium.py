@@ -1,5 +1,7 @@
 """Helium, the M-profile vector extension: eight registers of four 32-bit lanes."""
 
+import numpy as np
+
 from rowcast.dialects.read import Value
 from rowcast.dialects.types import F32, I32, DType
 from rowcast.passes.hardware.isa import Operation
@@ -9,6 +11,8 @@ from rowcast.targets.native.lowering.pieces import Piece, Spread
 from rowcast.targets.native.lowering.unit import NativeUnit
 
 LANES = 4
+_FLOAT_TESTS = {"olt": "gt", "ole": "ge", "oeq": "eq", "une": "ne"}
+"""For each predicate, the test with its operands exchanged."""
 
 
 class HeliumInstructions(ThumbInstructions):
@@ -25,27 +29,41 @@ class HeliumInstructions(ThumbInstructions):
         return self.regrouped(value, "i32")
 
     def _compute(self, operation: Operation, lane: DType, *operands: Value) -> Value:
-        if operation is Operation.SHIFT_RIGHT_SHORT and not self.vectors.is_constant(operands[1]):
+        if operation is Operation.SHIFT_RIGHT_SHORT and not self.vectors.constant_of(operands[1]):
             value, count = operands
             negated = self._same("arith.subi", self.vectors.splat(0), count)
             return self.intrinsic("arm.mve.vshl.vector", value.type, value, negated, 0, 0, 0)
         if operation in (Operation.MINIMUM, Operation.MAXIMUM) and lane == F32:
             name = "arm.mve.vminnm" if operation is Operation.MINIMUM else "arm.mve.vmaxnm"
             result = self.intrinsic(name, operands[0].type, *operands)
-            for each in operands:
+            for each in filter(self._may_be_nan, operands):
                 result = self._same("arith.select", self._compare("une", each, each), each, result)
             return result
         return super()._compute(operation, lane, *operands)
 
     def _compare(self, predicate: str, left: Value, right: Value) -> Value:
         """Helium's "less" holds for NaN too, and LLVM 22 forgets that when it swaps operands."""
-        if predicate not in ("olt", "ole"):
+        if predicate not in _FLOAT_TESTS:
             return super()._compare(predicate, left, right)
-        name = "arm.mve.cmp.gt" if predicate == "olt" else "arm.mve.cmp.ge"
+        name = f"arm.mve.cmp.{_FLOAT_TESTS[predicate]}"
         holds = self.intrinsic(name, self.vectors.type("i1"), right, left)
-        for each in (left, right):
+        for each in filter(self._may_be_nan, (left, right)) if predicate in ("olt", "ole") else ():
             holds = self._same("arith.andi", holds, self._compare("oeq", each, each))
         return holds
+
+    def _may_be_nan(self, value: Value) -> bool:
+        bits = self.vectors.constant_of(value)
+        return bits is None or bool(np.isnan(np.array(bits, I32).view(F32)).any())
+
+    def _across_lanes(self, kind: str, value: Value) -> Value:
+        if kind not in ("minimumf", "maximumf"):
+            return super()._across_lanes(kind, value)
+        for bit in (2, 1):
+            other = self.vectors.shuffle(
+                self.cursor, [value], [lane ^ bit for lane in range(LANES)]
+            )
+            value = self._compute(Operation[kind[:-1].upper()], F32, value, other)
+        return value
 
     def _multiply_high(self, left: Value, right: Value) -> Value:
         return self.intrinsic("arm.mve.vqrdmulh", left.type, left, right)

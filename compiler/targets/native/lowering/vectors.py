@@ -32,8 +32,10 @@ class Vectors:
     def integers(self, numbers: Sequence[int]) -> Value:
         return self._constant("i32", tuple(numbers), len(numbers))
 
-    def is_constant(self, value: Value) -> bool:
-        return self._origins.get(value, value) in self._constants.values()
+    def constant_of(self, value: Value) -> tuple[int, ...] | None:
+        """The bits of a constant's lanes, or of just one if they are all alike."""
+        origin = self._origins.get(value, value)
+        return next((bits for (_, bits), each in self._constants.items() if each == origin), None)
 
     def resized(self, lanes: int) -> "Vectors":
         return self if lanes == self.lanes else Vectors(self.entry, lanes)
