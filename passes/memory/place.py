@@ -14,6 +14,7 @@ from rowcast.passes.hardware.memory import MemoryModel
 from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
 from rowcast.passes.memory.residency import redirect
+from rowcast.passes.plan.nest import Nest
 from rowcast.passes.plan.steps import (
     Buffer,
     Call,
@@ -58,6 +59,25 @@ PLACE_BUFFERS = plan_pass(
 )
 
 
+def spilled(plan: Plan, settings: Settings) -> set[Buffer]:
+    """The ports and the temporaries that would lie in DRAM, if the plan stayed as it is."""
+    memory, timeline = settings.hardware.memory, Timeline(plan)
+    arena = Arena(timeline, memory, Space.SRAM)
+    spaces = {buffer: buffer.space for buffer in plan.buffers() if buffer.role is not Role.CONSTANT}
+    _place_activations(
+        timeline.steps, arena, shared_sram(plan, settings), int(memory.sram_bytes * _TILE_SHARE)
+    )
+    small = memory.sram_bytes * _SIDE_SHARE
+    found = {
+        buffer
+        for buffer in spaces
+        if buffer.space is None and (buffer.role is not Role.STATE or buffer.nbytes > small)
+    }
+    for buffer, space in spaces.items():
+        buffer.space, buffer.address = space, None
+    return found
+
+
 def _fill_sram(plan: Plan, settings: Settings) -> None:
     memory = settings.hardware.memory
     side = int(memory.sram_bytes * _SIDE_SHARE)
@@ -67,7 +87,7 @@ def _fill_sram(plan: Plan, settings: Settings) -> None:
     timeline = Timeline(plan)
     arena = Arena(timeline, memory, Space.SRAM)
     for_tiles = int(memory.sram_bytes * _TILE_SHARE)
-    _place_activations(arena, shared_sram(plan, settings), for_tiles)
+    _place_activations(timeline.steps, arena, shared_sram(plan, settings), for_tiles)
 
     room = shared_sram(plan, settings) - _peak(timeline, arena, for_tiles)
     _keep_constants(timeline, room - min(_table_bytes(plan, settings.hardware), side), memory)
@@ -144,21 +164,32 @@ def _copy_in_looped_inputs(plan: Plan, room: int, memory: MemoryModel) -> None:
             plan.steps.insert(at, Transfer(View(copy), View(source), source.nbytes, (), step.layer))
 
 
-def _place_activations(arena: Arena, sram: int, for_tiles: int) -> None:
-    """Admit the small ones first, and then pack the large ones first."""
+def _place_activations(steps: list[Step], arena: Arena, sram: int, for_tiles: int) -> None:
+    """Admit the small ones first, and then pack the large ones first.
+
+    Those that ask for SRAM come before all. Only a kernel can do without it.
+    """
     limit = sram - for_tiles
     temporaries = [buffer for buffer in arena.lives if buffer.in_arena]
-    required = {buffer for buffer in temporaries if buffer.space is Space.SRAM}
+    asking = {buffer for buffer in temporaries if buffer.space is Space.SRAM}
+    others = (
+        step for step in steps if not (isinstance(step, Call) and isinstance(step.kernel, Nest))
+    )
+    required = asking & {view.buffer for step in others for view in views_of(step)}
     live = np.zeros(max((life.last + 1 for life in arena.lives.values()), default=0), np.int64)
     admitted = []
-    for buffer in sorted(temporaries, key=lambda each: (each not in required, each.nbytes)):
+    for buffer in sorted(temporaries, key=lambda each: (each not in asking, each.nbytes)):
         life, size = arena.lives[buffer], arena.size_of(buffer)
         during = live[life.first : life.last + 1]
-        if buffer in required or during.max() + size <= limit * _FILL:
+        if buffer in asking or during.max() + size <= limit * _FILL:
             during += size
             admitted.append(buffer)
-    for buffer in sorted(admitted, key=lambda each: (each not in required, -each.nbytes)):
-        if not arena.place(buffer, sram if buffer in required else limit) and buffer in required:
-            raise LimitError(
-                f"a buffer of {buffer.nbytes:,} bytes must be in SRAM, and does not fit"
-            )
+    for buffer in sorted(
+        admitted, key=lambda each: (each not in required, each not in asking, -each.nbytes)
+    ):
+        if not arena.place(buffer, sram if buffer in required else limit):
+            if buffer in required:
+                raise LimitError(
+                    f"a buffer of {buffer.nbytes:,} bytes must be in SRAM, and does not fit"
+                )
+            buffer.space = None

@@ -53,7 +53,7 @@ def choose_tiling(
     Without `fill_lanes`, a tile may be shorter than one vector.
     """
     search = _Search(nest, staging, settings)
-    sizes = [_sizes(nest, loop) for loop in range(len(nest.extents))]
+    sizes = [tile_sizes(nest, loop) for loop in range(len(nest.extents))]
     if not fill_lanes:
         sizes = [whole + _parts_of_a_vector(nest, loop) for loop, whole in enumerate(sizes)]
     beam = [search.estimate(nest.extents)]
@@ -77,7 +77,7 @@ def choose_tiling(
     return best
 
 
-def _sizes(nest: Nest, loop: int) -> list[int]:
+def tile_sizes(nest: Nest, loop: int) -> list[int]:
     """Tile extents from the largest down: whole blocks while possible, and then whole vectors."""
     extent, width = nest.extents[loop], nest.mapped.lanes[loop]
     block = width * nest.mapped.block[loop]

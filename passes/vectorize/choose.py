@@ -32,6 +32,12 @@ class Mapper:
         bare = with_alignment(replace(nest, mapping=None), call, self._settings.hardware)
         return replace(nest, mapping=self._search(bare, packable(nest, call)))
 
+    def map_new(self, plan: Plan) -> None:
+        """Map the kernels that have no mapping."""
+        for call, nest in plan.nests():
+            if nest.mapping is None:
+                call.kernel = self.mapped(nest, call)
+
     def _find(self, nest: Nest, constants: tuple[bool, ...]) -> Mapping:
         search = best_mapping if self._settings.opt_level == 2 else plain_mapping
         return search(self._settings.hardware.cost_model(nest, constants))

@@ -3,6 +3,7 @@
 from functools import partial
 
 from rowcast.intrinsics.machine import Machine
+from rowcast.passes.groups.for_speed import GROUP_KERNELS
 from rowcast.passes.kernels.builder import FORM_KERNELS
 from rowcast.passes.kernels.packing import packing_pass
 from rowcast.passes.kernels.plan_ir import plan_pass
@@ -28,7 +29,7 @@ def up_to_placement(machine: Machine) -> list[Pass]:
         "Transpose and pad constants into whole vectors, in lane order.",
         partial(packing_of, machine),
     )
-    return [EXPAND_MATH, CHOOSE_LANES, packing, PLACE_BUFFERS]
+    return [EXPAND_MATH, CHOOSE_LANES, GROUP_KERNELS, packing, PLACE_BUFFERS]
 
 
 def after_placement(machine: Machine) -> list[Pass]:
