@@ -52,6 +52,7 @@ class Options:
     routines: Sequence[StrPath] = ()
     plugins: Sequence[StrPath] = ()
     fusion: bool = True
+    fast_algorithms: bool = True
     cross_scheduling: bool = True
     prefetch: bool = True
     memory: int | None = None

@@ -18,6 +18,8 @@ class Settings:
     opt_level: int = 2
     fusion: bool = True
     """Compute elementwise tails inside the kernel that makes their operand."""
+    fast_algorithms: bool = True
+    """Save multiplications by Winograd's tiles, and by what a constant is seen to be."""
     cross_scheduling: bool = True
     """Inline kernels, so that the end of one shares bundles with the start of the next."""
     prefetch: bool = True

@@ -114,6 +114,7 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     )
     for option, meaning in {
         "fusion": "give each elementwise operator a kernel of its own",
+        "fast-algorithms": "do every multiplication that the model spells out",
         "cross-scheduling": "keep the bundles of one kernel apart from those of the next",
         "prefetch": "start a kernel's transfers only when it starts",
     }.items():

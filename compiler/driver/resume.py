@@ -25,6 +25,7 @@ from rowcast.targets.base import Target, target_kind
 # The options that shape lowered code, or have shaped the graph before it.
 _SETTLED = (
     *("target", "opt_level", "fusion", "cross_scheduling", "prefetch", "fp16_accumulate"),
+    "fast_algorithms",
     *("precision", "layer_precision", "calibration", "calibration_method", "max_error"),
     *Options.OF_SOME_TARGETS,
 )

@@ -28,6 +28,7 @@ def settings_of(target: Target) -> Settings:
         target.hardware(),
         opt_level=options.opt_level,
         fusion=options.fusion,
+        fast_algorithms=options.fast_algorithms,
         cross_scheduling=options.cross_scheduling,
         prefetch=options.prefetch,
         fp16_accumulate=options.fp16_accumulate,

@@ -28,6 +28,15 @@ class Sample:
     nbytes: int
     """What the inner windows take together."""
 
+    def halos(self, group: Group) -> list[int]:
+        """The bytes that each inner window keeps from the first tile to the second."""
+        first, second = (tile.windows for tile in self.tiles[:2])
+        shared = (
+            first[each].stop - second[each].start
+            for each in group.inner & first.keys() & second.keys()
+        )
+        return [size for size in shared if size > 0]
+
 
 def samples_of(group: Group) -> Iterator[Sample]:
     """From the largest tiles down. The root walks its largest inner operand in order."""
@@ -35,7 +44,7 @@ def samples_of(group: Group) -> Iterator[Sample]:
     inner = [at for at, view in enumerate(root.views) if view.buffer in group.inner]
     loops = loops_by_stride(nest, max(inner, key=lambda at: root.views[at].buffer.nbytes))
     for depth, loop in enumerate(loops):
-        for size in tile_sizes(nest, loop)[1:] or [1]:
+        for size in tile_sizes(nest, loop)[1:]:
             cut = Cut(tuple(loops[: depth + 1]), size)
             if (count := prod(cut.counts(nest.extents))) > _MOST_TILES:
                 return

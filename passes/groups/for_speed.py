@@ -1,6 +1,7 @@
 """`group-kernels` for an SRAM: forms the groups that save the most time on transfers."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from math import prod
@@ -18,8 +19,8 @@ from rowcast.passes.settings import Settings
 from rowcast.passes.vectorize.choose import Mapper
 
 # These were tuned with `make bench BENCH=fused`.
-# Shares of the SRAM: the most that windows may take, alone and with the weights that they use.
-_WINDOW_SHARE, _WITH_WEIGHTS_SHARE = 0.66, 0.85
+# Shares of the SRAM: the most that windows may take, and what weights can count on beside those.
+_WINDOW_SHARE, _WEIGHT_SHARE = 0.7, 0.15
 # What a call costs beyond its kernel, in a loop and with its transfers.
 _CALL_CYCLES = 50
 # Where computing and transferring take equally long, the share of one that the other fails to hide.
@@ -105,48 +106,49 @@ class _Prices:
         return min(choices, key=lambda choice: choice.cycles, default=None)
 
     def _priced(self, group: Group, sample: Sample) -> _Choice | None:
-        tile, nest, rate = (
-            sample.tiles[1 if sample.count > 2 else 0],
-            nest_of(group.root),
+        sram, rate, result = (
+            self.memory.sram_bytes,
             self.memory.engine.bytes_per_cycle,
+            group.root.views[-1].buffer,
         )
-        inputs = [each for each in group.outer_inputs if self._streams(each, group, sample)]
-        streams = Streams(frozenset(inputs), group.root.views[-1].buffer in self.in_dram)
-        results = prod(tile.boxes[-1].extents[: nest.parallel]) * nest.output.dtype.itemsize
+        # A temporary that had room in SRAM may lose it to the windows.
+        far, room = set[Buffer](), sram * _WINDOW_SHARE - sample.nbytes
+        for buffer in sorted([*group.outer_inputs, result], key=lambda each: each.nbytes):
+            if buffer in self.in_dram or (buffer.in_arena and buffer.nbytes > room):
+                far.add(buffer)
+            elif buffer.in_arena:
+                room -= buffer.nbytes
+        inputs = [
+            each for each in group.outer_inputs if each in far and self._streams(each, sample)
+        ]
+        streams, nest = Streams(frozenset(inputs), result in far), nest_of(group.root)
+        results = (
+            prod(sample.tiles[0].boxes[-1].extents[: nest.parallel]) * nest.output.dtype.itemsize
+        )
         streamed = sum(window_sizes(sample.tiles, inputs).values()) + results * streams.has_output
-        nbytes = sample.nbytes + 2 * streamed
-        if nbytes > self.memory.sram_bytes * _WINDOW_SHARE:
+        if (room := room - 2 * streamed) < 0:
             return None
-        weights = sum(each.nbytes for each in group.outer_inputs if each.role is Role.CONSTANT)
-        stay = nbytes + weights <= self.memory.sram_bytes * _WITH_WEIGHTS_SHARE
-        fetched = {
-            each
-            for each in group.outer_inputs
-            if (each in self.in_dram or (each.role is Role.CONSTANT and not stay))
-            and each not in inputs
-        }
-        transfers = streamed / rate + sum(self._fetches(box, fetched) for box in tile.boxes)
-        compute = sum(self._compute(box.call, box.extents) for box in tile.boxes)
-        halos = (
-            max(0, sample.tiles[0].windows.get(each, range(0)).stop - tile.windows[each].start)
-            for each in group.inner & tile.windows.keys()
+        weights = {each for each in group.outer_inputs if each.role is Role.CONSTANT}
+        if sum(each.nbytes for each in weights) > room + sram * _WEIGHT_SHARE:
+            far |= weights
+        far -= streams.inputs
+        compute = _extrapolated(sample, lambda box: self._compute(box.call, box.extents))
+        compute += sample.count * sum(
+            2 * halo / self.memory.alignment + _CALL_CYCLES for halo in sample.halos(group)
         )
-        compute += sum(
-            halo and 2 * halo / self.memory.alignment + _CALL_CYCLES for halo in halos
-        ) * (sample.count > 2)
-        trips = prod(nest.extents) / prod(tile.boxes[-1].extents)
-        return _Choice(
-            group, sample, streams, trips * _overlapped(compute, transfers) + streamed / rate
+        transfers = _extrapolated(
+            sample, lambda box: self._fetches(box, far) + streamed / rate * (box.call is group.root)
         )
+        return _Choice(group, sample, streams, _overlapped(compute, transfers) + streamed / rate)
 
     def _fetches(self, box: Box, buffers: set[Buffer]) -> int:
         operands = (at for at, view in enumerate(box.call.views[:-1]) if view.buffer in buffers)
         return sum(self._transfer(box.call, at, box.extents) for at in operands)
 
-    def _streams(self, buffer: Buffer, group: Group, sample: Sample) -> bool:
+    def _streams(self, buffer: Buffer, sample: Sample) -> bool:
         """Whether an input in DRAM is read a short and dense stretch at a time."""
         first, second = (tile.windows.get(buffer) for tile in sample.tiles[:2])
-        if buffer not in self.in_dram or not first or not second or first.start == second.start:
+        if not first or not second or first.start == second.start:
             return False
         read = 0
         for box in sample.tiles[1].boxes:
@@ -159,6 +161,15 @@ class _Prices:
                         * self.memory.engine.bytes_per_cycle
                     )
         return len(second) <= _MOST_SPARSE * read
+
+
+def _extrapolated(sample: Sample, cost: Callable[[Box], float]) -> float:
+    """Each call's cost in the sample, over the share of its work that is done there."""
+    costs, work = Counter[Call](), Counter[Call]()
+    for box in (box for tile in sample.tiles for box in tile.boxes):
+        costs[box.call] += round(cost(box))
+        work[box.call] += prod(box.extents)
+    return sum(costs[call] * prod(nest_of(call).extents) / work[call] for call in costs)
 
 
 def _overlapped(compute: float, transfers: float) -> float:

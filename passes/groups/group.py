@@ -116,7 +116,10 @@ class Dataflow:
             if self.places[step][0] is not block or self.places[step][1] > first_read:
                 return False
         return not any(
-            view.buffer is buffer and (view.terms or access.lookup)
+            view.buffer is buffer
+            and (
+                view.terms or (access.lookup and not call.views[access.lookup.operand].is_constant)
+            )
             for call in group.calls
             for view, access in zip(call.views, nest_of(call).operands, strict=True)
         )

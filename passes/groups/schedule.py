@@ -52,6 +52,11 @@ class Box:
             (count - 1) * step * size
             for count, step in zip(self.extents, access.strides, strict=True)
         ]
+        if (
+            access.lookup
+            and (indices := self.call.views[access.lookup.operand].buffer.data) is not None
+        ):
+            reach.append(int(indices.max()) * access.lookup.stride * size)
         return range(
             start + sum(min(each, 0) for each in reach),
             start + sum(max(each, 0) for each in reach) + size,

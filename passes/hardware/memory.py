@@ -18,6 +18,8 @@ class MemoryModel:
     alignment: int
     """In bytes, of every buffer: a vector, or a cache line."""
     dram_bytes: int
+    cycles_per_byte: float
+    """What an algorithm pays for each byte that it adds to the weights or to a large temporary."""
     sram_bytes: int = 0
     dma: DmaEngine | None = None
     loads_overrun: bool = False

@@ -5,6 +5,7 @@ or when a product or a window would read its elements more than once.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from mlir import ir
@@ -15,6 +16,7 @@ from rowcast.dialects.read import Op, Value
 from rowcast.passes.kernels import control, fusion
 from rowcast.passes.kernels.control import Position, Scalars
 from rowcast.passes.kernels.destinations import Destinations
+from rowcast.passes.kernels.in_place import InPlace
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, viewing
 from rowcast.passes.kernels.operations import Operations
 from rowcast.passes.kernels.plan_ir import write_plan
@@ -53,6 +55,15 @@ class KernelBuilder:
             if not port.is_state
         }
         self.destinations = Destinations(self.storage, self._outputs)
+        self._memory = settings.hardware.memory
+
+    @cached_property
+    def _operations(self) -> Operations:
+        """Made late, as a subclass may bring its own storage."""
+        storage, room = self.storage, max((self._memory.sram_bytes, *self._memory.cache_bytes)) // 3
+        return Operations(
+            storage, self.destinations, self.tensors, self._scalars, InPlace(storage), room
+        )
 
     def plan(self) -> Plan:
         arguments = {
@@ -103,9 +114,7 @@ class KernelBuilder:
         return place
 
     def tensor_of(self, op: Op) -> LazyTensor | None:
-        return Operations(self.storage, self.destinations, self.tensors, self._scalars).tensor_of(
-            op
-        )
+        return self._operations.tensor_of(op)
 
     def _control(self, op: Op) -> list[LazyTensor]:
         return {"scf.if": self._if, "scf.for": self._for, "scf.while": self._while}[op.name](op)

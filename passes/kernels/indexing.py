@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from rowcast.dialects.types import BOOL, I32, U32
+from rowcast.dialects.types import BOOL, I32, U32, DType
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat, viewing
 from rowcast.passes.kernels.padding import cut
 from rowcast.passes.kernels.storage import Storage
@@ -79,12 +79,18 @@ def scatter(
     )
     body: tuple[Node, ...] = (Node("read", (), dtype, 1),)
     if combine != "replace":
-        logical = {"add": "or", "maximum": "or"}.get(combine, "and")
-        op = logical if dtype == BOOL else combine
-        body = (*body, Node("read", (), dtype, 2), Node(op, (1, 0), dtype))
+        body = (
+            *body,
+            Node("read", (), dtype, 2),
+            Node(combining_op(combine, dtype), (1, 0), dtype),
+        )
     nest = Nest((indices.shape[0], width), 2, operands, body)
     _run(storage, nest, [index, storage.dense(updates), whole])
     return result
+
+
+def combining_op(combine: str, dtype: DType) -> str:
+    return {"add": "or", "maximum": "or"}.get(combine, "and") if dtype == BOOL else combine
 
 
 def _even_runs(indices: list[int]) -> list[tuple[int, int, int, int]]:

@@ -10,15 +10,16 @@ from rowcast.dialects.attributes import compact
 from rowcast.dialects.dsp import ELEMENTWISE, OPS, Group
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import BOOL, I32, DType
-from rowcast.passes.kernels import control, fusion, indexing, products
+from rowcast.passes.kernels import control, fusion, indexing, products, winograd
 from rowcast.passes.kernels.control import Position, Scalars
 from rowcast.passes.kernels.destinations import Destinations, joined_into, padding_of, parts_of
+from rowcast.passes.kernels.in_place import InPlace
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat, summed_across_blocks, viewing
 from rowcast.passes.kernels.padding import cut, pad
 from rowcast.passes.kernels.storage import Storage
 from rowcast.passes.plan import steps
 from rowcast.passes.plan.body import lane_type
-from rowcast.passes.plan.steps import Scalar, View, constant_buffer
+from rowcast.passes.plan.steps import View, constant_buffer
 from rowcast.support.errors import FormatError
 
 
@@ -28,6 +29,8 @@ class Operations:
     destinations: Destinations
     tensors: dict[Value, LazyTensor]
     scalars: Scalars
+    state: InPlace
+    room_for_weights: int
 
     def tensor_of(self, op: Op) -> LazyTensor | None:
         """The tensor of an op's result; None if it gives no tensor, or has no need of one."""
@@ -40,7 +43,7 @@ class Operations:
             self._check(operands[0], read.attribute(op, "message"))
             return None
         if op.name == "dsp.to_scalar":
-            self.scalars.flags[op.result] = self._fetch(operands[0])
+            self.scalars.flags[op.result] = self.storage.fetch(operands[0])
             return None
         shape, dtype = read.shape_of(op.result), read.dtype_of(op.result)
         if 0 in shape:
@@ -127,15 +130,19 @@ class Operations:
             base, indices, updates = operands
             if 0 in updates.shape:
                 return base
+            if self.state.may_update(op, base, updates):
+                return self.state.scatter(base, indices, updates, given["combine"])
             return indexing.scatter(storage, base, indices, updates, given["combine"])
         whole, dim = operands[0], given["dimension"]
         if op.name == "dsp.dynamic_slice":
             return self._window(whole, op.operands[1], dim, shape[dim])
-        if not control.updates_in_place(op):
-            whole = storage.store(whole.in_row_major()).merged()
         update = operands[1]
+        is_state = self.state.may_update(op, whole, update, dim)
+        if not (is_state or control.updates_in_place(op)):
+            whole = storage.store(whole.in_row_major()).merged()
         if all(update.shape):
-            storage.write(update, self._window(whole, op.operands[2], dim, update.shape[dim]))
+            place = self._window(whole, op.operands[2], dim, update.shape[dim])
+            (self.state.write if is_state else storage.write)(update, place)
         return whole
 
     def _window(self, whole: LazyTensor, start: Value, dim: int, size: int) -> LazyTensor:
@@ -145,7 +152,7 @@ class Operations:
             at = counted
         else:
             clamped = indexing.clamped(self.storage, self.tensors[start], last)
-            at = Position(self._fetch(clamped), last + 1)
+            at = Position(self.storage.fetch(clamped), last + 1)
         return self.storage.moved(
             whole, lambda tensor: tensor.sliced_at(dim, at.start, at.scalar, at.step, size)
         )
@@ -163,6 +170,11 @@ class Operations:
             image, weights = operands
             image = self._padded(op, image.in_row_major(), splat(0, image.dtype, ()))
             window = products.Window(weights.shape[:-2], given["strides"], given["dilations"])
+            if winograd.TILES in op.attributes:
+                tiles = read.attribute(op, winograd.TILES)
+                return winograd.convolution(
+                    storage, image, weights.array(), window, tiles, self.room_for_weights
+                )
             return products.convolution(storage, image, weights, window, given["groups"], wide)
         (term,) = operands
         dimensions = given.get("dimensions")
@@ -180,14 +192,9 @@ class Operations:
         return storage.convert(term, wide).accumulated(kind, dimensions)
 
     def _check(self, condition: LazyTensor, message: str) -> None:
-        holds, layer = self._fetch(condition), self.storage.layer
-        self.storage.steps.append(steps.If(holds, [], [steps.Trap(message, layer)], layer))
-
-    def _fetch(self, tensor: LazyTensor) -> Scalar:
-        cell = self.storage.view(self.storage.convert(tensor, I32))
-        fetch = steps.Load(Scalar(), cell.leaves[0].view, self.storage.layer)
-        self.storage.steps.append(fetch)
-        return fetch.scalar
+        holds, layer = self.storage.fetch(condition), self.storage.layer
+        failing = [*self.state.undoing(), steps.Trap(message, layer)]
+        self.storage.steps.append(steps.If(holds, [], failing, layer))
 
 
 def _claim_to_lay_out(part: LazyTensor) -> tuple[bool, int]:

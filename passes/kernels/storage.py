@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from math import prod
 
 from rowcast.dialects.dsp.elementwise import overflow_message
-from rowcast.dialects.types import DType
+from rowcast.dialects.types import I32, DType
 from rowcast.passes.kernels.lazy_tensor import (
     LazyTensor,
     Leaf,
@@ -22,7 +22,9 @@ from rowcast.passes.plan.steps import (
     Buffer,
     Call,
     CheckOverflow,
+    Load,
     Role,
+    Scalar,
     Step,
     View,
     constant_buffer,
@@ -129,6 +131,12 @@ class Storage:
 
     def convert(self, tensor: LazyTensor, dtype: DType) -> LazyTensor:
         return tensor if tensor.dtype == dtype else self.apply("convert", [tensor], dtype)
+
+    def fetch(self, tensor: LazyTensor) -> Scalar:
+        """A tensor of one element, as an i32 for addresses and branches."""
+        load = Load(Scalar(), self.view(self.convert(tensor, I32)).leaves[0].view, self.layer)
+        self.steps.append(load)
+        return load.scalar
 
     def write(self, tensor: LazyTensor, destination: LazyTensor) -> None:
         """Add the kernel that computes `tensor` into the view `destination`."""

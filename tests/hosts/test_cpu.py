@@ -9,8 +9,8 @@ from llvmlite import binding
 
 import rowcast
 from rowcast.intrinsics.native_object import NativeFile
+from rowcast.targets.cpu.lowering import core
 from rowcast.targets.cpu.processor import host_processor
-from rowcast.targets.native.processor import Processor
 from tests.hosts.support import product, small_network
 from tests.support.cli import run_rowcast
 from tests.support.onnx_models import assert_close, check_model, oracle
@@ -121,5 +121,5 @@ def test_running_imports_no_compiler(tmp_path):
 @pytest.mark.parametrize("lanes", [16, 64])
 def test_the_lowering_for_longer_vectors(tmp_path, monkeypatch, lanes):
     """LLVM splits the vectors of AVX-512 or SVE into those that this processor has."""
-    monkeypatch.setattr(Processor, "vector_registers", lambda _: (lanes, 32))
+    monkeypatch.setattr(core, "vector_registers", lambda _: (lanes, 32))
     check_model(*small_network(tmp_path), target="cpu")

@@ -3,6 +3,7 @@
 import contextlib
 import random
 import re
+from itertools import dropwhile
 
 import numpy as np
 import pytest
@@ -17,8 +18,12 @@ from rowcast.support.errors import FormatError, RowcastError
 from rowcast.targets.base import target_of
 
 TARGET = target_of(Options())
-PASSES, SETTINGS = TARGET.passes(), settings_of(TARGET)
+SETTINGS = settings_of(TARGET)
 NUMBERS = ["0", "1", "2", "3", "-1", "7", "64", "100000", "4000000000"]
+
+
+def from_kernels_on(target):
+    return list(dropwhile(lambda each: each.name != "form-kernels", target.passes()))
 
 
 @pytest.fixture(scope="module")
@@ -29,14 +34,14 @@ def dumps():
         graph.output("y", b.maximum(graph.input("x", (3, 4), np.float32) @ weights, 0.0))
     texts = []
     runner = PassRunner(SETTINGS, observer=lambda _, module: texts.append(module_text(module)))
-    runner.run(graph.module, PASSES[:-1])
+    runner.run(graph.module, from_kernels_on(TARGET)[:-1])
     return texts
 
 
 def lower(text, after, folder, target=TARGET):
     settings = settings_of(target)
     module = parse_dump(text, folder / "dump.mlir", settings.note, foreign=False)
-    PassRunner(settings).run(module, target.passes()[after + 1 :])
+    PassRunner(settings).run(module, from_kernels_on(target)[after + 1 :])
 
 
 def edited(text, rng):

@@ -2,7 +2,8 @@
 
 A short transform is one product. A long one of length p * q is split as Cooley and Tukey do:
 transforms of length p, a twiddle, then transforms of length q. The multiplier stays busy, and
-the tables take p * p + q * q elements, not (p * q) ** 2.
+the tables take p * p + q * q elements, not (p * q) ** 2. A real signal of a usual length takes
+half the work, in `dialects/spectra.py`.
 """
 
 import math
@@ -12,6 +13,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.spectra import in_blocks, is_fast, spectrum_parts
 from rowcast.dialects.types import Array
 from rowcast.frontends.limits import check_table
 from rowcast.support.errors import LimitError
@@ -19,7 +21,6 @@ from rowcast.support.integers import ceil_div
 
 LONGEST_UNSPLIT = 128
 LARGEST_PRIME_FACTOR = 2048
-_MOST_OVERLAP = 16
 
 
 class Complex(NamedTuple):
@@ -39,6 +40,9 @@ def dft(
 def rfft(real: Tensor, length: int | None = None) -> Complex:
     """`np.fft.rfft`: the length // 2 + 1 bins that a real signal needs."""
     length = _checked(real.shape[-1] if length is None else length)
+    if is_fast(length, math.prod(real.shape[:-1])):
+        is_imaginary, bins = np.indices((2, length // 2 + 1)).reshape(2, -1)
+        return Complex(*b.split(spectrum_parts(real, length, bins, is_imaginary), 2, -1))
     return _transform([real[..., :length]], length, length // 2 + 1, inverse=False, scale=1)
 
 
@@ -55,34 +59,11 @@ def irfft(real: Tensor, imag: Tensor, length: int | None = None) -> Tensor:
     return _transform(parts, length, length, inverse=True, scale=1 / length).real
 
 
-def frames(x: Tensor, length: int, step: int) -> Tensor:
-    """Overlapping windows of the last axis: [..., samples] becomes [..., frames, length]."""
-    if not 0 < length <= x.shape[-1] or step <= 0:
-        b.refuse(f"{x.shape[-1]} samples have no frames of {length} at a step of {step}")
-    count, overlap = (x.shape[-1] - length) // step + 1, ceil_div(length, step)
-    if count == 1:
-        return x[..., None, :length]
-    if overlap > _MOST_OVERLAP:
-        block = math.gcd(length, step)
-        blocks = _in_blocks(x, x.shape[-1] // block, block)
-        picks = b.iota((count, 1)) * (step // block) + b.iota((length // block,))
-        return b.take(blocks, picks, -2).reshape(*x.shape[:-1], count, length)
-    hops = _in_blocks(x, count + overlap - 1, step)
-    pieces = [hops[..., hop : hop + count, : length - hop * step] for hop in range(overlap)]
-    return b.concatenate(pieces, -1)
-
-
 def _checked(length: int) -> int:
     if length < 1:
         b.refuse(f"a Fourier transform cannot have a length of {length}")
     check_table(length, "a Fourier transform")
     return length
-
-
-def _in_blocks(x: Tensor, count: int, size: int) -> Tensor:
-    """The last axis as [count, size], cut or padded with zeros."""
-    high = [*[0] * (x.ndim - 1), count * size - x.shape[-1]]
-    return b.pad(x, [0] * x.ndim, high).reshape(*x.shape[:-1], count, size)
 
 
 def _transform(parts: list[Tensor], length: int, bins: int, inverse: bool, scale: float) -> Complex:
@@ -92,7 +73,7 @@ def _transform(parts: list[Tensor], length: int, bins: int, inverse: bool, scale
         return _by_matrix(parts, length, bins, inverse, scale)
     second = length // first
     rows = ceil_div(parts[0].shape[-1], second)
-    columns = [b.swapaxes(_in_blocks(part, rows, second), -1, -2) for part in parts]
+    columns = [b.swapaxes(in_blocks(part, rows, second), -1, -2) for part in parts]
     real, imag = _transform(columns, first, first, inverse, scale)
     cos, sin = _roots(second, first, length, inverse)
     turned = [real * cos - imag * sin, real * sin + imag * cos]

@@ -1,11 +1,17 @@
 """Where the largest elements are. Ties go to the lower index, and NaN is the largest value."""
 
+import math
+
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, I32, I64
 from rowcast.frontends.composites.indexing import positions_along, take_along_axis
+from rowcast.support.integers import ceil_div, power_of_two_from
+
+# A pick by blocks takes a dozen small kernels, which cost as much as two passes over so many.
+_BLOCK, _FEWEST_BLOCKS = 64, 32
 
 
 def argmax(
@@ -25,29 +31,69 @@ def argmax(
 
 
 def top_k(x: Tensor, count: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
-    """The best `count` values in order, and their indices. It makes one pass over x for each."""
+    """The best `count` values in order, and their indices."""
     axis = b.axis_in(axis, x.ndim)
     size = x.shape[axis]
     if not 0 <= count <= size:
         b.refuse(f"the top {count} cannot be taken from an axis of {size}")
     rows = b.moveaxis(x, axis, -1)
     keys = _ordered_keys(rows) if largest else ~_ordered_keys(rows)
-    positions, limits = positions_along(size, -1, x.ndim), np.iinfo(keys.dtype)
+    picked = b.zeros((count, *rows.shape[:-1]), I32)
+    if picked.size:
+        is_long = size >= _FEWEST_BLOCKS * _BLOCK and count > 1
+        picked = (_picks_by_blocks if is_long else _picks)(keys, picked)
+    indices = b.moveaxis(picked, 0, axis)
+    return take_along_axis(x, indices, axis), indices
+
+
+def _picks(keys: Tensor, picked: Tensor) -> Tensor:
+    """Each pick is the best of all that come after the last in the order."""
+    positions, column = positions_along(keys.shape[-1], -1, keys.ndim), (*keys.shape[:-1], 1)
 
     def pick_next(counter: Tensor, carried: list[Tensor]) -> list[Tensor]:
         key, index, picked = carried
-        remains = (keys < key) | ((keys == key) & (positions > index))
-        key = b.where(remains, keys, limits.min).max(-1, keepdims=True)
-        index = b.where(remains & (keys == key), positions, size - 1).min(-1, keepdims=True)
+        key, index = _best(keys, positions, _after(keys, positions, key, index))
         return [key, index, b.dynamic_update_slice(picked, b.moveaxis(index, -1, 0), counter)]
 
-    column = (*rows.shape[:-1], 1)
-    picked = b.zeros((count, *rows.shape[:-1]), I32)
-    if picked.size:
-        start = [b.full(column, limits.max, keys.dtype), b.full(column, -1, I32), picked]
-        _, _, picked = b.for_loop(count, pick_next, start)
-    indices = b.moveaxis(picked, 0, axis)
-    return take_along_axis(x, indices, axis), indices
+    start = [b.full(column, np.iinfo(keys.dtype).max, keys.dtype), b.full(column, -1, I32), picked]
+    return b.for_loop(picked.shape[0], pick_next, start)[-1]
+
+
+def _picks_by_blocks(keys: Tensor, picked: Tensor) -> Tensor:
+    """Each block's best is kept. A pick is the best of those, and only its block is read again."""
+    size = keys.shape[-1]
+    width = max(_BLOCK, power_of_two_from(math.isqrt(size)))
+    high = [*[0] * (keys.ndim - 1), -size % width]
+    blocks = b.pad(keys, [0] * keys.ndim, high, np.iinfo(keys.dtype).min).reshape(-1, width)
+    count, within = ceil_div(size, width), b.iota((1, width), 1)
+    firsts, numbers = b.iota((blocks.shape[0] // count, 1)) * count, b.iota((1, count), 1)
+    bests, places = (each.reshape(-1, count) for each in _best(blocks, within))
+
+    def pick_next(counter: Tensor, carried: list[Tensor]) -> list[Tensor]:
+        bests, places, picked = carried
+        key, index = _best(bests, places)
+        number = index >> width.bit_length() - 1
+        block, positions = b.take(blocks, (firsts + number)[:, 0], 0), (index & -width) + within
+        runner_up = _best(block, positions, _after(block, positions, key, index))
+        kept = [
+            b.where(numbers == number, *pair)
+            for pair in zip(runner_up, (bests, places), strict=True)
+        ]
+        return [*kept, b.dynamic_update_slice(picked, index.reshape(1, *picked.shape[1:]), counter)]
+
+    return b.for_loop(picked.shape[0], pick_next, [bests, places + numbers * width, picked])[-1]
+
+
+def _after(keys: Tensor, positions: Tensor, key: Tensor, index: Tensor) -> Tensor:
+    return (keys < key) | ((keys == key) & (positions > index))
+
+
+def _best(keys: Tensor, positions: Tensor, remains: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The largest key that remains, and its first position. With none, the least and the last."""
+    candidates = keys if remains is None else b.where(remains, keys, np.iinfo(keys.dtype).min)
+    key = candidates.max(-1, keepdims=True)
+    is_best = keys == key if remains is None else remains & (keys == key)
+    return key, b.where(is_best, positions, np.iinfo(I32).max).min(-1, keepdims=True)
 
 
 def sort(x: Tensor, axis: int = -1, descending: bool = False) -> tuple[Tensor, Tensor]:

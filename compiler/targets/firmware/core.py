@@ -16,6 +16,8 @@ from rowcast.targets.native.lowering.unit import Context, NativeUnit
 
 # Half of a 32-bit address space.
 _LARGEST_RAM = 1 << 31
+# Flash and RAM are scarce, so a byte of either costs far more than the time to read it.
+_CYCLES_PER_BYTE = 4
 
 
 class FirmwareCore(Core):
@@ -26,7 +28,7 @@ class FirmwareCore(Core):
     prices: type[InOrderCostModel]
 
     def __init__(self, isa: VectorISA, alignment: int) -> None:
-        self.isa, self.memory = isa, MemoryModel(alignment, _LARGEST_RAM)
+        self.isa, self.memory = isa, MemoryModel(alignment, _LARGEST_RAM, _CYCLES_PER_BYTE)
 
     def cost_model(self, nest: Nest, packable: Sequence[bool] = ()) -> InOrderCostModel:
         return self.prices(nest, packable, self.isa)

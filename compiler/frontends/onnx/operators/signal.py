@@ -3,6 +3,7 @@
 import numpy as np
 
 from rowcast.dialects import build as b
+from rowcast.dialects import spectra
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.composites import fourier
 from rowcast.frontends.limits import check_table
@@ -45,7 +46,7 @@ def stft(
         b.refuse(f"the frame length is {size}, but the window has {window.size} samples")
 
     def framed(part: Tensor) -> Tensor:
-        frames = fourier.frames(part, size, node.integer(step, "frame step"))
+        frames = spectra.frames(part, size, node.integer(step, "frame step"))
         return frames if window is None else frames * window
 
     return _spectrum(framed(real), None if imag is None else framed(imag), size, node["onesided"])

@@ -13,7 +13,9 @@ from rowcast.targets.native.lowering.instructions import PortableInstructions
 from rowcast.targets.native.processor import Processor
 
 # The line and the caches that nearly every current core has at least.
-_MEMORY = MemoryModel(alignment=64, dram_bytes=1 << 62, cache_bytes=(32 << 10, 512 << 10))
+_MEMORY = MemoryModel(
+    alignment=64, dram_bytes=1 << 62, cycles_per_byte=0.1, cache_bytes=(32 << 10, 512 << 10)
+)
 # As on Skylake, Zen 3 and Neoverse N1.
 _MULTIPLIERS, _LATENCIES = 2, StepLatencies(float=4, multiply=1, integer=1)
 _NATIVE_FUNCTIONS = frozenset({"dsp.divide", "dsp.sqrt", "dsp.rsqrt"})

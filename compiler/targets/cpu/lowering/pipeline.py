@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from rowcast.passes.algorithms import FAST_ALGORITHMS
 from rowcast.passes.kernels.builder import FORM_KERNELS
 from rowcast.passes.kernels.packing import packing_pass
 from rowcast.passes.kernels.plan_ir import plan_pass
@@ -21,6 +22,7 @@ from rowcast.targets.native.lowering.translate import convert_to_llvm
 def cpu_passes(core: CpuCore, name: str) -> list[Pass]:
     """`name` begins the names of the object's functions."""
     return [
+        *FAST_ALGORITHMS,
         EXPAND_NARROWING,
         FORM_KERNELS,
         EXPAND_MATH,

@@ -1,4 +1,4 @@
-"""Collects calls of routines, and makes every copy and fill that `Former` asks for one of them."""
+"""Collects calls of routines, and makes every copy and fill of the builder one of them."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress

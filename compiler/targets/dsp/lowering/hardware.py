@@ -14,8 +14,10 @@ class DspHardware(Hardware):
     def __init__(self, machine: Machine) -> None:
         self.machine, self.isa = machine, isa_of(machine)
         dma = None if machine.flat_memory else DmaEngine(**vars(machine.dma))
+        # About half of a transfer's time is hidden behind kernels.
+        price = 0.5 / dma.bytes_per_cycle if dma else 0
         self.memory = MemoryModel(
-            machine.vector_bytes, DRAM_BYTES, machine.sram_bytes, dma, loads_overrun=True
+            machine.vector_bytes, DRAM_BYTES, price, machine.sram_bytes, dma, loads_overrun=True
         )
 
     def cost_model(self, nest: Nest, packable: Sequence[bool] = ()) -> SlotCostModel:

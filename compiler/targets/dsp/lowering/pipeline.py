@@ -3,6 +3,7 @@
 from functools import partial
 
 from rowcast.intrinsics.machine import Machine
+from rowcast.passes.algorithms import FAST_ALGORITHMS
 from rowcast.passes.groups.for_speed import GROUP_KERNELS
 from rowcast.passes.kernels.builder import FORM_KERNELS
 from rowcast.passes.kernels.packing import packing_pass
@@ -21,7 +22,7 @@ from rowcast.targets.dsp.lowering.row_broadcast import row_broadcast
 
 
 def dsp_passes(machine: Machine) -> list[Pass]:
-    return [FORM_KERNELS, *up_to_placement(machine), *after_placement(machine)]
+    return [*FAST_ALGORITHMS, FORM_KERNELS, *up_to_placement(machine), *after_placement(machine)]
 
 
 def up_to_placement(machine: Machine) -> list[Pass]:

@@ -1,5 +1,6 @@
 """The passes from a tensor graph to kernels that can be written as OpenCL C, in order."""
 
+from rowcast.passes.algorithms import FAST_ALGORITHMS
 from rowcast.passes.hardware import Hardware
 from rowcast.passes.hardware.isa import StepLatencies, VectorISA
 from rowcast.passes.hardware.memory import MemoryModel
@@ -18,7 +19,7 @@ class Device(Hardware):
     """A work-group of 64 items, which every device allows, stands for the vector."""
 
     isa = VectorISA(lanes=64, registers=32, multipliers=1, latencies=StepLatencies(1, 1, 1))
-    memory = MemoryModel(alignment=64, dram_bytes=1 << 62)
+    memory = MemoryModel(alignment=64, dram_bytes=1 << 62, cycles_per_byte=0.25)
 
 
 def _packing_of(nest: Nest, operand: int) -> Packing | None:
@@ -30,4 +31,4 @@ def _packing_of(nest: Nest, operand: int) -> Packing | None:
 
 def opencl_passes() -> list[Pass]:
     packing = packing_pass("Transpose constants for coalesced reads.", _packing_of)
-    return [EXPAND_NARROWING, FORM_KERNELS, EXPAND_MATH, packing, PLAN_WORKSPACE]
+    return [*FAST_ALGORITHMS, EXPAND_NARROWING, FORM_KERNELS, EXPAND_MATH, packing, PLAN_WORKSPACE]
