@@ -20,7 +20,7 @@ _MOST_OVERLAP = 16
 # Past this length the last stage's matrices would be large. A shorter transform than the second is
 # one product, unless there are many of them.
 _LONGEST, _SHORTEST_ALONE, _SHORTEST, _MANY_FRAMES = 8192, 130, 32, 32
-_LARGEST_RADIX = _FRAMES_IN_A_BATCH = 64
+_LARGEST_RADIX = 64
 # What a stage costs beside its products, in the multiplications that a vector unit of 64 lanes
 # could do meanwhile: once, for each number that it writes, and for each element of its matrices.
 _STAGE_COST, _WRITE_COST, _TABLE_COST = 10_000, 2, 4
@@ -58,34 +58,27 @@ def is_fast(length: int, count: int) -> bool:
 def spectrum_parts(signal: Tensor, length: int, bins: Array, is_imaginary: Array) -> Tensor:
     """Along the last axis, one part of each of these bins, which go up to half the length.
 
-    The signal is cut or padded with zeros to the length. Its frames go in batches of one vector.
+    The signal is cut or padded with zeros to the length.
     """
-    count = math.prod(signal.shape[:-1])
-    batches = ceil_div(count, _FRAMES_IN_A_BATCH)
-    width, half = ceil_div(count, batches), length // 2
-    rows = b.pad(
-        in_blocks(signal, 1, length).reshape(count, length), [0, 0], [batches * width - count, 0]
-    )
+    count, half = math.prod(signal.shape[:-1]), length // 2
 
     def applied(matrices: Array, values: Tensor) -> Tensor:
-        stacked = np.broadcast_to(matrices.astype(signal.dtype), (batches, *matrices.shape))
-        terms = values.reshape(*stacked.shape[:-2], matrices.shape[-1], -1)
-        return b.dot_general(stacked, terms, ([3], [2]), ([0, 1], [0, 1]))
+        terms = values.reshape(len(matrices), matrices.shape[-1], -1)
+        return b.dot_general(matrices.astype(signal.dtype), terms, ([2], [1]), ([0], [0]))
 
-    size, *radices = _radices(length, width)[1]
+    size, *radices = _radices(length, count)[1]
     made = np.arange(size // 2)
     first = _pairs(made, np.arange(size), size)[..., 0, :].reshape(1, size, size)
-    values = applied(first, b.swapaxes(rows.reshape(batches, width, length), 1, 2))
+    values = applied(first, in_blocks(signal, 1, length).reshape(count, length).T)
     for radix in radices:
         matrices, made = _stage(made, size, radix)
         values, size = applied(matrices, values), size * radix
 
     # One more row holds the imaginary part of the two real bins.
-    table = b.pad(values.reshape(batches, length, width), [0, 0, 0], [0, 1, 0])
+    table = b.pad(values.reshape(length, count), [0, 0], [1, 0])
     picks = 2 * np.argsort(made)[bins % half] + is_imaginary
     picks = np.where(bins % half, picks, np.where(is_imaginary, length, bins // half))
-    picked = b.swapaxes(b.take(table, b.constant(picks.astype(I32)), 1), 1, 2)
-    return picked.reshape(-1, len(bins))[:count].reshape(*signal.shape[:-1], len(bins))
+    return b.take(table, b.constant(picks.astype(I32)), 0).T.reshape(*signal.shape[:-1], len(bins))
 
 
 def _pairs(bins: Array, powers: Array, length: int) -> Array:

@@ -20,11 +20,11 @@ def rolled(
             steps += stretches[at]
             at += 1
             continue
-        body, counter = _joined(stretches[at : at + period]), Scalar()
+        body, counter = _joined(stretches[at : at + period]), Scalar(trips)
         distances = iter(moves)
         for call in _calls(body):
             call.views = tuple(view.stepped(counter, next(distances)) for view in call.views)
-        steps.append(For(counter, trips, body, body[-1].layer))
+        steps.append(For(counter, body, body[-1].layer))
         at += trips * period
     return steps
 
@@ -61,7 +61,7 @@ def _form(steps: list[Step], local: Container[Buffer]) -> tuple[list[Hashable], 
     for step in walk(steps):
         if isinstance(step, For):
             numbers[step.counter] = len(numbers)
-            form.append((step.trips, len(step.body)))
+            form.append((step.counter.trips, len(step.body)))
         elif isinstance(step, Call):
             form.append((step.kernel, step.layer))
             for view in step.views:

@@ -14,7 +14,7 @@ from rowcast.dialects import read
 from rowcast.dialects.ports import Port, read_ports
 from rowcast.dialects.read import Op, Value
 from rowcast.passes.kernels import control, fusion
-from rowcast.passes.kernels.control import Position, Scalars
+from rowcast.passes.kernels.control import Scalars
 from rowcast.passes.kernels.destinations import Destinations
 from rowcast.passes.kernels.in_place import InPlace
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, viewing
@@ -130,10 +130,10 @@ class KernelBuilder:
     def _for(self, op: Op) -> list[LazyTensor]:
         layer, block = self.storage.layer, read.body_of(op)
         carried = self._carried(op.operands[3:])
-        counter = Position(Scalar(), read.trip_count(op))
+        counter = Scalar(read.trip_count(op))
         self._scalars.counters[block.arguments[0]] = counter
         body = self._assigning(block, carried, carried)
-        self.storage.steps.append(steps.For(counter.scalar, counter.trips, body, layer))
+        self.storage.steps.append(steps.For(counter, body, layer))
         return carried
 
     def _while(self, op: Op) -> list[LazyTensor]:

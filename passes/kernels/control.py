@@ -12,15 +12,14 @@ from rowcast.passes.plan.steps import Scalar
 
 @dataclass(frozen=True)
 class Position:
-    """`start + step * scalar`, where the scalar lies below `trips`."""
+    """`start + step * scalar`."""
 
     scalar: Scalar
-    trips: int
     start: int = 0
     step: int = 1
 
     def stays_within(self, last: int) -> bool:
-        ends = self.start, self.start + self.step * (self.trips - 1)
+        ends = self.start, self.start + self.step * (self.scalar.trips - 1)
         return min(ends) >= 0 and max(ends) <= last
 
 
@@ -28,11 +27,11 @@ class Position:
 class Scalars:
     """What stands for the values of @main that are no tensors."""
 
-    counters: dict[Value, Position] = field(default_factory=dict)
+    counters: dict[Value, Scalar] = field(default_factory=dict)
     flags: dict[Value, Scalar] = field(default_factory=dict)
 
 
-def counted_position(value: Value, counters: dict[Value, Position]) -> Position | None:
+def counted_position(value: Value, counters: dict[Value, Scalar]) -> Position | None:
     """A tensor as a linear function of a loop's counter, if it is one."""
     start, step = 0, 1
     while (op := read.producer(value)) and op.name != "dsp.from_scalar":
@@ -41,7 +40,7 @@ def counted_position(value: Value, counters: dict[Value, Position]) -> Position 
         value, scale, shift = linear
         start, step = start + step * shift, step * scale
     counter = counters.get(op.operands[0]) if op else None
-    return counter and Position(counter.scalar, counter.trips, start, step)
+    return None if counter is None else Position(counter, start, step)
 
 
 def _as_linear(op: Op) -> tuple[Value, int, int] | None:

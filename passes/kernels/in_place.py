@@ -56,14 +56,14 @@ class InPlace:
             action: Callable[[LazyTensor, Callable[[LazyTensor], LazyTensor]], None],
         ) -> None:
             """`action` gets a row of the state, and what picks its match in another tensor."""
-            counter, count = Scalar(), indices.shape[0]
+            counter = Scalar(count := indices.shape[0])
 
             def pick(tensor: LazyTensor) -> LazyTensor:
                 return _row(tensor, counter) if count > 1 else tensor
 
             with storage.block() as body:
                 action(_row(base, storage.fetch(pick(rows))), pick)
-            storage.steps += [For(counter, count, body, storage.layer)] if count > 1 else body
+            storage.steps += [For(counter, body, storage.layer)] if count > 1 else body
 
         def update(place: LazyTensor, pick: Callable[[LazyTensor], LazyTensor]) -> None:
             flag, value = storage.fetch(pick(is_inside)), pick(updates)

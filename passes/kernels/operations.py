@@ -63,7 +63,7 @@ class Operations:
     def _source(self, op: Op, shape: tuple[int, ...], dtype: DType) -> LazyTensor:
         if op.name == "dsp.from_scalar":
             cell = self.storage.allocate((), I32)
-            counter = self.scalars.counters[op.operands[0]].scalar
+            counter = self.scalars.counters[op.operands[0]]
             self.storage.steps.append(steps.Store(counter, cell.leaves[0].view, self.storage.layer))
             return cell
         if op.name == "dsp.iota":
@@ -91,7 +91,9 @@ class Operations:
         if op.name == "dsp.concatenate":
             parts = [self.tensors[part] for part in parts_of(op)]
             whole, places = self.destinations.concatenated(op, max(parts, key=_claim_to_lay_out))
-            for part, place in zip(parts, places, strict=True):
+            # The parts that a transfer may bring go first, so that no kernel holds those up.
+            pairs = zip(parts, places, strict=True)
+            for part, place in sorted(pairs, key=lambda pair: not _is_port(pair[0])):
                 storage.write(part, place)
             return whole
         operand = operands[0]
@@ -152,7 +154,7 @@ class Operations:
             at = counted
         else:
             clamped = indexing.clamped(self.storage, self.tensors[start], last)
-            at = Position(self.storage.fetch(clamped), last + 1)
+            at = Position(self.storage.fetch(clamped))
         return self.storage.moved(
             whole, lambda tensor: tensor.sliced_at(dim, at.start, at.scalar, at.step, size)
         )
@@ -195,6 +197,10 @@ class Operations:
         holds, layer = self.storage.fetch(condition), self.storage.layer
         failing = [*self.state.undoing(), steps.Trap(message, layer)]
         self.storage.steps.append(steps.If(holds, [], failing, layer))
+
+
+def _is_port(part: LazyTensor) -> bool:
+    return part.is_view and part.leaves[0].view.buffer.role is steps.Role.INPUT
 
 
 def _claim_to_lay_out(part: LazyTensor) -> tuple[bool, int]:

@@ -44,10 +44,11 @@ def packable(nest: Nest, call: Call) -> tuple[bool, ...]:
 
     def fits(operand: int, access: Access, view: View) -> bool:
         visits = prod(nest.extents[loop] for loop in nest.walks(operand))
+        visits *= prod(counter.trips for counter, _ in view.terms)
         return visits * access.dtype.itemsize <= view.buffer.nbytes
 
     return tuple(
-        view.is_constant
+        view.counts_through_constant
         and not (access.lookup or access.packed or nest.move_width > 1)
         and fits(operand, access, view)
         for operand, (access, view) in enumerate(zip(nest.operands, call.views, strict=True))
@@ -75,11 +76,20 @@ def _pack_constants(plan: Plan, packing_of: Callable[[Nest, int], Packing | None
 def _packed(
     view: View, access: Access, extents: tuple[int, ...], packing: Packing
 ) -> tuple[View, Access]:
-    vectors = _in_vectors(view.elements(access.dtype, extents, access.strides), access, packing)
+    """A view that moves with the counters of loops has each of its places packed in turn."""
+    counters, moves = [each for each, _ in view.terms], [move for _, move in view.terms]
+    trips = [counter.trips for counter in counters]
+    places = (View(view.buffer, view.offset + int(np.dot(at, moves))) for at in np.ndindex(*trips))
+    parts = [
+        _in_vectors(place.elements(access.dtype, extents, access.strides), access, packing)
+        for place in places
+    ]
+    terms = tuple(zip(counters, row_major(trips, parts[0].nbytes), strict=True))
+    packed = View(constant_buffer(np.concatenate(parts)), 0, terms)
     counts = [ceil_div(extents[loop], packing.lanes[loop]) for loop in packing.order]
     steps = dict(zip(packing.order, row_major(counts, packing.width), strict=True))
     strides = tuple(steps[loop] if old else 0 for loop, old in enumerate(access.strides))
-    return View(constant_buffer(vectors)), replace(access, strides=strides, packed=packing.width)
+    return packed, replace(access, strides=strides, packed=packing.width)
 
 
 def _in_vectors(elements: Array, access: Access, packing: Packing) -> Array:

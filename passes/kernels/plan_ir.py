@@ -247,8 +247,8 @@ class _Reader:
                 return steps.CheckOverflow(read.attribute(op, "message"), layer)
             case "scf.for":
                 body = read.body_of(op)
-                counter = self.scalars.setdefault(body.arguments[0], Scalar())
-                return steps.For(counter, read.trip_count(op), self.block(body), layer)
+                counter = self.scalars.setdefault(body.arguments[0], Scalar(read.trip_count(op)))
+                return steps.For(counter, self.block(body), layer)
             case "scf.while":
                 head, body = map(self.block, read.blocks_of(op))
                 condition = self.scalars[read.terminator_of(read.body_of(op)).operands[0]]

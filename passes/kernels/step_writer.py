@@ -43,7 +43,7 @@ class StepWriter(ABC):
     def _step(self, cursor: Cursor, step: Step) -> None:
         match step:
             case For():
-                _, body, (self.values[step.counter],) = cursor.loop(step.trips)
+                _, body, (self.values[step.counter],) = cursor.loop(step.counter.trips)
                 self.block(body, step.body)
             case While():
                 loop = cursor.op("scf.while", regions=2)

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import prod
 
+import numpy as np
+
 from rowcast.dialects.dsp.elementwise import overflow_message
 from rowcast.dialects.types import I32, DType
 from rowcast.passes.kernels.lazy_tensor import (
@@ -107,13 +109,20 @@ class Storage:
     def moved(
         self, tensor: LazyTensor, move: Callable[[LazyTensor], LazyTensor | None]
     ) -> LazyTensor:
-        """Apply a move that may need the tensor stored first."""
-        result = move(tensor) or move(self.dense(tensor))
+        """Apply a slice or a window, which may need the tensor stored first."""
+        result = move(tensor) or move(self._with_one_axis_each(tensor))
         assert result is not None, "a dense view takes every move"
         return result
 
+    def _with_one_axis_each(self, tensor: LazyTensor) -> LazyTensor:
+        """Dense, with its dimensions in the order that it has, so that nothing is transposed."""
+        order = tensor.memory_order() if all(tensor.order) else list(range(len(tensor.shape)))
+        return self.dense(tensor.transposed(order)).transposed(np.argsort(order).tolist())
+
     def reshaped(self, tensor: LazyTensor, shape: Sequence[int]) -> LazyTensor:
-        return self.moved(tensor, lambda whole: whole.reshaped(shape))
+        result = tensor.reshaped(shape) or self.dense(tensor).reshaped(shape)
+        assert result is not None, "a dense view takes every shape"
+        return result
 
     def apply(
         self, op: str, operands: Sequence[LazyTensor], dtype: DType, detail: Detail = None

@@ -100,7 +100,7 @@ class Timeline:
 
 def _trips(step: Step) -> int:
     if isinstance(step, For):
-        return step.trips
+        return step.counter.trips
     return 1 if isinstance(step, If) else _ASSUMED_TRIPS
 
 
@@ -161,6 +161,12 @@ class Arena:
         self.lives[buffer] = life
         self.put(buffer, address)
         return True
+
+    def is_free(self, buffer: Buffer, life: Life, limit: int) -> bool:
+        """Whether no other buffer has a placed one's addresses during some moments."""
+        address, size = buffer.address or 0, self.size_of(buffer)
+        gaps = self.gaps(life.moments, limit, buffer)
+        return any(gap.start <= address <= gap.stop - size for gap in gaps)
 
     def top(self, moment: int) -> int:
         return _highest(self._nodes_at(moment))

@@ -5,8 +5,9 @@ from dataclasses import replace
 from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.memory import residency
 from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
-from rowcast.passes.memory.prefetch import Overlap
-from rowcast.passes.plan.steps import Buffer, Call, Plan, Role, Space, Step, Transfer, View
+from rowcast.passes.memory.loop_loads import LoopLoads
+from rowcast.passes.memory.prefetch import Overlap, store_early
+from rowcast.passes.plan.steps import Buffer, Call, For, Plan, Role, Space, Step, Transfer, View
 from rowcast.passes.settings import Settings
 from rowcast.support.errors import LimitError
 
@@ -17,6 +18,8 @@ def plan_dma(plan: Plan, settings: Settings) -> None:
         for buffer in plan.buffers():
             buffer.space = buffer.space or Space.DRAM
         return
+    if overlapped and settings.prefetch:
+        store_early(plan.steps)
     tables = _stage_tables(plan)
     planner = _Planner(plan, settings, tables)
     if not planner.place_tiles(overlapped):
@@ -62,6 +65,14 @@ class _Planner:
         self.arena = Arena(self.timeline, settings.hardware.memory, Space.SRAM)
         self.overlaps = [Overlap(block, self.timeline, self.arena) for block in plan.blocks()]
         self.owners = {load: overlap for overlap in self.overlaps for load in overlap.loads}
+        self.loops = {
+            LoopLoads(step, block, self.timeline, self.arena): next(
+                each for each in self.overlaps if each.block is step.body
+            )
+            for block in plan.blocks()
+            for step in block
+            if isinstance(step, For)
+        }
         self.settled: dict[Buffer, Buffer] = {}
         """The constants that stand in for staging buffers."""
 
@@ -109,10 +120,14 @@ class _Planner:
                 self._settle(load, constant)
 
     def finish(self, look_ahead: bool) -> None:
+        for loop, overlap in self.loops.items() if look_ahead else ():
+            loop.hoist(overlap, self.limit)
         for overlap in self.overlaps:
             if look_ahead:
                 overlap.look_ahead(self.limit, self.settings.prefetch)
             overlap.finish()
+        for loop in self.loops:
+            loop.finish(self.limit, look_ahead and self.settings.prefetch)
         residency.redirect(self.timeline.steps, self.settled)
 
     def _settle(self, load: Transfer, constant: Buffer) -> None:

@@ -89,9 +89,9 @@ def transfers(
     rest = list(strides)
     outer = rest.pop(min(range(len(rest)), key=lambda at: rest[at].count))
     if outer.count > _MOST_UNROLLED_TRANSFERS or len(rest) > _STRIDED_DIMENSIONS:
-        counter = Scalar()
+        counter = Scalar(outer.count)
         ends = target.stepped(counter, outer.target), source.stepped(counter, outer.source)
-        return [For(counter, outer.count, transfers(*ends, run, rest, layer), layer)]
+        return [For(counter, transfers(*ends, run, rest, layer), layer)]
     return [
         Transfer(
             target.moved(at * outer.target),

@@ -18,6 +18,7 @@ from rowcast.passes.plan.nest import Nest
 from rowcast.passes.plan.steps import (
     Buffer,
     Call,
+    For,
     Plan,
     Role,
     Space,
@@ -34,6 +35,8 @@ from rowcast.support.errors import LimitError
 # Shares of the SRAM: kept free of activations for tiles; the least that streamed weights need;
 # and the most that may go to state, to copies of inputs, or be set aside for index tables.
 _TILE_SHARE, _STREAM_SHARE, _SIDE_SHARE = 1 / 4, 1 / 10, 1 / 6
+# A shorter sequence than this share makes too little room to pay for its transfers.
+_SEQUENCE_SHARE = 1 / 16
 # Addresses do not pack perfectly.
 _FILL = 0.95
 
@@ -164,6 +167,19 @@ def _copy_in_looped_inputs(plan: Plan, room: int, memory: MemoryModel) -> None:
             plan.steps.insert(at, Transfer(View(copy), View(source), source.nbytes, (), step.layer))
 
 
+def _yielding_to_weights(steps: list[Step], limit: int) -> set[Buffer]:
+    """A recurrence's sequences, if its weights do not fit: those are read in every trip."""
+    found = set[Buffer]()
+    for loop in (step for step in steps if isinstance(step, For)):
+        views = [view for step in walk(loop.body) for view in views_of(step)]
+        weights = sum(each.nbytes for each in {view.buffer for view in views if view.is_constant})
+        sequences = {view.buffer for view in views if view.buffer.in_arena}
+        sequences -= {view.buffer for view in views if loop.counter not in dict(view.terms)}
+        if weights > limit / 2 and weights + sum(each.nbytes for each in sequences) > limit:
+            found |= {each for each in sequences if each.nbytes > limit * _SEQUENCE_SHARE}
+    return found
+
+
 def _place_activations(steps: list[Step], arena: Arena, sram: int, for_tiles: int) -> None:
     """Admit the small ones first, and then pack the large ones first.
 
@@ -177,11 +193,11 @@ def _place_activations(steps: list[Step], arena: Arena, sram: int, for_tiles: in
     )
     required = asking & {view.buffer for step in others for view in views_of(step)}
     live = np.zeros(max((life.last + 1 for life in arena.lives.values()), default=0), np.int64)
-    admitted = []
+    admitted, yielding = [], _yielding_to_weights(steps, limit)
     for buffer in sorted(temporaries, key=lambda each: (each not in asking, each.nbytes)):
         life, size = arena.lives[buffer], arena.size_of(buffer)
         during = live[life.first : life.last + 1]
-        if buffer in asking or during.max() + size <= limit * _FILL:
+        if buffer in asking or (during.max() + size <= limit * _FILL and buffer not in yielding):
             during += size
             admitted.append(buffer)
     for buffer in sorted(

@@ -47,6 +47,8 @@ class Overlap:
         self.queued = dict(self.loads)
         """The position in front of which each load is queued."""
         self.dropped: set[Transfer] = set()
+        self._may_move_all = False
+        """Until all tiles have their places, the tiler's count of the room must hold."""
         self._kernels = [
             at for at, step in enumerate(block) if not isinstance(step, Transfer | CheckOverflow)
         ]
@@ -72,10 +74,19 @@ class Overlap:
         memory = self.arena.memory
         clock = self.clock()
         loads = [load for load in self.loads if load not in self.dropped]
+        stores = [
+            (clock[at], clock[at] + dma_cycles(step.run, step.strides, memory))
+            for at, step in enumerate(self.block)
+            if isinstance(step, Transfer) and step not in self.loads
+        ]
         wanted, start = {}, float("inf")
+        self._may_move_all = True
         for load in reversed(loads):
             start = min(start, clock[self.loads[load]])
             start -= dma_cycles(load.run, load.strides, memory) * _MARGIN
+            # A load that would wait behind a store goes in front of it.
+            while stores and start < stores[-1][1]:
+                start = min(start, stores.pop()[0])
             wanted[load] = max(0, bisect_right(clock, start - memory.engine.latency * _MARGIN) - 1)
 
         ahead = max(1, memory.engine.queue - _QUEUE_SPARE)
@@ -109,8 +120,12 @@ class Overlap:
     def _hoist(self, load: Transfer, goal: int, limit: int, across_layers: bool) -> None:
         for at in range(self.queued[load] - 1, goal - 1, -1):
             step = self.block[at]
-            if _depends(load, step) or not (across_layers or step.layer == load.layer):
+            if at < goal or not (across_layers or step.layer == load.layer):
                 return
+            if _depends(load, step):
+                if not isinstance(step, Transfer) or step not in self.queued:
+                    return
+                goal = max(goal, self.queued[step])
             if isinstance(step, Transfer) and at > goal:
                 continue
             if not self._lengthen(load.target.buffer, step, limit):
@@ -118,23 +133,34 @@ class Overlap:
             self.queued[load] = at
 
     def _lengthen(self, buffer: Buffer, through: Step, limit: int) -> bool:
-        """Only a staging buffer may move, as the tiler has counted on where the others lie."""
         life, moment = self.arena.lives[buffer], self.timeline.moment[through]
         longer = Life(min(life.first, moment), max(life.last, moment))
         if buffer.address is None:
             self.arena.lives[buffer] = longer
             return True
-        return self.arena.extend(buffer, longer, limit, may_move=buffer.role is Role.STAGING)
+        may_move = self._may_move_all or buffer.role is Role.STAGING
+        return self.arena.extend(buffer, longer, limit, may_move)
 
 
-def _depends(load: Transfer, step: Step) -> bool:
-    scalars = [scalar for view in views_of(load) for scalar, _ in view.terms]
+def store_early(block: list[Step]) -> None:
+    """Queue each output's transfer as soon as its bytes are ready."""
+    for at, store in enumerate(block):
+        if isinstance(store, Transfer) and store.target.buffer.role is Role.OUTPUT:
+            to = at
+            while to and not _depends(store, block[to - 1]):
+                to -= 1
+            block.insert(to, block.pop(at))
+
+
+def _depends(transfer: Transfer, step: Step) -> bool:
+    source, target = (view.buffer for view in views_of(transfer))
+    scalars = [scalar for view in views_of(transfer) for scalar, _ in view.terms]
     for each in walk([step]):
         if isinstance(each, Load) and each.scalar in scalars:
             return True
-        if written_by(each) is load.source.buffer:
+        if written_by(each) is source:
             return True
-        beside = is_load(each) and load.target.buffer.role is Role.STAGING
-        if not beside and any(view.buffer is load.target.buffer for view in views_of(each)):
+        beside = is_load(each) and target.role is Role.STAGING
+        if not beside and any(view.buffer is target for view in views_of(each)):
             return True
     return False

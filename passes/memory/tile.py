@@ -179,11 +179,11 @@ class _Tiler:
         trips = (stop - first) // group if count * inner > in_a_row else 0
         if trips < 2:
             return [step for number in range(count) for step in piece(number)]
-        counter = Scalar()
+        counter = Scalar(trips)
         body = [step for at in range(group) for step in piece(first + at, counter, group)]
         return [
             *(step for number in range(first) for step in piece(number)),
-            For(counter, trips, body, self.call.layer),
+            For(counter, body, self.call.layer),
             *(step for number in range(first + trips * group, count) for step in piece(number)),
         ]
 

@@ -53,8 +53,12 @@ def constant_buffer(data: NDArray[Any]) -> Buffer:
     return Buffer(Role.CONSTANT, data.dtype, data.size, data=np.ascontiguousarray(data).ravel())
 
 
+@dataclass(eq=False)
 class Scalar:
     """An i32 known only at run time: a loop's counter, or a fetched element."""
+
+    trips: int = 0
+    """Of a counter, the number that it stays below."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,11 @@ class View:
     def is_constant(self) -> bool:
         """Whether the compiler knows what lies here, and may lay it out anew."""
         return self.buffer.role is Role.CONSTANT and not self.terms
+
+    @property
+    def counts_through_constant(self) -> bool:
+        """Whether the compiler knows what lies here in each trip of the loops around."""
+        return self.buffer.role is Role.CONSTANT and all(each.trips for each, _ in self.terms)
 
     def elements(self, dtype: DType, extents: Sequence[int], strides: Sequence[int]) -> Any:
         """The constant array that a strided walk from here visits."""
@@ -170,7 +179,6 @@ class CheckOverflow:
 @dataclass(eq=False)
 class For:
     counter: Scalar
-    trips: int
     body: list["Step"]
     layer: str
 

@@ -41,8 +41,9 @@ def rfft(real: Tensor, length: int | None = None) -> Complex:
     """`np.fft.rfft`: the length // 2 + 1 bins that a real signal needs."""
     length = _checked(real.shape[-1] if length is None else length)
     if is_fast(length, math.prod(real.shape[:-1])):
-        is_imaginary, bins = np.indices((2, length // 2 + 1)).reshape(2, -1)
-        return Complex(*b.split(spectrum_parts(real, length, bins, is_imaginary), 2, -1))
+        bins, is_imaginary = np.indices((length // 2 + 1, 2)).reshape(2, -1)
+        parts = spectrum_parts(real, length, bins, is_imaginary).reshape(*real.shape[:-1], -1, 2)
+        return Complex(parts[..., 0], parts[..., 1])
     return _transform([real[..., :length]], length, length // 2 + 1, inverse=False, scale=1)
 
 

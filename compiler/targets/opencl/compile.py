@@ -62,7 +62,9 @@ class _Writer:
             case steps.Store():
                 return commands.Put(self._number(step.scalar), self._address(step.view, 4))
             case steps.For():
-                return commands.For(self._number(step.counter), step.trips, self._block(step.body))
+                return commands.For(
+                    self._number(step.counter), step.counter.trips, self._block(step.body)
+                )
             case steps.While():
                 blocks = self._block(step.head), self._block(step.body)
                 return commands.While(self._number(step.condition), *blocks)

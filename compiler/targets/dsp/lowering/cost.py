@@ -27,6 +27,8 @@ from rowcast.targets.dsp.lowering.phases import Phase, epilogue_of, term_of
 _OVERLAP = 4
 # The most accumulators that leave the registers for that.
 _ROOMY_BLOCK = 8
+# A long chain of elementwise ops holds about this many registers for each of its results.
+_LONG_CHAIN, _HELD_BY_A_CHAIN = 30, 3
 # The share of the memory slots that a schedule fills with ease; and a few masks or indices.
 _EASY_LOADS, _ALWAYS_HELD = 0.7, 4
 # The longest loop body, in instructions, that is worth the back end's time.
@@ -58,6 +60,7 @@ class _Block:
     """Of the innermost loop."""
     epilogue: Demand
     accumulators: int
+    outputs: int
     chain: float
     """The cycles that one trip takes at least, as each step waits for its accumulator."""
     depth: float
@@ -167,7 +170,7 @@ class SlotCostModel(CostModel):
             chain = latency * prod(block[parallel:]) / chains
             epilogue.demand.either += accumulators - outputs
             depth += latency * log2(chains * self.reduction.registers)
-        work = _Block(term.demand, epilogue.demand, accumulators, chain, depth)
+        work = _Block(term.demand, epilogue.demand, accumulators, outputs, chain, depth)
         if prod(trips[parallel:]) == 1:
             work.trip.add(work.epilogue)
             cycles, size = self._straight_cycles(work, trips), work.trip.size
@@ -191,7 +194,10 @@ class SlotCostModel(CostModel):
         """With the reduction unrolled whole, the innermost parallel loop is the pipelined one."""
         machine, outer = self.machine, trips[: self.nest.parallel]
         # The more accumulators, the fewer registers to start a trip while the last one ends.
-        crowding = max(0, block.accumulators - _ROOMY_BLOCK) / (VECTOR_REGISTERS - _ROOMY_BLOCK)
+        held = block.accumulators
+        if not held and self._epilogue.depth > _LONG_CHAIN and prod(outer) > _OVERLAP:
+            held = _HELD_BY_A_CHAIN * block.outputs
+        crowding = max(0, held - _ROOMY_BLOCK) / (VECTOR_REGISTERS - _ROOMY_BLOCK)
         exposed = crowding * (block.epilogue.cycles(machine) + block.depth)
         depth, inner = block.depth + block.chain, max(outer, default=1)
         overlap = min(_OVERLAP, max(1, 24 // (block.accumulators + 2)))
