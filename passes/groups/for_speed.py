@@ -18,7 +18,7 @@ from rowcast.passes.plan.steps import Buffer, Call, Plan, Role, Space, buffers_o
 from rowcast.passes.settings import Settings
 from rowcast.passes.vectorize.choose import Mapper
 
-# These were tuned with `make bench BENCH=fused`.
+# These were tuned on the workloads of `make bench BENCH=fused`.
 # Shares of the SRAM: the most that windows may take, and what weights can count on beside those.
 _WINDOW_SHARE, _WEIGHT_SHARE = 0.7, 0.15
 # What a call costs beyond its kernel, in a loop and with its transfers.

@@ -22,6 +22,29 @@ _Leads = dict[tuple[Buffer, Buffer], int]
 
 
 def overlap_buffers(plan: Plan, settings: Settings) -> None:
+    for buffer, address in _addresses(plan, settings).items():
+        buffer.space, buffer.address = Space.DRAM, address
+
+
+def least_workspace(plan: Plan, settings: Settings) -> int:
+    """The bytes that `plan-workspace` would take."""
+    return _end_of(_addresses(plan, settings))
+
+
+def needs_of(plan: Plan) -> dict[Step, int]:
+    """The bytes that temporaries take during each step, however they are placed."""
+    timeline = Timeline(plan)
+    needs = np.zeros(len(timeline.steps), np.int64)
+    for buffer, life in timeline.lives.items():
+        needs[life.first : life.last + 1] += buffer.nbytes * buffer.in_arena
+    for (result, operand), lead in _leads(plan, timeline).items():
+        if result.in_arena and operand.in_arena:
+            shared = min(operand.nbytes, result.nbytes - lead)
+            needs[timeline.lives[result].first] -= max(0, shared)
+    return dict(zip(timeline.steps, needs.tolist(), strict=True))
+
+
+def _addresses(plan: Plan, settings: Settings) -> dict[Buffer, int]:
     for block in plan.blocks():
         _sink_fills(block)
     timeline, alignment = Timeline(plan), settings.hardware.memory.alignment
@@ -29,12 +52,11 @@ def overlap_buffers(plan: Plan, settings: Settings) -> None:
     leads = _leads(plan, timeline)
     buffers = [buffer for buffer in timeline.lives if buffer.in_arena]
     orders = buffers[::-1], sorted(buffers, key=lambda buffer: -buffer.nbytes)
-    addresses = min(
-        (_placed(order, timeline, leads, alignment) for order in orders),
-        key=lambda found: max((at + each.nbytes for each, at in found.items()), default=0),
-    )
-    for buffer, address in addresses.items():
-        buffer.space, buffer.address = Space.DRAM, address
+    return min((_placed(order, timeline, leads, alignment) for order in orders), key=_end_of)
+
+
+def _end_of(addresses: dict[Buffer, int]) -> int:
+    return max((at + each.nbytes for each, at in addresses.items()), default=0)
 
 
 OVERLAP_BUFFERS = plan_pass(

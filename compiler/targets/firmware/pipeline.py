@@ -3,6 +3,7 @@
 from functools import partial
 
 from rowcast.passes.algorithms import FAST_ALGORITHMS
+from rowcast.passes.groups.for_memory import grouping_within
 from rowcast.passes.kernels.builder import FORM_KERNELS
 from rowcast.passes.kernels.packing import packing_pass
 from rowcast.passes.kernels.plan_ir import plan_pass
@@ -19,7 +20,7 @@ from rowcast.targets.native.lowering.pack import packing_of
 from rowcast.targets.native.lowering.translate import convert_to_llvm
 
 
-def firmware_passes(core: FirmwareCore, name: str) -> list[Pass]:
+def firmware_passes(core: FirmwareCore, name: str, ram_bytes: int | None) -> list[Pass]:
     """`name` begins the names of the object's functions."""
     return [
         *FAST_ALGORITHMS,
@@ -27,6 +28,7 @@ def firmware_passes(core: FirmwareCore, name: str) -> list[Pass]:
         FORM_KERNELS,
         EXPAND_MATH,
         CHOOSE_LANES,
+        grouping_within(ram_bytes),
         TILE,
         packing_pass("Store constants in the order of their use.", partial(packing_of, core)),
         OVERLAP_BUFFERS,

@@ -65,7 +65,7 @@ class FirmwareTarget(NativeTarget):
     def passes(self) -> list["Pass"]:
         from rowcast.targets.firmware.pipeline import firmware_passes
 
-        return firmware_passes(self.hardware(), self.options.symbol_prefix)
+        return firmware_passes(self.hardware(), self.options.symbol_prefix, self.options.memory)
 
     def assemble(self, listing: "Listing", runner: "PassRunner") -> Program:
         program, bound = super().assemble(listing, runner), self.options.memory
