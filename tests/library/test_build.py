@@ -102,6 +102,34 @@ def test_weights_that_exceed_the_sram_are_streamed_and_partly_kept(tmp_path):
     assert cycles < 700 * 256 * 4 / 32 / 2
 
 
+def test_weights_are_fetched_while_earlier_layers_run(tmp_path):
+    """Six layers of 9,216 cycles of products, whose weights do not fit the SRAM together."""
+    nodes = [node("MatMul", f"x{at} w{at}", f"p{at}") for at in range(6)]
+    tanhs = [node("Tanh", f"p{at}", f"x{at + 1}" if at < 5 else "y") for at in range(6)]
+    nodes = [each for pair in zip(nodes, tanhs, strict=True) for each in pair]
+    weights = {f"w{at}": normal(192, 192, seed=at) / 14 for at in range(6)}
+    inputs = {"x0": normal(16, 192)}
+    *_, cycles = build_and_check(save_model(tmp_path, nodes, inputs, weights), inputs)
+    unhidden = sum(each.nbytes for each in weights.values()) / 32
+    assert cycles < 6 * 9_216 + unhidden / 2
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_few_depthwise_channels_share_the_lanes_with_neighbours(stride, tmp_path):
+    """With one pixel to a vector, each of the results would take ten cycles."""
+    size = 24 * stride
+    depthwise = node("Conv", "planes w", "sums", group=16, strides=[stride] * 2)
+    nodes = [
+        node("Transpose", "x", "planes", perm=[0, 3, 1, 2]),
+        depthwise,
+        node("ReduceMax", "sums", "y", axes=[2, 3]),
+    ]
+    inputs = {"x": normal(1, size + 2, size + 2, 16)}
+    path = save_model(tmp_path, nodes, inputs, {"w": normal(16, 1, 3, 3)})
+    *_, cycles = build_and_check(path, inputs)
+    assert cycles < inputs["x"].nbytes / 32 + 24 * 24 * 10
+
+
 def test_an_index_out_of_range_stops_the_program(tmp_path):
     inputs = {"i": np.int64([3, -10])}
     path = save_model(tmp_path, [node("Gather", "table i", "y")], inputs, {"table": normal(10, 8)})

@@ -15,6 +15,7 @@ from rowcast.passes.settings import Settings
 from rowcast.targets.dsp.library import linking
 from rowcast.targets.dsp.library.binding import complete
 from rowcast.targets.dsp.library.builder import LibraryBuilder
+from rowcast.targets.dsp.library.carried import update_in_place
 from rowcast.targets.dsp.library.placement import Placement, set_aside_parameters
 from rowcast.targets.dsp.library.ports import copy_small_ports
 from rowcast.targets.dsp.lowering.entry import COMPILED, ROUTINES
@@ -37,6 +38,7 @@ def _form_calls(machine: Machine, own: set[str], module: ir.Module, settings: Se
     """It is one pass, as a call has no parameters for the IR until its buffers are placed."""
     builder = LibraryBuilder(module, machine, settings, own)
     plan, routines = builder.plan(), builder.storage.calls
+    update_in_place(plan, routines)
     if not machine.flat_memory:
         copy_small_ports(plan, machine)
     pending = [routines[call] for call in plan.calls() if call in routines]

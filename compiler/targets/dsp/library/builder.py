@@ -16,7 +16,16 @@ from rowcast.passes.kernels.destinations import Destinations, padding_of
 from rowcast.passes.kernels.lazy_tensor import LazyTensor
 from rowcast.passes.plan.steps import CheckOverflow
 from rowcast.passes.settings import Settings
-from rowcast.targets.dsp.library.operators import elementwise, indexing, products, reductions
+from rowcast.targets.dsp.library.operators import (
+    cells,
+    elementwise,
+    indexing,
+    int8_elementwise,
+    int8_products,
+    products,
+    reductions,
+    requantising,
+)
 from rowcast.targets.dsp.library.operators.site import Operator, Site
 from rowcast.targets.dsp.library.storage import LibraryStorage, NoRoutineError
 
@@ -24,8 +33,19 @@ _Finder = Callable[[Op], Operator | None]
 
 # The larger patterns come first, as each op belongs to one operator.
 _FINDERS: list[_Finder] = [
+    int8_elementwise.byte_softmax,
+    int8_elementwise.byte_sum,
+    int8_elementwise.byte_function,
+    int8_products.requantised_product,
+    int8_products.byte_product,
+    requantising.rescaling,
     reductions.softmax,
     reductions.layer_norm,
+    cells.lstm_state,
+    cells.gru_update,
+    cells.lstm_output,
+    cells.biased_gru_reset,
+    cells.gru_reset,
     indexing.range_check,
     elementwise.changed_if_negative,
     elementwise.larger_of_scaled,

@@ -15,6 +15,7 @@ from rowcast.support.errors import LimitError
 from rowcast.support.integers import round_up
 from rowcast.targets.dsp.library.binding import Pending, Placed, parameter_bytes
 from rowcast.targets.dsp.library.call import OUT, UNCLAMPED, A, B, C, LoopRole
+from rowcast.targets.dsp.library.prefetching import prefetch_weights
 from rowcast.targets.dsp.library.routines.gemv import Gemv
 
 # Shares of the SRAM: those tried as the least workspace, and what a compiled kernel is left.
@@ -82,6 +83,12 @@ class Placement:
         tops = (each.top + (each.bound.workspace or 0) for each in placed)
         used = max([self.peak, *tops]) + self._bytes(resident) + parameter_bytes(placed)
         spare = self.sram - used - _STREAMED_BYTES - 4 * self.machine.vector_bytes
+        # A prefetch only makes a call's parameters shorter.
+        limit = self.sram - self._bytes(resident) - parameter_bytes(placed)
+        limit = limit // self.machine.vector_bytes * self.machine.vector_bytes - _STREAMED_BYTES
+        fetched = prefetch_weights(self.plan, placed, limit, self.machine)
+        if fetched != placed:
+            return fetched
         for at, each in enumerate(placed):
             if halves := self._partly_resident(each, spare):
                 return [*placed[:at], *halves, *placed[at + 1 :]]

@@ -111,7 +111,12 @@ simple add_i32,       vadd.32
 simple subtract_i32,  vsub.32
 simple rsubtract_i32, vsub.32, Y, X
 simple multiply_i32,  vmul.32
+simple maximum_i32,   vmax.32
+simple minimum_i32,   vmin.32
 simple and_i32,       vand
+simple multiply_high_i32,          vmulh.32
+simple shift_left_i32,             vshl.32
+simple shift_right_arithmetic_i32, vshr.32
 
 forms divide_f32,     for_division, divide
 forms rdivide_f32,    for_division, rdivide

@@ -41,6 +41,9 @@
     .endif
 .endm
 
+.macro nothing
+.endm
+
 # One instruction for each of four items, by its count of inputs. The item's number is j.
 .macro each1 op, result, x
     .rept 4, j; \op \result, \x; .endr

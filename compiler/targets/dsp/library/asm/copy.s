@@ -4,16 +4,22 @@
 #   clamp_f32   a copy held between LOW and HIGH
 #   fill        the word LOW, everywhere
 #   spread_32   each word of a, along a row
-#   f16_to_f32, f32_to_f16, i32_to_f32
+#   f16_to_f32, f32_to_f16, i32_to_f32, s8_to_i32, s8_to_f32
+#   f32_to_s8   of whole numbers that a byte can hold
 #   dma_copy    a transfer between DRAM and SRAM, with no pass through the registers
 
 .include "lanewise.inc"
 
-.irp op, vmov, vwiden.20, vnarrow.20.o, vcvt.40.32
+.irp op, vmov, vwiden.20, vnarrow.20.o, vcvt.40.32, vwiden.s8, vcvt.40.s8
     .macro by_\op
         .rept 4, j; { \op v(Z + j), v(X + j); refill j }; .endr
     .endm
 .endr
+
+.macro to_bytes
+    .rept 4, j; { vcvt.32.40 v(Z + j), v(X + j); refill j }; .endr
+    each1 vnarrow.s8, v(Z + j), v(Z + j)
+.endm
 
 .macro pattern
     each1 vmov, v(Z + j), low
@@ -31,6 +37,9 @@ instance spread_32,  move, nothing, by_vmov,       SCALAR
 instance f16_to_f32, move, nothing, by_vwiden.20,  VECTOR, 0, 1
 instance f32_to_f16, move, nothing, by_vnarrow.20.o, VECTOR, 0, -1
 instance i32_to_f32, move, nothing, by_vcvt.40.32, VECTOR
+instance s8_to_i32,  move, nothing, by_vwiden.s8,  VECTOR, 0, 2
+instance s8_to_f32,  move, nothing, by_vcvt.40.s8, VECTOR, 0, 2
+instance f32_to_s8,  move, nothing, to_bytes,      VECTOR, 0, -2
 
 # The parameters are the run, and twice a count, a step in out and a step in a.
 .global dma_copy

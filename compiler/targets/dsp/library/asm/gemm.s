@@ -21,18 +21,6 @@
 .set TWO_F32, 1
 .set TWO_F16, 2
 
-# An unaligned load takes both memory slots, so row 0 is broadcast a bundle late.
-.macro fetch_rows rows, t, a_step, b_step
-    .if \t == 0
-        vloadum.32 loaded, [pb] += \b_step, lanes
-    .elif \t == 1
-        vloadr.\(32 << PAIRS) v(TERM), [r(ROW)] += \a_step
-    .endif
-    .if \t > 0 && \t < \rows
-        vloadr.\(32 << PAIRS) v(TERM + \t), [r(ROW + \t)] += \a_step
-    .endif
-.endm
-
 .macro multiply_f32 row
     vfmac.40 v(SUM + \row), v(SUM + \row), v(TERM + \row), factor
 .endm
@@ -69,6 +57,7 @@
     .set HALVES, \packing == TWO_F16
     .set PAIRS, \packing == TWO_F32
     .set NARROW, \narrow
+    .set INTEGER, 0
     tiled \name, fetch_rows, \combine, \start
 .endm
 

@@ -131,9 +131,9 @@ field HIGH
 
 .macro resize bytes, mask
     .if RESIZE > 0
-        shl resized, \bytes, 1
+        shl resized, \bytes, RESIZE
     .else
-        shr resized, \bytes, 1
+        shr resized, \bytes, -RESIZE
     .endif
     mfirst \mask, resized
 .endm
@@ -198,9 +198,6 @@ field HIGH
     load.32 out_gain, [next + OUT_MOVE]
     { add a, a, a_gain; add b, b, b_gain }
     { add out, out, out_gain; jump .L\name.walk }
-.endm
-
-.macro nothing
 .endm
 
 .macro operands a_kind, b_kind=NONE, aligned=0, clamped=0, resize=0

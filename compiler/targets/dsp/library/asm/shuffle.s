@@ -4,14 +4,15 @@
 
 # shuffle_32: strided copies, reversals, and gathers at constant places.
 #
-# An item is a window of up to two vectors of a, permuted into one vector of out.
+# An item is a window of up to two vectors of a, permuted into one vector of out. Two go
+# together, which leaves only the memory slots to set the pace: three cycles an item.
 
 record                      # a walk: two nested loops with one pattern
 field PATTERN               # the offset of an i16 for each lane: its place in the window, or -1
 field WINDOW                # in bytes
 field A_AT
 field OUT_AT
-field ITEMS                 # less one
+field ITEMS
 field A_STEP
 field OUT_STEP
 field SWEEPS
@@ -30,6 +31,18 @@ field NEXT
 .set a_gain, r14
 .set out_gain, r15
 .set next, r16
+.set odd, r17
+.set rounds, r18
+
+.macro load_window low
+    vloadum.32 v(\low + 1), [pa + VB], m1
+    vloadum.32 v(\low), [pa] += a_step, m0
+.endm
+
+.macro permute_and_reload low
+    { vperm2.32 v(\low + 2), v(\low), v(\low + 1), v3; vloadum.32 v(\low + 1), [pa + VB], m1 }
+    vloadum.32 v(\low), [pa] += a_step, m0
+.endm
 
 .macro shuffle name, p0, p1, p2, p3, p4
     routine \name
@@ -43,24 +56,33 @@ field NEXT
     { load.32 a_gain, [params + A_GAIN]; load.32 out_gain, [params + OUT_GAIN]
       add pattern, params, pattern; mfirst m0, window; sub window, window, VB }
     { vloadum.32 v3, [pattern], m3; add pa, a, pa; add pout, out, pout; mfirst m1, window }
-    load.32 next, [params + NEXT]
-    vwiden.s16 v3, v3
+    { load.32 next, [params + NEXT]; and odd, items, 1; shr items, items, 1 }
+    { vwiden.s16 v3, v3; sub rounds, items, 1 }
     vcmp.le.32 m2, v4, v3
 .Lsweep:
-    { vloadum.32 v1, [pa + VB], m1; loop0 .Litem, items }
-    { vloadum.32 v0, [pa] += a_step, m0; beq items, 0, .Llast }
-.Litem:
-    { vperm2.32 v2, v0, v1, v3; vloadum.32 v1, [pa + VB], m1 }
-    vloadum.32 v0, [pa] += a_step, m0
-    { vstoreum.32 v2, [pout] += out_step, m2; endloop0 }
-.Llast:
-    { vperm2.32 v2, v0, v1, v3; add pa, pa, a_gain }
+    beq odd, 0, .Lpairs
+    load_window 0
+    vperm2.32 v2, v0, v1, v3
+    { vstoreum.32 v2, [pout] += out_step, m2; beq items, 0, .Lswept }
+.Lpairs:
+    load_window 0
+    load_window 5
+    { loop0 .Lpair, rounds; beq rounds, 0, .Llast }
+.Lpair:
+    permute_and_reload 0
+    permute_and_reload 5
     vstoreum.32 v2, [pout] += out_step, m2
-    { add pout, pout, out_gain; bne sweeps, 1, .Lagain }
+    { vstoreum.32 v7, [pout] += out_step, m2; endloop0 }
+.Llast:
+    vperm2.32 v2, v0, v1, v3
+    vperm2.32 v7, v5, v6, v3
+    vstoreum.32 v2, [pout] += out_step, m2
+    vstoreum.32 v7, [pout] += out_step, m2
+.Lswept:
+    { add pa, pa, a_gain; add pout, pout, out_gain }
+    { sub sweeps, sweeps, 1; bne sweeps, 1, .Lsweep }
     { add params, params, next; bne next, 0, .Lwalk }
     ret
-.Lagain:
-    { sub sweeps, sweeps, 1; jump .Lsweep }
 .endm
 
 instance shuffle_32, shuffle

@@ -10,7 +10,7 @@
 #   fetch rows, t, a_step, b_step   the loads of bundle t of a step
 #   combine row                     the arithmetic of a row
 #   start rows, resumed             the loads of the bias
-# and these constants:
+# and perhaps its own `finish`, with the constants and masks for that. It sets these:
 #   LAG      the bundle of a step in which row 0 is combined
 #   SPARE    whether bundles 2 and 3 of a step have a memory slot to spare
 #   FACTORS  whether a step loads one vector for all rows, into `loaded`, to be used as `factor`
@@ -19,6 +19,7 @@
 #   SHARED   whether all rows start from `bias`, and not from what `start` loads
 #   HALVES   whether a row has a second accumulator, for the odd fp16 terms
 #   PAIRS    whether neighbouring lanes hold the even and the odd terms of one result
+#   INTEGER  whether the sums are integers, and `ones` holds 1
 #   NARROW   whether the result is stored as fp16
 
 .include "common.inc"
@@ -90,6 +91,18 @@ field JUMPS, 0              # for each segment: a, b
 .set INNER, 1
 .set JUMP, 2
 
+# The loads of a product. An unaligned load takes both memory slots, so row 0 comes late.
+.macro fetch_rows rows, t, a_step, b_step
+    .if \t == 0
+        vloadum.32 loaded, [pb] += \b_step, lanes
+    .elif \t == 1
+        vloadr.\(32 << PAIRS) v(TERM), [r(ROW)] += \a_step
+    .endif
+    .if \t > 0 && \t < \rows
+        vloadr.\(32 << PAIRS) v(TERM + \t), [r(ROW + \t)] += \a_step
+    .endif
+.endm
+
 # Two accumulators get their first value in a bundle, one in each vector slot.
 .macro clear rows, t
     .set HALF, (\rows + 1) / 2
@@ -102,12 +115,15 @@ field JUMPS, 0              # for each segment: a, b
     .elif SHARED && FRESH && PAIR >= 0 && PAIR < HALF
         vmov v(SUM + PAIR), bias
         .if HALF + PAIR < \rows
-            vadd.40 v(SUM + HALF + PAIR), bias, zero
+            .if INTEGER; vmul.32 v(SUM + HALF + PAIR), bias, ones
+            .else;       vadd.40 v(SUM + HALF + PAIR), bias, zero
+            .endif
         .endif
     .endif
 .endm
 
 .macro step label, rows, fetch, combine, role
+    .set ROLE, \role
     .set LENGTH, max(\rows + LAG, 4 * SPARE)
     .if \role == FIRST
         .set LENGTH, max(LENGTH, 3 + HALVES + (\rows + 1) / 2)
@@ -168,7 +184,7 @@ field JUMPS, 0              # for each segment: a, b
 .endm
 
 # The last terms, the clamp and the stores, each stage following the one before row by row.
-.macro finish label, rows, combine, both_bounds
+.macro clamp_and_store label, rows, combine, both_bounds
     .set RAISE, max(4 + 4 * HALVES, \rows * ALU_BOUND)
     .if PAIRS
         .set RAISE, max(4 + 2 * \rows, 11 + \rows)
@@ -211,7 +227,11 @@ field JUMPS, 0              # for each segment: a, b
     .endr
 .endm
 
-.macro tiles_of name, label, rows, fetch, combine, start
+.macro minus_zero
+    vsplat.32 zero, -0.0
+.endm
+
+.macro tiles_of name, label, rows, fetch, combine, start, finish
 \label:
     .set FRESH, 1
     .set loaded, factor
@@ -222,11 +242,11 @@ field JUMPS, 0              # for each segment: a, b
     step \label, \rows, \fetch, \combine, INNER
 \label.jump:
     step \label, \rows, \fetch, \combine, JUMP
-    finish \label, \rows, \combine, 0
+    \finish \label, \rows, \combine, 0
     jump .L\name.middle
 
 \label.bounded:
-    finish \label, \rows, \combine, 1
+    \finish \label, \rows, \combine, 1
     jump .L\name.middle
 
 \label.resume:
@@ -245,7 +265,7 @@ field JUMPS, 0              # for each segment: a, b
     .endif
 .endm
 
-.macro tiled name, fetch, combine, start
+.macro tiled name, fetch, combine, start, finish=clamp_and_store, setup=minus_zero, masks=nothing
     routine \name
     # With PAIRS, the parameters start with the three tables, of a byte a lane.
     .if PAIRS
@@ -254,13 +274,14 @@ field JUMPS, 0              # for each segment: a, b
         .rept 3, j; vwiden.u8 v(LANES_OF + j), v(LANES_OF + j); .endr
     .endif
     # The registers are saved under the stack pointer, as nothing is called from here.
-    { store.32 lr, [sp - 28]; load.32 entry, [params + HEIGHT]; vsplat.32 zero, -0.0 }
+    { store.32 lr, [sp - 28]; load.32 entry, [params + HEIGHT] }
     { store.32 r24, [sp - 4]; load.32 r6, [params + A_AT] }
     { store.32 r25, [sp - 8]; load.32 jumps, [params + A_ROW] }
     { store.32 r26, [sp - 12]; load.32 pb, [params + B_AT] }
     { store.32 r27, [sp - 16]; load.32 pbias, [params + BIAS_AT] }
     { store.32 r28, [sp - 20]; load.32 pout, [params + OUT_AT] }
     store.32 r29, [sp - 24]
+    \setup
 .L\name.walk:
     { load.32 a_jump, [params + WIDTH]; load.32 b_jump, [params + BIAS_WIDTH]
       add r6, a, r6; add entry, entry, .L\name.heights - 1 }
@@ -274,6 +295,7 @@ field JUMPS, 0              # for each segment: a, b
       add r12, r10, jumps; add r13, r11, jumps; mfirst lanes, a_jump }
     { vloadr.32 low, [params + LOW]; vloadr.32 high, [params + HIGH]
       add pb, b, pb; add pbias, c, pbias; mfirst bias_lanes, b_jump }
+    \masks
     { load.32 middle, [params + MIDDLE]; load.32 outer, [params + OUTER]
       add pout, out, pout; mfirst out_lanes, tiles; jump entry }
 
@@ -287,7 +309,7 @@ field JUMPS, 0              # for each segment: a, b
     .endr
     .irp rows, 1, 2, 3, 4, 5, 6, 7, 8
         .if !defined(PICKED) || defined(pick.\name.\rows)
-            tiles_of \name, .L\name.\rows, \rows, \fetch, \combine, \start
+            tiles_of \name, .L\name.\rows, \rows, \fetch, \combine, \start, \finish
         .endif
     .endr
 

@@ -74,6 +74,7 @@
     .set HALVES, 0
     .set PAIRS, 0
     .set NARROW, 0
+    .set INTEGER, 0
     tiled \name, \fetch, \combine, \start
 .endm
 

@@ -43,10 +43,14 @@ class _Planes(NamedTuple):
     taps: list[int]
 
 
-def apply(site: Site, image: LazyTensor, filters: Filters, value: Value | None) -> LazyTensor:
+def apply(
+    site: Site, image: LazyTensor, filters: Filters, value: Value | None, closes_gaps: bool = False
+) -> LazyTensor:
+    """With `closes_gaps`, each tap of a row gets a plane of its own, so no lane is wasted."""
     storage, pixels = site.storage, filters.pixels(image)
     image = converted(site, image, F32).merged()
-    planes = _in_place(image, filters) or _unfolded(storage, image, filters)
+    planes = None if closes_gaps else _in_place(image, filters)
+    planes = planes or _unfolded(storage, image, filters, closes_gaps)
     steps = [pitch // 4 for pitch in planes.pitches]
     span = 1 + sum((size - 1) * step for size, step in zip(pixels, steps, strict=True))
     plane = round_up(span, storage.machine.lanes) if span > prod(pixels) else span
@@ -99,10 +103,14 @@ def _in_place(image: LazyTensor, filters: Filters) -> _Planes | None:
     return _Planes(image.leaves[0].view, channel, pitches, taps)
 
 
-def _unfolded(storage: LibraryStorage, image: LazyTensor, filters: Filters) -> _Planes:
+def _unfolded(
+    storage: LibraryStorage, image: LazyTensor, filters: Filters, closes_gaps: bool
+) -> _Planes:
     """A planar copy, with a plane for each tap of every dimension that has a stride."""
     window, rank = filters.window, len(filters.window.sizes)
     taps = [size if hop > 1 else 1 for size, hop in zip(window.sizes, window.strides, strict=True)]
+    if closes_gaps:
+        taps[-1] = window.sizes[-1]
     if prod(taps) > 1 and is_channels_last(image):
         planar = storage.dense(image.transposed([rank, *range(rank)]))
         image = planar.transposed([*range(1, rank + 1), 0])
@@ -111,7 +119,6 @@ def _unfolded(storage: LibraryStorage, image: LazyTensor, filters: Filters) -> _
     channel, *steps = row_major(copy.shape, 4)
     pitches = steps[rank:]
     tap_steps = [
-        steps[dim] if window.strides[dim] > 1 else pitches[dim] * window.dilations[dim]
-        for dim in range(rank)
+        steps[dim] if taps[dim] > 1 else pitches[dim] * window.dilations[dim] for dim in range(rank)
     ]
     return _Planes(copy.leaves[0].view, channel, pitches, tap_steps)

@@ -45,7 +45,7 @@ def apply(site: Site, image: LazyTensor, filters: Filters, value: Value | None) 
         image = converted(site, image, F32).merged()
     if image.dtype == F16 and not lies_in_pairs(image):
         image = storage.store(image.in_row_major()).merged()
-    if filters.is_depthwise and not is_channels_last(image):
+    if (filters.is_depthwise or filters.addend) and not is_channels_last(image):
         image = storage.dense(image)
 
     rounds = image.dtype == F16 and filters.terms <= _DEPTH_OF_ONE_TILE
@@ -53,9 +53,7 @@ def apply(site: Site, image: LazyTensor, filters: Filters, value: Value | None) 
     fresh = storage.allocate([*pixels, filters.count], dtype)
     result = site.home(value if dtype == filters.dtype else None, fresh)
 
-    def directly(target: LazyTensor) -> None:
-        ways = _Product(storage, image, filters, target).ways()
-        storage.cheapest([partial(storage.add_all, way) for way in ways])
+    directly = partial(write, storage, image, filters)
 
     def by_a_copy() -> None:
         directly(fresh)
@@ -66,6 +64,11 @@ def apply(site: Site, image: LazyTensor, filters: Filters, value: Value | None) 
     else:
         directly(result)
     return converted(site, result, filters.dtype, value)
+
+
+def write(storage: LibraryStorage, image: LazyTensor, filters: Filters, result: LazyTensor) -> None:
+    ways = _Product(storage, image, filters, result).ways()
+    storage.cheapest([partial(storage.add_all, way) for way in ways])
 
 
 def _with_even_channels(
@@ -106,6 +109,9 @@ class _Product:
             return
         everything, whole = range(filters.count), range(filters.count - filters.count % lanes)
         rest = range(len(whole), filters.count)
+        if filters.addend:
+            yield [self._gemv(everything, [])]
+            return
         yield [self._gemm(everything)]
         if filters.groups > 1:
             return
@@ -201,7 +207,10 @@ class _Product:
         )
         loops = cuttable(loops) if self.result.dtype == F32 else loops
         routine = Gemv(f"gemv_{self._suffix}", self.filters.clamp)
-        return request(routine, loops, *self._leaves(weights, self.filters.bias[:count], 0))
+        x, matrix, bias, out = self._leaves(weights, self.filters.bias[:count], 0)
+        if self.filters.addend:
+            bias = self.filters.addend.leaves[0]
+        return request(routine, loops, x, matrix, bias, out)
 
     def _dots(self, columns: range, rows: list[RoutineLoop]) -> Request:
         weights = self._weights(columns).reshape(-1, len(columns)).T

@@ -8,7 +8,7 @@ import numpy as np
 from rowcast.dialects import read
 from rowcast.dialects.dsp import ELEMENTWISE
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import F16, F32, I32, DType
+from rowcast.dialects.types import F16, F32, I8, I32, DType
 from rowcast.passes.graph.match import splat_of
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, aligned, splat, viewing
 from rowcast.targets.dsp.library.call import Clamp
@@ -23,10 +23,17 @@ from rowcast.targets.dsp.library.storage import (
 )
 
 _SUFFIXES = {F32: "f32", I32: "i32"}
-_CONVERSIONS = {(F16, F32): "f16_to_f32", (F32, F16): "f32_to_f16", (I32, F32): "i32_to_f32"}
+_CONVERSIONS = {
+    (F16, F32): "f16_to_f32",
+    (F32, F16): "f32_to_f16",
+    (I32, F32): "i32_to_f32",
+    (I8, I32): "s8_to_i32",
+    (I8, F32): "s8_to_f32",
+}
 _BINARY = {
     *(f"{op}_f32" for op in ("add", "subtract", "multiply", "divide", "maximum", "minimum")),
-    *(f"{op}_i32" for op in ("add", "subtract", "multiply", "and")),
+    *(f"{op}_i32" for op in ("add", "subtract", "multiply", "and", "maximum", "minimum")),
+    *(f"{op}_i32" for op in ("multiply_high", "shift_left", "shift_right_arithmetic")),
 }
 # The cycles of four vectors.
 _FUNCTIONS = {
@@ -39,7 +46,7 @@ _FUNCTIONS = {
 }
 _UNIT = tuple(Clamp(-1, 1).words())
 _WITH_A_REVERSE = ("subtract", "divide")
-_ORDERED = ("leaky_relu_f32", "wrap_i32")
+_ORDERED = ("leaky_relu", "wrap", "shift", "narrow", "multiply_truncating")
 
 
 def _symbol_for(op: Op) -> str:
@@ -64,19 +71,19 @@ def elementwise(op: Op, own: Container[str] = ()) -> Operator | None:
         return _operator([op], routine, values)
     # -x = x * -1
     if symbol == "negate_f32":
-        return _operator([op], _binary("multiply_f32"), values, np.float32(-1))
+        return _operator([op], binary("multiply_f32"), values, np.float32(-1))
     # |x| is x without its sign bit.
     if symbol == "abs_f32":
-        return _operator([op], _binary("and_i32"), values, np.int32(0x7FFF_FFFF))
+        return _operator([op], binary("and_i32"), values, np.int32(0x7FFF_FFFF))
     clamping, clamp = clamp_after(op)
     if symbol == "add_f32" and clamping:
-        return _operator([op, *clamping], _binary("add_clamp_f32", clamp), values)
+        return _operator([op, *clamping], binary("add_clamp_f32", clamp), values)
     if symbol == "maximum_f32" and clamping:
         low = splat_of(values[1])
         if low is not None and clamp.low <= low <= clamp.high:
             routine = Lanewise("clamp_f32", tuple(Clamp(low, clamp.high).words()))
             return _operator([op, *clamping], routine, values[:1])
-    return _operator([op], _binary(symbol), values) if symbol in _BINARY else None
+    return _operator([op], binary(symbol), values) if symbol in _BINARY else None
 
 
 def changed_if_negative(op: Op) -> Operator | None:
@@ -97,7 +104,7 @@ def changed_if_negative(op: Op) -> Operator | None:
     if symbol is None or not is_sign_test or x not in (first, second):
         return None
     return _operator(
-        [op, test, change], _binary(symbol), [x, second if first == x else first], root=op
+        [op, test, change], binary(symbol), [x, second if first == x else first], root=op
     )
 
 
@@ -108,11 +115,11 @@ def larger_of_scaled(op: Op) -> Operator | None:
     for x, other in (tuple(op.operands), tuple(op.operands)[::-1]):
         product = read.producer(other, "dsp.multiply")
         if product and product.operands[0] == x and 0 < (splat_of(product.operands[1]) or 0) < 1:
-            return _operator([product, op], _binary("leaky_relu_f32"), list(product.operands))
+            return _operator([product, op], binary("leaky_relu_f32"), list(product.operands))
     return None
 
 
-def _binary(symbol: str, clamp: Clamp | None = None) -> Lanewise:
+def binary(symbol: str, clamp: Clamp | None = None) -> Lanewise:
     return Lanewise(symbol, tuple(clamp.words()) if clamp else (0, 0), has_aligned_form=True)
 
 
@@ -161,7 +168,7 @@ def apply(
         return 1 if lane is None else operand.leaves[0].strides[lane]
 
     may_spread = len(operands) == 2 and not routine.is_general
-    if may_spread and step(operands[0]) == 0 and routine.symbol not in _ORDERED:
+    if may_spread and step(operands[0]) == 0 and not routine.symbol.startswith(_ORDERED):
         operands.reverse()
         if routine.symbol.startswith(_WITH_A_REVERSE):
             routine = replace(routine, symbol="r" + routine.symbol)

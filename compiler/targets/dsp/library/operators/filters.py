@@ -26,6 +26,8 @@ class Filters:
     clamp: Clamp
     dtype: DType
     """Of the result."""
+    addend: LazyTensor | None = None
+    """For an image of one pixel: a dense bias that is known only at run time."""
 
     @property
     def channels(self) -> int:

@@ -1,7 +1,7 @@
 """Finds products and convolutions, with the bias, clamp and rounding that follow them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
 
@@ -11,11 +11,11 @@ from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import F16, F32, Array, DType
 from rowcast.passes.kernels.destinations import padding_of
-from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat
+from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat, viewing
 from rowcast.passes.kernels.padding import canvas, pad
 from rowcast.passes.kernels.products import DotSide, Window
 from rowcast.targets.dsp.library.call import UNCLAMPED, Clamp
-from rowcast.targets.dsp.library.operators import channels_first, channels_last
+from rowcast.targets.dsp.library.operators import channels_first, channels_last, narrow_depthwise
 from rowcast.targets.dsp.library.operators.elementwise import converted
 from rowcast.targets.dsp.library.operators.filters import Filters, is_channels_last
 from rowcast.targets.dsp.library.operators.reductions import along
@@ -28,10 +28,11 @@ from rowcast.targets.dsp.library.operators.site import (
     sole_user,
 )
 from rowcast.targets.dsp.library.operators.variables import VariableProduct
-from rowcast.targets.dsp.library.storage import LibraryStorage
+from rowcast.targets.dsp.library.storage import LibraryStorage, NoRoutineError, byte_strides
 
 # The cycles an element that planar results are charged, as what follows may have to turn them.
 _TURNING = 0.05
+_FEWEST_GEMV_COLUMNS = 16
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class _Tail:
     ops: list[Op]
     bias: Array
     clamp: Clamp
+    addend: Value | None = None
+    """A bias that is no constant."""
 
     @property
     def result(self) -> Value:
@@ -54,22 +57,29 @@ class _Tail:
         return F32 if is_wasted else read.dtype_of(self.result)
 
 
-def _tail_of(op: Op, features: Sequence[int]) -> _Tail:
+def _tail_of(op: Op, features: Sequence[int], takes_addend: bool = False) -> _Tail:
     """`features` are the dimensions of the result along which a bias may vary."""
     shape = read.shape_of(op.result)
     ops, bias = [op], np.zeros(prod(shape[dim] for dim in features), F32)
     if read.dtype_of(op.result) != F32:
         return _Tail(ops, bias, UNCLAMPED)
+    addend = None
     if user := sole_user(op, "dsp.add"):
-        found = along(read.constant_of(other_operand(user, op)), features)
+        other = other_operand(user, op)
+        found = along(read.constant_of(other), features)
+        # Of two products that are added, the later takes in the earlier.
+        rival = read.producer(other, "dsp.dot_general")
+        is_last = rival is None or rival.block != op.block or rival.is_before_in_block(op)
         if found is not None:
             ops, bias = [op, user], found
+        elif takes_addend and is_last:
+            ops, addend = [op, user], other
     clamping, clamp = clamp_after(ops[-1])
     ops += clamping
     user = sole_user(ops[-1], "dsp.convert") or sole_user(ops[-1], "dsp.narrow")
     if user and read.dtype_of(user.result) == F16:
         ops.append(user)
-    return _Tail(ops, bias, clamp)
+    return _Tail(ops, bias, clamp, addend)
 
 
 def _is_floating(op: Op) -> bool:
@@ -126,8 +136,10 @@ def dot(op: Op) -> Operator | None:
     first_column = len(read.shape_of(op.operands[0])) - depth
     constants = [not batch and read.constant_of(value) is not None for value in op.operands]
     is_swapped = constants == [True, False]
-    tail = _tail_of(op, range(first_column) if is_swapped else range(first_column, len(shape)))
     columns = shape[first_column:]
+    is_gemv = constants[1] and prod(shape) == prod(columns) >= _FEWEST_GEMV_COLUMNS
+    features = range(first_column) if is_swapped else range(first_column, len(shape))
+    tail = _tail_of(op, features, takes_addend=is_gemv)
 
     def emit(site: Site) -> LazyTensor:
         storage = site.storage
@@ -144,7 +156,9 @@ def dot(op: Op) -> Operator | None:
         x = storage.reshaped(left, [*shape[:first_column], terms])
         value = tail.result if len(columns) == 1 else None
         if constants[1]:
-            result = _apply_filters(site, x, _dense_filters(right, x, tail), value)
+            addend = storage.dense(site.operand(tail.addend)) if tail.addend else None
+            filters = replace(_dense_filters(right, x, tail), addend=addend)
+            result = _apply_filters(site, x, filters, value)
         else:
             y = storage.reshaped(right, [*shape[:batch], prod(columns), terms])
             result = _of_variables(site, x, y, tail, value)
@@ -177,20 +191,44 @@ def _apply_filters(
     def turned(value: Value | None) -> LazyTensor:
         return channels_last.apply(site, storage.dense(image), filters, value)
 
+    def turned_whole(value: Value | None) -> LazyTensor:
+        return channels_last.apply(site, _turned_with_its_gaps(storage, image), filters, value)
+
+    def side_by_side(value: Value | None) -> LazyTensor:
+        return narrow_depthwise.apply(site, image, filters, value)
+
     def planar(value: Value | None) -> LazyTensor:
         return channels_first.apply(site, image, filters, value)
 
+    def planar_without_gaps(value: Value | None) -> LazyTensor:
+        return channels_first.apply(site, image, filters, value, closes_gaps=True)
+
     ways = {as_it_lies: 0.0}
     if not is_channels_last(image):
-        ways[turned] = 0.0
-    side_by_side = filters.count if filters.is_depthwise else filters.per_group
-    if side_by_side % lanes and pixels >= lanes // 4:
-        ways[planar] = _TURNING * pixels * filters.count if filters.count > 1 else 0.0
+        ways |= {turned: 0.0, turned_whole: 0.0}
+    if filters.is_depthwise and 2 * filters.count <= lanes:
+        ways[side_by_side] = 0.0
+    width = filters.count if filters.is_depthwise else filters.per_group
+    if width % lanes and pixels >= lanes // 4:
+        turning = _TURNING * pixels * filters.count if filters.count > 1 else 0.0
+        ways |= {planar: turning, planar_without_gaps: turning}
     if len(ways) == 1:
         return as_it_lies(value)
     # A trial claims no room, as that would fix the layout of what follows.
     costs = {way: extra + storage.cost_of(partial(way, None)) for way, extra in ways.items()}
     return min(costs, key=costs.__getitem__)(value)
+
+
+def _turned_with_its_gaps(storage: LibraryStorage, image: LazyTensor) -> LazyTensor:
+    """A channels-last copy of planes that have gaps between their rows, by one transposition."""
+    *pitches, plane = (stride // image.dtype.itemsize for stride in byte_strides(image))
+    *pixels, channels = image.shape
+    span = 1 + sum((size - 1) * pitch for size, pitch in zip(pixels, pitches, strict=True))
+    if not prod(pixels) < span <= plane:
+        raise NoRoutineError
+    copy = storage.dense(viewing(image.leaves[0].view, image.dtype, [span, channels], [1, plane]))
+    steps = [*(pitch * channels for pitch in pitches), 1]
+    return viewing(copy.leaves[0].view, image.dtype, image.shape, steps)
 
 
 def _of_variables(

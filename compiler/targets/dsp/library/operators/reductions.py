@@ -11,12 +11,14 @@ from rowcast.dialects import read
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.dsp import OPS
 from rowcast.dialects.read import Op, Value
-from rowcast.dialects.types import F32, Array
+from rowcast.dialects.types import F32, I8, Array
 from rowcast.passes.graph.match import splat_of
 from rowcast.passes.kernels import products
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, Leaf, aligned
 from rowcast.passes.kernels.padding import cut
+from rowcast.support.integers import ceil_div
 from rowcast.targets.dsp.library.call import OUT, A, LoopRole, RoutineLoop, float_word, merged
+from rowcast.targets.dsp.library.operators.elementwise import apply, converted
 from rowcast.targets.dsp.library.operators.site import (
     Operator,
     Site,
@@ -24,6 +26,7 @@ from rowcast.targets.dsp.library.operators.site import (
     other_operand,
     sole_user,
 )
+from rowcast.targets.dsp.library.routines.lanewise import moving
 from rowcast.targets.dsp.library.routines.rows import ByRows
 from rowcast.targets.dsp.library.routines.tiled import MOST_ROWS, Tiled
 from rowcast.targets.dsp.library.storage import (
@@ -44,10 +47,10 @@ _TERMS_WORTH_TWO_ROUNDS = 48
 
 def reduction(op: Op) -> Operator | None:
     """A sum takes in a scale that follows it, and so is a mean."""
-    if op.name not in ("dsp.reduce", "dsp.reduce_window") or read.dtype_of(op.result) != F32:
+    if op.name not in ("dsp.reduce", "dsp.reduce_window"):
         return None
-    kind = _KINDS.get(read.attribute(op, "kind"))
-    if kind is None:
+    kind, dtype = _KINDS.get(read.attribute(op, "kind")), read.dtype_of(op.result)
+    if kind is None or dtype not in (F32, I8) or (kind, dtype) == ("sum", I8):
         return None
     ops, scale = [op], 1.0
     if kind == "sum" and (user := sole_user(op, "dsp.multiply") or sole_user(op, "dsp.divide")):
@@ -55,13 +58,20 @@ def reduction(op: Op) -> Operator | None:
         if step is not None and step.name == "multiply":
             ops, scale = [op, user], step.constant
 
-    def emit(site: Site) -> LazyTensor:
-        x, given = site.operand(op.operands[0]), read.parameters(op)
+    def of_floats(site: Site, x: LazyTensor, value: Value | None) -> LazyTensor:
+        given = read.parameters(op)
         if op.name == "dsp.reduce":
             x = _first_round(site, x, given["dimensions"], kind)
-            return _reduce(site, x, given["dimensions"], kind, scale, ops[-1].result)
+            return _reduce(site, x, given["dimensions"], kind, scale, value)
         window = products.Window(given["window"], given["strides"], given["dilations"])
-        return _pool(site, site.storage.strided(x), window, kind, scale, ops[-1].result)
+        return _pool(site, site.storage.strided(x), window, kind, scale, value)
+
+    def emit(site: Site) -> LazyTensor:
+        x, value = site.operand(op.operands[0]), ops[-1].result
+        if dtype == F32:
+            return of_floats(site, x, value)
+        extremes = of_floats(site, converted(site, x, F32), None)
+        return apply(site, moving("f32_to_s8"), [extremes], I8, value)
 
     return operator(ops, emit, op)
 
@@ -85,7 +95,7 @@ def _first_round(site: Site, x: LazyTensor, dimensions: Sequence[int], kind: str
 
 
 def _pool(
-    site: Site, x: LazyTensor, window: products.Window, kind: str, scale: float, value: Value
+    site: Site, x: LazyTensor, window: products.Window, kind: str, scale: float, value: Value | None
 ) -> LazyTensor:
     rank, leaf = len(x.shape), x.leaves[0]
     contiguous = (dim for dim, run in enumerate(x.runs()) if run and leaf.strides[run[0]] == 1)
@@ -97,7 +107,8 @@ def _pool(
         window, strides=[1 if dim == inner else step for dim, step in enumerate(window.strides)]
     )
     full = _reduce(site, products.windows(site.storage, x, everywhere), taps, kind, scale)
-    return cut(site.storage, full, inner, 0, read.shape_of(value)[inner], window.strides[inner])
+    step = window.strides[inner]
+    return cut(site.storage, full, inner, 0, ceil_div(full.shape[inner], step), step)
 
 
 def _reduce(

@@ -1,4 +1,4 @@
-"""The routines of depthwise3x3.s."""
+"""The routines of depthwise3x3.s and sliding_s8.s."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ from rowcast.targets.dsp.library.call import (
     Routine,
     Tile,
     chained,
+    gains,
     longest,
     points,
     strips,
@@ -22,6 +23,7 @@ from rowcast.targets.dsp.library.call import (
 
 _NEXT = 22
 _WALK_CYCLES, _PANEL_CYCLES, _RESULT_CYCLES = 18, 60, 10
+_LATE, _COLUMN_CYCLES, _TURN_CYCLES = 4, 36, 5
 
 
 @dataclass(frozen=True)
@@ -67,3 +69,25 @@ class Depthwise3x3(Routine):
             panel = _PANEL_CYCLES + results * _RESULT_CYCLES
             cycles += trips(unrolled) * (_WALK_CYCLES + panels.extent * panel)
         return Code(self.symbol, chained(records, _NEXT), cycles)
+
+
+@dataclass(frozen=True)
+class SlidingBytes(Routine):
+    symbol: str = "depthwise_sliding_s8"
+    aligned_operand = C
+
+    def encode(self, tile: Tile) -> Code | None:
+        lane, parallel, depth = tile.simplified()
+        if [loop.extent for loop in depth] != [3]:
+            return None
+        a_row, b_row, *_ = depth[0].strides
+        down = next((loop for loop in parallel if loop.strides[:OUT] == (a_row, 0, 0)), None)
+        (columns, sweeps), more = longest([loop for loop in parallel if loop is not down], 2)
+        if down is None or down.extent <= _LATE or more:
+            return None
+        words = [
+            *(lane.extent, down.extent, a_row, b_row, down.strides[OUT]),
+            *(columns.extent, *columns.strides, sweeps.extent, *gains([columns, sweeps])[0]),
+        ]
+        column = _COLUMN_CYCLES + down.extent * _TURN_CYCLES
+        return Code(self.symbol, words, sweeps.extent * (_WALK_CYCLES + columns.extent * column))

@@ -16,7 +16,8 @@ from rowcast.targets.dsp.library.call import (
     longest,
 )
 
-_CALL_CYCLES, _PASS_CYCLES = 12, 34
+_MOST_PANELS, _WHOLE_PASS = 7, 4
+_CALL_CYCLES, _PASS_CYCLES, _PANEL_CYCLES = 18, 14, 3
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,14 @@ class Gemv(Routine):
         if more:
             return None
         clamp = self.clamp if tile.is_last else UNCLAMPED
+        lanes = tile.machine.lanes
+        panels = ceil_div(columns.extent, lanes)
+        passes = max(0, ceil_div(panels - _MOST_PANELS, _WHOLE_PASS))
         words = [
-            *(4 * columns.extent, depth.extent, depth.strides[B], not tile.is_first),
+            *(panels - _WHOLE_PASS * passes, passes, 4 * ((columns.extent - 1) % lanes + 1)),
+            *(depth.extent, depth.strides[B], not tile.is_first, clamp != UNCLAMPED),
             *(*clamp.words(), rows.extent, rows.strides[A], rows.strides[OUT]),
         ]
-        panels = ceil_div(columns.extent, tile.machine.lanes)
-        passes = panels // 4 + (panels % 4).bit_count()
-        cycles = _CALL_CYCLES + rows.extent * (panels * depth.extent + passes * _PASS_CYCLES)
+        row = panels * (depth.extent + _PANEL_CYCLES) + (passes + 1) * _PASS_CYCLES
+        cycles = _CALL_CYCLES + rows.extent * row
         return Code(self.symbol, words, cycles)

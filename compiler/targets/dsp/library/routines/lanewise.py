@@ -54,16 +54,18 @@ class _Walk(NamedTuple):
 class Lanewise(Routine):
     symbol: str
     constants: tuple[int, ...] = (0, 0)
-    """The words LOW and HIGH."""
+    """The words LOW and HIGH, and any that follow them."""
     group_cycles: int = 12
     has_aligned_form: bool = False
     is_general: bool = False
     """It has only its plain form, as a user's routine does: no scalar, and no other order."""
+    widest: int = 1
+    """The bytes of a lane, where it computes in a wider type than it loads and stores."""
 
     def encode(self, tile: Tile) -> Code | None:
         lane, others, _ = tile.simplified()
         vector_bytes = tile.machine.vector_bytes
-        lanes = vector_bytes // max(lane.strides)
+        lanes = vector_bytes // max(*lane.strides, self.widest)
         usable = [
             walks
             for walks in _coverings(lane, others, lanes)

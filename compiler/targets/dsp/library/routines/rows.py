@@ -1,4 +1,4 @@
-"""The routines of rows.s."""
+"""The routines that work along rows."""
 
 from dataclasses import dataclass
 
@@ -17,8 +17,13 @@ from rowcast.targets.dsp.library.call import (
 )
 
 _GROUP = 4
-# Cycles for a group of rows: fixed, and for each of their vectors.
-_CYCLES = {"dot_f32": (48, 5), "softmax_f32": (90, 80), "layer_norm_f32": (105, 46)}
+# Cycles for the rows that go together: fixed, and for each of their vectors.
+_CYCLES = {
+    "dot_f32": (48, 5),
+    "softmax_f32": (90, 80),
+    "layer_norm_f32": (105, 46),
+    "softmax_s8": (70, 90),
+}
 _REDUCTION_CYCLES = (42, 4)
 _CALL_CYCLES = 12
 
@@ -58,3 +63,18 @@ class ByRows(Routine):
         """Rows share b. If each gives one number, those and their biases lie side by side."""
         _, b, c, out = loop.strides
         return b == 0 and c == self._bias_step and (out == 4 or bool(length.strides[OUT]))
+
+
+@dataclass(frozen=True)
+class ByteSoftmax(Routine):
+    """The routine of softmax_s8.s. Its table is one element of b."""
+
+    symbol: str = "softmax_s8"
+
+    def encode(self, tile: Tile) -> Code | None:
+        (length,) = tile.of_kind(LoopRole.LANE)
+        rows, *more = merged(tile.of_kind(LoopRole.PARALLEL)) or [ONCE]
+        fixed, each = _CYCLES[self.symbol]
+        row = fixed + each * ceil_div(length.extent, tile.machine.lanes)
+        words = [length.extent, rows.extent, rows.strides[A], rows.strides[OUT]]
+        return None if more else Code(self.symbol, words, _CALL_CYCLES + rows.extent * row)

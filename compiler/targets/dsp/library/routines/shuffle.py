@@ -31,7 +31,7 @@ from rowcast.targets.dsp.library.call import (
 )
 
 SQUARE = 16
-_ITEM_CYCLES, _SWEEP_CYCLES, _WALK_CYCLES = 5, 12, 26
+_ITEM_CYCLES, _SWEEP_CYCLES, _WALK_CYCLES = 3, 18, 26
 
 
 class _Walk(NamedTuple):
@@ -183,7 +183,7 @@ def _shuffles(
     window = 4 * (max(places.values()) + 1)
     (items, sweeps), unrolled = longest(loops, 2)
     (gain,) = gains([items, sweeps])
-    steps = items.extent - 1, items.strides[A], items.strides[OUT]
+    steps = items.extent, items.strides[A], items.strides[OUT]
     return [
         _Walk(
             pattern.tobytes(), [window, at[A], at[OUT], *steps, sweeps.extent, gain[A], gain[OUT]]

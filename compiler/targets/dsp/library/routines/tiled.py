@@ -74,7 +74,7 @@ class Tiled(Routine):
             for start in points(walk.unrolled, walk.start)
         ]
         words = chained(records, _NEXT)
-        if self.symbol == "gemm_pairs_f32":
+        if self.symbol.startswith("gemm_pairs"):
             words = _pair_tables(tile.machine.lanes) + words
         heights = frozenset(f"{self.symbol}.{walk.height}" for walk in walks)
         return Code(self.symbol, words, cycles(walks), heights)
@@ -96,27 +96,32 @@ class Tiled(Routine):
                 start = added(start, scaled(row.strides, rows * tiles))
             yield walks
 
+    def _tile_cycles(self, height: int, run: int, segments: int) -> int:
+        if self.symbol.startswith("gemm"):
+            segment = run * max(height, 5)
+        elif self.symbol.startswith("pool"):
+            segment = run * max(height, 4) + 1
+        else:
+            segment = run * max(height + 1, 5) + 1
+        ending = height * (3 if self.symbol in _SUMMED_TWICE else 1)
+        return segments * segment + ending + _TILE_CYCLES
+
     def _cycles(self, walks: list[_Walk], run: RoutineLoop, segments: list[RoutineLoop]) -> float:
-        is_gemm, is_pool = self.symbol.startswith("gemm"), self.symbol.startswith("pool")
         total = 0
         for walk in walks:
-            if is_gemm:
-                segment = run.extent * max(walk.height, 5)
-            elif is_pool:
-                segment = run.extent * max(walk.height, 4) + 1
-            else:
-                segment = run.extent * max(walk.height + 1, 5) + 1
-            terms = trips(segments) * segment
-            each = terms + walk.height * (3 if self.symbol in _SUMMED_TWICE else 1) + _TILE_CYCLES
+            each = self._tile_cycles(walk.height, run.extent, trips(segments))
             sweeps = trips(walk.levels[1:])
             cycles = _WALK_CYCLES + sweeps * (_SWEEP_CYCLES + walk.levels[0].extent * each)
             total += trips(walk.unrolled) * cycles
         return total
 
+    def _bounds(self, tile: Tile) -> list[int]:
+        clamp = self.clamp if tile.is_last else UNCLAMPED
+        return [*clamp.words(), clamp.high != inf]
+
     def _record(
         self, tile: Tile, lane: RoutineLoop, walk: _Walk, start: Strides, terms: tuple[int, ...]
     ) -> list[int]:
-        clamp = self.clamp if tile.is_last else UNCLAMPED
         inner, middle, outer = walk.levels
         sizes = max(lane.strides), lane.strides[C], lane.strides[OUT]
         middle_gain, outer_gain = gains(walk.levels)
@@ -124,15 +129,32 @@ class Tiled(Routine):
             *(walk.height, start[A], walk.row.strides[A], start[B], start[C], start[OUT]),
             *(size * walk.width for size in sizes),
             *(walk.row.strides[OUT], *terms),
-            *(*clamp.words(), clamp.high != inf, not tile.is_first),
+            *(*self._bounds(tile), not tile.is_first),
             *(inner.extent, inner.strides[C], inner.strides[OUT]),
             *(middle.extent, *middle_gain, outer.extent, *outer_gain, 0),
         ]
 
 
+@dataclass(frozen=True)
+class TiledBytes(Tiled):
+    """The routines of int8.s. The lanes are one strip at most, whose constants are one element."""
+
+    aligned_operand = C
+
+    def _tile_cycles(self, height: int, run: int, segments: int) -> int:
+        step = height + 3 if self.symbol.startswith("depthwise") else max(height, 5)
+        stages = 4 + 2 * self.symbol.endswith(".signed") + 2 * (self.clamp != UNCLAMPED)
+        return segments * run * step + (stages - 1) * height + _TILE_CYCLES
+
+    def _bounds(self, tile: Tile) -> list[int]:
+        if self.clamp == UNCLAMPED:
+            return [0, 0, False]
+        return [int(self.clamp.low), int(self.clamp.high), True]
+
+
 def _pair_tables(lanes: int) -> list[int]:
     """The even lanes, the odd lanes, and each result followed by a lane of the second operand."""
-    evens, odds = ([(2 * lane + odd) % lanes for lane in range(lanes)] for odd in (0, 1))
+    evens, odds = ([2 * lane + odd for lane in range(lanes)] for odd in (0, 1))
     spread = [lanes if lane % 2 else lane // 2 for lane in range(lanes)]
     return packed_words(bytes([*evens, *odds, *spread]))
 
