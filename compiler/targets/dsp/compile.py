@@ -43,7 +43,12 @@ def _generated(listing: Listing, machine: Machine, runner: PassRunner) -> Unit:
     with runner.timed("backend"):
         dump = partial(_record_stage, listing, runner) if runner.is_watched else None
         unit = compile_llvm(
-            listing.text, machine, name=listing.name, dump=dump, foreign=listing.path is not None
+            listing.text,
+            machine,
+            name=listing.name,
+            dump=dump,
+            foreign=listing.path is not None,
+            mixes_layers=runner.settings.cross_scheduling,
         )
     unit.data += [
         Datum(name, section, size, alignment, listing.data.get(name))

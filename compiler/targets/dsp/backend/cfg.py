@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from rowcast.intrinsics.opcode import Effect
 from rowcast.support.integers import WORD_MASK
@@ -166,6 +167,18 @@ def split_edge(function: Function, edge: Edge) -> BasicBlock:
     edge.target, edge.arguments = middle, []
     function.blocks.append(middle)
     return middle
+
+
+def split_at_layers(function: Function) -> None:
+    """No bundle spans two blocks, so none then holds the instructions of two layers."""
+    for block in [each for each in function.blocks if not each.kernel]:
+        runs = [list(ops) for _, ops in groupby(block.ops, lambda op: op.layer)]
+        for ops in reversed(runs[1:]):
+            rest = BasicBlock(ops=ops)
+            rest.end_like(block)
+            del block.ops[-len(ops) :]
+            block.jump_to(rest)
+            function.blocks.insert(function.blocks.index(block) + 1, rest)
 
 
 def analyse_with_preheaders(function: Function) -> Shape:

@@ -3,6 +3,7 @@
 import gc
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from rowcast.intrinsics.assembly import Bundle, Unit
@@ -11,6 +12,7 @@ from rowcast.intrinsics.printer import format_unit
 from rowcast.support.collector import collector_paused
 from rowcast.support.errors import UnsupportedError
 from rowcast.support.isolated_parse import try_isolated
+from rowcast.targets.dsp.backend.cfg import split_at_layers
 from rowcast.targets.dsp.backend.check.allocation import check_allocation
 from rowcast.targets.dsp.backend.check.schedule import check_bundles, check_schedule
 from rowcast.targets.dsp.backend.emit.allocate import allocate
@@ -43,12 +45,14 @@ def compile_llvm(
     pipeline: bool = True,
     check: bool = False,
     foreign: bool = False,
+    mixes_layers: bool = True,
 ) -> Unit:
     """Compiles a module of LLVM IR.
 
     `name` is for messages. Without `pipeline`, no loop is unrolled or pipelined. With `check`,
     independent checkers go over the allocation and the schedules. `foreign` is for text that may
     be damaged: at the cost of starting a process, an abort of LLVM becomes an error.
+    Without `mixes_layers`, a bundle holds the instructions of one layer alone.
     """
     if foreign:
         try_isolated(optimize, text, name)
@@ -57,12 +61,13 @@ def compile_llvm(
         dump("llvm-opt.ll", optimized)
     with collector_paused():
         module = read_module(optimized, name)
-        unit = _generate(module, machine, dump, pipeline, check)
+        generate = partial(_generate, module, machine, dump, check, mixes_layers)
+        unit = generate(pipeline)
         if pipeline and sum(isinstance(item, Bundle) for item in unit.text) > PROGRAM_BUNDLES:
             # Slower code that fits the program memory is better than none.
             unit.text.clear()
             gc.collect()
-            unit = _generate(module, machine, dump, pipeline=False, check=check)
+            unit = generate(pipeline=False)
     if check:
         check_bundles(unit, machine)
     if dump:
@@ -71,7 +76,12 @@ def compile_llvm(
 
 
 def _generate(
-    module: ir.Module, machine: Machine, dump: Dump | None, pipeline: bool, check: bool
+    module: ir.Module,
+    machine: Machine,
+    dump: Dump | None,
+    check: bool,
+    mixes_layers: bool,
+    pipeline: bool,
 ) -> Unit:
     def show(stage: str) -> None:
         if dump:
@@ -97,6 +107,8 @@ def _generate(
 
     frame_bytes = {}
     for function in functions:
+        if not mixes_layers:
+            split_at_layers(function)
         price = math.inf if machine.serial else prices[function.name]
         allocation = allocate(function, slots, price)
         if check:

@@ -45,7 +45,7 @@ def row_broadcast(machine: Machine, plan: Plan, settings: Settings) -> None:
         model = SlotCostModel(nest, machine)
         cycles = round(model.cycles(nest.mapped))
         inline = cycles * (count - 1) <= _CYCLES_WORTH_INLINING
-        inline &= settings.cross_scheduling and settings.opt_level == 2
+        inline &= settings.opt_level == 2
         name = f"{kind_of(nest)}.{number}"
         content = _lower(top, name, model, settings, inline)
         if content and content not in tables:
