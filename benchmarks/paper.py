@@ -43,6 +43,7 @@ def compare(workload: Workload) -> Comparison:
         program = workload.compile(library=library)
         assert isinstance(program, DspProgram)
         workload.run(program)
+        assert not program.signature.metadata.get("compiled_layers"), "the library has stand-ins"
         reports.append(program.measure(workload.inputs)[1])
     return Comparison(*reports)
 

@@ -8,7 +8,16 @@ from rowcast.intrinsics.machine import load_machine
 from rowcast.reports.roofline import roofline_cycles
 from rowcast.reports.table import markdown_table, percent
 
-HEADER = ("model", "MACs", "cycles", "of the roofline", "library cycles", "saving", "fp16 cycles")
+HEADER = (
+    "model",
+    "MACs",
+    "cycles",
+    "of the roofline",
+    "library cycles",
+    "saving",
+    "saving, same algorithms",
+    "fp16 cycles",
+)
 
 
 def roofline(case: Case) -> float:
@@ -23,26 +32,29 @@ def main() -> None:
     if not files:
         print("skipped: the third-party models in ../shared are absent")
         return
-    rows, shares, ratios = [], [], []
+    rows, shares, ratios, plain_ratios = [], [], [], []
     for case in (read_case(file.parent) for file in sorted(files)):
         workload = case.workload
-        cycles, library = workload.cycles(), workload.cycles(library=True)
+        cycles, plain = workload.cycles(), workload.cycles(fast_algorithms=False)
+        library = workload.run(program := workload.compile(library=True))
         share = roofline(case) / cycles if case.macs else None
         shares += [share] if share else []
-        ratios.append(cycles / library)
-        saving = percent(1 - ratios[-1])
-        half = workload.cycles(precision="fp16")
-        rows.append(
-            (workload.name, case.macs or None, cycles, percent(share), library, saving, half)
-        )
+        has_stand_ins = bool(program.signature.metadata["compiled_layers"])
+        if not has_stand_ins:
+            ratios.append(cycles / library)
+            plain_ratios.append(plain / library)
+        savings = (percent(1 - count / library) for count in (cycles, plain))
+        counts = case.macs or None, cycles, percent(share), f"{library:,}{' *' * has_stand_ins}"
+        rows.append((workload.name, *counts, *savings, workload.cycles(precision="fp16")))
         print(*rows[-1], flush=True)
-    share_mean, saving_mean = percent(geometric_mean(shares)), percent(1 - geometric_mean(ratios))
-    means = ("geometric mean", None, None, share_mean, None, saving_mean, None)
-    table = markdown_table(HEADER, [*rows, means])
+    share_mean = percent(geometric_mean(shares))
+    saving, plain_saving = (percent(1 - geometric_mean(each)) for each in (ratios, plain_ratios))
+    means = ("geometric mean", None, None, share_mean, None, saving, plain_saving, None)
     headline = (
-        f"- {len(rows)} speech, audio, vision and recommendation models take {saving_mean} fewer "
-        f"cycles than with the\n  handwritten library. The {len(shares)} whose MACs are given "
-        f"reach {share_mean} of their roofline (geometric means)."
+        f"- {len(ratios)} speech, audio, vision and recommendation models take {saving} fewer "
+        f"cycles than with the\n  handwritten library, or {plain_saving} without Winograd and the "
+        f"FFT, which it lacks. The {len(shares)} models whose MACs\n  are given reach {share_mean} "
+        "of their roofline (geometric means)."
     )
     record("README.md", "models", headline)
-    record("docs/results.md", "models", table)
+    record("docs/results.md", "models", markdown_table(HEADER, [*rows, means]))

@@ -104,10 +104,12 @@ def by_bands(op: Op, settings: Settings) -> Tensor | None:
     best = min((_bands(matrix, width) for width in widths), key=total, default=None)
     if best is None or total(best) > _WORTH_IT * cycles(depth, columns):
         return None
-    x = rows_of()
-    return build.concatenate(
-        [build.matmul(x[..., terms], matrix[terms, band], F32) for terms, band in best], -1
-    )
+    return _joined(rows_of(), matrix, best)
+
+
+def _joined(x: Tensor, matrix: Array, bands: list[tuple[slice, slice]]) -> Tensor:
+    parts = [build.matmul(x[..., terms], matrix[terms, band], F32) for terms, band in bands]
+    return build.concatenate(parts, -1)
 
 
 def _bands(matrix: Array, width: int) -> list[tuple[slice, slice]]:

@@ -23,8 +23,8 @@ from rowcast.passes.precision.trials import Trials, snr
 from rowcast.support.precisions import Precision
 
 # A product's result must be this far above the noise from rounding its run-time operands, as a
-# ratio of powers. Whisper's encoder reaches 18 dB at its output with 24 dB here, and 21 with this.
-_ENOUGH = 10 ** (30 / 10)
+# ratio of powers. The noise of a transformer's many products adds up to 15 dB more at its output.
+_ENOUGH = 10 ** (33 / 10)
 _SAMPLES = 8
 # In dB at the outputs. A model that reaches this with fixed scales keeps them throughout.
 _SOUND = 22

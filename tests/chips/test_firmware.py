@@ -17,7 +17,7 @@ from rowcast.targets.firmware.emulator import TIME_LIMIT
 from tests.chips.support import need_emulator, on_each_chip
 from tests.hosts.support import need_tools, small_network
 from tests.support.cli import run_rowcast
-from tests.support.onnx_models import normal, oracle
+from tests.support.onnx_models import check_model, node, normal, oracle, save_model
 from tests.tflite.flatbuffer import Operator, Tensor, result, write_model
 
 BOARD = Path(rowcast.__file__).parent / "targets/cortex_m"
@@ -87,6 +87,16 @@ def test_a_bound_on_memory_names_the_least_that_would_do(tmp_path, target):
     printed = run_rowcast(*flags, number + unit)[1]
     used = int(re.search(r"RAM ([\d,]+)", printed)[1].replace(",", ""))
     assert used <= int(number) * (1024 if unit else 1)
+
+
+def test_under_a_bound_a_wide_activation_is_never_whole(tmp_path):
+    need_emulator("cortex-m55")
+    nodes = [node("Conv", "x a", "wide"), node("Conv", "wide b", "deep", group=48, pads=[1] * 4)]
+    nodes += [node("Relu", "deep", "active"), node("Conv", "active c", "y")]
+    weights = {"a": normal(48, 2, 1, 1), "b": normal(48, 1, 3, 3), "c": normal(2, 48, 1, 1)}
+    inputs = {"x": normal(1, 2, 30, 12)}
+    path = save_model(tmp_path, nodes, inputs, weights)
+    check_model(path, inputs, target="cortex-m55", memory=30 * 12 * 48 * 4 // 2)
 
 
 @on_each_chip

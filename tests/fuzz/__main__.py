@@ -59,11 +59,13 @@ def main():
     args, worker = parse_arguments(), Worker()
     if args.replay:
         return replay(worker, args.replay)
-    kinds, streak, longest = Counter(), 0, 0
+    kinds, mechanisms, streak, longest = Counter(), Counter(), 0, 0
     for done, seed in enumerate(range(args.seed, args.seed + args.count), 1):
         configuration = draw_configuration(seed, args.target, args.opt, args.precision)
         sample = generate_for(seed, configuration)
         fault = worker.judge(sample, configuration)
+        mechanisms.update(worker.reached)
+        mechanisms.update(f"{name}, small SRAM" for name in worker.reached if configuration.machine)
         streak = 0 if fault else streak + 1
         longest = max(longest, streak)
         if fault:
@@ -74,6 +76,8 @@ def main():
             save_fault(args.out / f"seed-{seed}", sample, configuration, fault)
         if done % 100 == 0 or done == args.count:
             print(f"{done} graphs, {kinds.total()} faults, {longest} right in a row", flush=True)
+    for name, count in sorted(mechanisms.items()):
+        print(f"{count:5} reached {name}")
     for kind, count in kinds.most_common():
         print(f"{count:5} {kind}")
     return bool(kinds)

@@ -60,6 +60,8 @@ class Draft:
         self.is_extreme = is_extreme
         """Inputs hold infinities, NaN, subnormals and integers of every size."""
         self.has_subnormals = True
+        self.largest = budget
+        """What a recipe that needs large tensors may raise the budget to."""
         self.sample = Sample()
         self.values = []
         self.depth = 0

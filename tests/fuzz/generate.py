@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from tests.fuzz import control, extremes, layers  # noqa: F401 (they register their recipes)
+from tests.fuzz import blocks, control, extremes, layers  # noqa: F401 (they register their recipes)
 from tests.fuzz.draft import Draft
 from tests.fuzz.recipes import grow
 from tests.fuzz.sample import Rejected, names_read
@@ -34,7 +34,7 @@ def generate(seed, largest=math.inf, on_grid=False, has_subnormals=True):
 def _grow(rng, largest, on_grid, has_subnormals):
     budget = min(int(rng.choice(list(BUDGETS), p=list(BUDGETS.values()))), largest)
     draft = Draft(rng, budget, on_grid or rng.random() < 0.3, not on_grid and rng.random() < 0.35)
-    draft.has_subnormals = has_subnormals
+    draft.has_subnormals, draft.largest = has_subnormals, largest
     made = grow(draft, draft.between(1, 10))
 
     # Outputs are what nothing reads, and now and then a value that is also read.

@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 
 from tests.fuzz.judge import Fault, judge
+from tests.fuzz.reach import reached
 
 SECONDS_A_GRAPH = 300
 
@@ -13,6 +14,8 @@ class Worker:
 
     def __init__(self):
         self._process = self._pipe = None
+        self.reached = set()
+        """The mechanisms that the last graph used."""
 
     def judge(self, sample, configuration):
         if self._process is None:
@@ -24,7 +27,8 @@ class Worker:
         self._pipe.send((sample, configuration))
         try:
             if self._pipe.poll(SECONDS_A_GRAPH):
-                return self._pipe.recv()
+                fault, self.reached = self._pipe.recv()
+                return fault
             fault = Fault("hang", f"no result after {SECONDS_A_GRAPH} s")
         except EOFError:
             fault = Fault("abort", "the process died")
@@ -37,4 +41,6 @@ class Worker:
 def serve(pipe):
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         while True:
-            pipe.send(judge(*pipe.recv()))
+            with reached() as names:
+                fault = judge(*pipe.recv())
+            pipe.send((fault, names))
