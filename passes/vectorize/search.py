@@ -53,9 +53,12 @@ def best_mapping(model: CostModel) -> Mapping:
         ranked.setdefault((mapping.lanes, mapping.fold_along), mapping)
     best = scalar_mapping(model.nest)
     least = model.cost(best)
-    for mapping in list(ranked.values())[:_LANE_CHOICES_TRIED]:
+    for rank, mapping in enumerate(ranked.values()):
         if bounds[mapping] * 1.005 > least:
             break
+        # A bound flatters the mappings that permute, so many of those can outrank a plain row.
+        if rank >= _LANE_CHOICES_TRIED and len(mapping.lane_order) > 1:
+            continue
         cost, blocked = best_block(model, mapping)
         if cost < least:
             least, best = cost, blocked
