@@ -17,9 +17,13 @@ from rowcast.support.precisions import MIN_SNR, Precision
 PRECISIONS = tuple(map(str, Precision))
 CALIBRATION_METHODS = ("minmax", "percentile", "mse", "headroom")
 
-_C_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+MAX_VERSIONS = 64
+
+C_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
 
 StrPath = str | PathLike[str]
+Extent = int | Sequence[int]
+"""A size, or the least and the most that it may be at run time."""
 Samples = Iterable[Mapping[str, ArrayLike]]
 
 
@@ -57,8 +61,9 @@ class Options:
     prefetch: bool = True
     memory: int | None = None
 
-    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    dims: Mapping[str, int] = field(default_factory=dict)
+    shapes: Mapping[str, Sequence[Extent]] = field(default_factory=dict)
+    dims: Mapping[str, Extent] = field(default_factory=dict)
+    versions: int | None = None
     constants: Mapping[str, ArrayLike] = field(default_factory=dict)
     inputs: Sequence[str] | None = None
     outputs: Sequence[str] | None = None
@@ -179,12 +184,18 @@ class Options:
         self._expect("min_snr", isinstance(self.min_snr, int | float), "a number of decibels")
         self._expect(
             "symbol_prefix",
-            isinstance(self.symbol_prefix, str) and bool(_C_NAME.fullmatch(self.symbol_prefix)),
+            isinstance(self.symbol_prefix, str) and bool(C_NAME.fullmatch(self.symbol_prefix)),
             "a C identifier that starts with a letter",
         )
-        self._expect("dims", all(map(_is_size, self.dims.values())), "a dict of sizes")
+        self._expect("dims", all(map(_is_extent, self.dims.values())), "a dict of sizes or bounds")
+        self._expect(
+            "versions",
+            self.versions is None
+            or (_is_size(self.versions) and 0 < self.versions <= MAX_VERSIONS),
+            f"from 1 to {MAX_VERSIONS}",
+        )
         for name, shape in self.shapes.items():
-            if not isinstance(shape, Iterable) or not all(map(_is_size, shape)):
+            if not isinstance(shape, Iterable) or not all(map(_is_extent, shape)):
                 raise OptionError(f"the shape of {name!r} must be whole sizes, not {shape!r}")
 
     def _check_combinations(self) -> None:
@@ -210,6 +221,11 @@ def _are_names(value: object, or_else: type = str) -> bool:
 
 def _is_size(value: object) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0
+
+
+def _is_extent(value: object) -> bool:
+    ends = value if isinstance(value, list | tuple) and len(value) == 2 else [value]
+    return all(map(_is_size, ends))
 
 
 def _one_of(choices: Sequence[str]) -> str:

@@ -13,7 +13,7 @@ from rowcast.support.integers import wrap
 
 # MLIR's numbers for the predicates of arith.cmpf and arith.cmpi.
 _FLOAT_PREDICATES = {"oeq": 1, "olt": 4, "ole": 5, "une": 13}
-_INTEGER_PREDICATES = {"eq": 0, "ne": 1, "slt": 2, "sle": 3, "ult": 6, "ule": 7}
+_INTEGER_PREDICATES = {"eq": 0, "ne": 1, "slt": 2, "sle": 3, "sge": 5, "ult": 6, "ule": 7}
 # Among the constant indices of `llvm.getelementptr`, the place of one that is an operand.
 _RUN_TIME_INDEX = -(2**31)
 

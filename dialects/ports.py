@@ -29,6 +29,12 @@ class Port:
     scale: float | None = None
     zero_point: int = 0
     """Of a quantised port: an element q stands for `(q - zero_point) * scale`."""
+    sizes: tuple[str, ...] = ()
+    """If it has bounded axes, for each axis the name of the port with its true size, or ""."""
+    bounds: tuple[int, ...] = ()
+    """Of a port that holds a size: the least and the most."""
+    room: Shape = ()
+    """The shape of its buffer, if that is larger, as other versions of the model need more."""
 
     @property
     def is_state(self) -> bool:
@@ -37,6 +43,10 @@ class Port:
     @property
     def host_shape(self) -> Shape:
         return self.type.shape[:-1] if self.is_split else self.type.shape
+
+    @property
+    def buffer_shape(self) -> Shape:
+        return (*self.room, *self.type.shape[len(self.room) :])
 
     def stored(self, array: Array) -> Array:
         """An array of the model's own shape, as @main takes it."""
@@ -111,7 +121,9 @@ def _read(function: Op, key: str, types: Sequence[ir.Type], stem: str) -> tuple[
             port = replace(
                 port, scale=found["dsp.scale"].item(), zero_point=found["dsp.zero_point"]
             )
-        ports.append(port)
+        sizes = tuple(name.value for name in found.get("dsp.sizes", ()))
+        bounds, room = (tuple(found.get(f"dsp.{key}", ())) for key in ("bounds", "room"))
+        ports.append(replace(port, sizes=sizes, bounds=bounds, room=room))
     return tuple(ports)
 
 
@@ -123,6 +135,10 @@ def _write(port: Port, context: ir.Context) -> ir.Attribute:
         "dsp.updates": port.updates,
         "dsp.split": ir.UnitAttr.get(context) if port.is_split else None,
     }
+    if port.sizes:
+        names = [ir.StringAttr.get(name, context) for name in port.sizes]
+        fields["dsp.sizes"] = ir.ArrayAttr.get(names, context)
+    fields |= {"dsp.bounds": list(port.bounds) or None, "dsp.room": list(port.room) or None}
     if port.scale is not None:
         fields |= {"dsp.scale": np.array(port.scale, np.float32), "dsp.zero_point": port.zero_point}
     present = {key: to_attribute(item, context) for key, item in fields.items() if item is not None}

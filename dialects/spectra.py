@@ -13,6 +13,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.sizes import any_bounded, highest, larger
 from rowcast.dialects.types import I32, Array
 from rowcast.support.integers import ceil_div
 
@@ -28,6 +29,9 @@ _STAGE_COST, _WRITE_COST, _TABLE_COST = 10_000, 2, 4
 
 def frames(x: Tensor, length: int, step: int) -> Tensor:
     """Overlapping windows of the last axis: [..., samples] becomes [..., frames, length]."""
+    if any_bounded(x.shape):
+        count = larger((x.shape[-1] - length) // step + 1, 0)
+        return b.with_shape(frames(b.at_bounds(x), length, step), (*x.shape[:-1], count, length))
     if not 0 < length <= x.shape[-1] or step <= 0:
         b.refuse(f"{x.shape[-1]} samples have no frames of {length} at a step of {step}")
     count, overlap = (x.shape[-1] - length) // step + 1, ceil_div(length, step)
@@ -51,6 +55,7 @@ def in_blocks(x: Tensor, count: int, size: int) -> Tensor:
 
 def is_fast(length: int, count: int) -> bool:
     """Whether `spectrum_parts` suits so many transforms of a length."""
+    count = highest(count)
     shortest = _SHORTEST if count >= _MANY_FRAMES else _SHORTEST_ALONE
     return count > 0 and shortest <= length <= _LONGEST and bool(_radices(length, count)[1])
 
@@ -60,6 +65,10 @@ def spectrum_parts(signal: Tensor, length: int, bins: Array, is_imaginary: Array
 
     The signal is cut or padded with zeros to the length.
     """
+    if any_bounded(signal.shape):
+        padded = b.at_bounds(signal, 0, [signal.ndim - 1])
+        parts = spectrum_parts(padded, length, bins, is_imaginary)
+        return b.with_shape(parts, (*signal.shape[:-1], len(bins)))
     count, half = math.prod(signal.shape[:-1]), length // 2
 
     def applied(matrices: Array, values: Tensor) -> Tensor:

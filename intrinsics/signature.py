@@ -10,6 +10,10 @@ import numpy as np
 
 from rowcast.support.errors import FormatError
 
+SELECTOR = "entry"
+SIZE_PREFIX = "size."
+"""With the name of a bounded dimension, that of the port which holds its size."""
+
 _DTYPES = frozenset(
     ["bool", "float16", "float32", "float64", "complex64", "complex128"]
     + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -33,13 +37,24 @@ class Port:
     scale: float | None = None
     zero_point: int = 0
     """Of a quantised port: an element q stands for `(q - zero_point) * scale`."""
+    sizes: tuple[str, ...] = ()
+    """If it has bounded axes, for each axis the name of the port with its true size, or ""."""
+    bounds: tuple[int, ...] = ()
+    """Of a port that holds a size: the least and the most."""
+    least: tuple[int, ...] = ()
+    """As a caller sees a port with bounded axes: its smallest shape. `shape` is its largest."""
 
     @property
     def size_bytes(self) -> int:
         return math.prod(self.shape) * np.dtype(self.storage).itemsize
 
     def __str__(self) -> str:
-        return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
+        return f"{self.name}: {self.dtype}{self.spelled_shape}"
+
+    @property
+    def spelled_shape(self) -> str:
+        axes = zip(self.least or self.shape, self.shape, strict=True)
+        return f"[{', '.join(f'{low}..{high}' if low < high else str(high) for low, high in axes)}]"
 
 
 @dataclass(frozen=True)
@@ -54,6 +69,9 @@ class Signature:
     entry: str = "main"
     metadata: Mapping[str, Any] = field(default_factory=dict)
     """Any JSON, such as a map of memory. Running a program never depends on it."""
+    models: tuple[str, ...] = ()
+    """Of a system. The input `SELECTOR` holds the number of the one to run, and the name of each
+    other port begins with that of its model and a slash."""
 
     @property
     def ports(self) -> tuple[Port, ...]:
@@ -73,6 +91,7 @@ class Signature:
             "traps": sorted(self.traps.items()),
             "entry": self.entry,
             "metadata": dict(self.metadata),
+            "models": list(self.models),
         }
 
 
@@ -82,6 +101,9 @@ def signature_from_dict(content: Any) -> Signature:
         inputs, outputs, state = (
             tuple(map(_port, content[role])) for role in ("inputs", "outputs", "state")
         )
+        holders = {port.name for port in (*inputs, *outputs, *state) if port.bounds}
+        if any(set(port.sizes) - holders - {""} for port in (*inputs, *outputs, *state)):
+            raise ValueError("a size has no port")
         return Signature(
             inputs,
             outputs,
@@ -90,6 +112,7 @@ def signature_from_dict(content: Any) -> Signature:
             traps={_typed(code, int): _typed(text, str) for code, text in content["traps"]},
             entry=_typed(content["entry"], str),
             metadata=_typed(content["metadata"], dict),
+            models=tuple(_typed(name, str) for name in content.get("models", ())),
         )
     except KeyError as error:
         raise FormatError(f"the signature lacks {error}") from None
@@ -108,9 +131,12 @@ def _port(content: Any) -> Port:
     if not possible or math.prod(size or 1 for size in shape) > _MAX_ELEMENTS:
         raise ValueError(f"'{name}' has an impossible shape")
     scale = None if content.get("scale") is None else _typed(content["scale"], float)
-    return Port(
-        name, shape, dtype, storage, symbol, scale, _typed(content.get("zero_point", 0), int)
-    )
+    zero_point = _typed(content.get("zero_point", 0), int)
+    sizes = tuple(_typed(size, str) for size in content.get("sizes", ()))
+    bounds = tuple(_typed(end, int) for end in content.get("bounds", ()))
+    if len(sizes) not in (0, len(shape)) or len(bounds) not in (0, 2):
+        raise ValueError(f"'{name}' has impossible bounds")
+    return Port(name, shape, dtype, storage, symbol, scale, zero_point, sizes, bounds)
 
 
 def _typed(value: Any, kind: type[_Value]) -> _Value:

@@ -36,7 +36,7 @@ class DumpFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._count = 0
+        self._count, self.digits = 0, 2
         self._weights = WeightNames()
         self._checksums: dict[str, str] = {}
         try:
@@ -71,7 +71,7 @@ class DumpFolder:
                 self._remove_earlier_dumps()
             if weights:
                 (self.path / WEIGHTS_FOLDER).mkdir(exist_ok=True)
-            self._write({**weights, f"{self._count:02d}-{name}": text.encode()})
+            self._write({**weights, f"{self._count:0{self.digits}d}-{name}": text.encode()})
         except OSError as error:
             raise RowcastError(f"cannot dump IR into {self.path}: {error.strerror}") from None
         self._count += 1

@@ -83,6 +83,11 @@ class PassRunner:
         self.is_watched = bool(self._prints or dump_dir or observer)
         self._verifies_each = self.is_watched or bool(os.getenv(VERIFY_EACH))
 
+    def expect_many_stages(self) -> None:
+        """So that the dumps still sort in their order."""
+        if self._folder is not None:
+            self._folder.digits = 4
+
     def with_added(self, passes: Iterable[Pass]) -> list[Pass]:
         """Each pass, followed by those that plug-ins put after it."""
         return [

@@ -1,11 +1,14 @@
-"""Assemble files of DSP assembly, and link them and any objects into one object."""
+"""Assemble files of DSP assembly, and link them and any objects into one object.
+
+Beside a program with a `main` of its own, a compiled model becomes the function `model_run`.
+"""
 
 import argparse
 from pathlib import Path
 
 from rowcast.commands.output import object_path
 from rowcast.intrinsics.assembler import assemble_file
-from rowcast.intrinsics.assembly import Unit
+from rowcast.intrinsics.assembly import Label, Unit
 from rowcast.intrinsics.disassembler import lift
 from rowcast.intrinsics.linker import link, link_part
 from rowcast.intrinsics.machine import Machine, load_machine
@@ -15,6 +18,7 @@ from rowcast.options import Options
 from rowcast.support.errors import FormatError
 from rowcast.support.file_guard import claim
 from rowcast.support.files import write_file
+from rowcast.targets.dsp.from_c import as_callee
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +34,15 @@ def run(args: argparse.Namespace) -> int:
     claim(path)
     machine = load_machine(args.target)
     units = [_read_unit(file, machine) for file in args.files]
+    if any(unit.signature is None and "main" in _labels(unit) for unit in units):
+        is_model = [unit.signature is not None and "main" in _labels(unit) for unit in units]
+        units = [as_callee(unit) if is_model[at] else unit for at, unit in enumerate(units)]
     write_file(path, write_object((link_part if args.part else link)(units, machine)))
     return 0
+
+
+def _labels(unit: Unit) -> list[str]:
+    return [item.name for item in unit.text if isinstance(item, Label)]
 
 
 def _read_unit(path: Path, machine: Machine) -> Unit:

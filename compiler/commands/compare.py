@@ -35,6 +35,7 @@ def run(args: argparse.Namespace) -> int:
     options = read_options(argparse.Namespace(**vars(args) | {"library": True}))
     target_of(options)
     compiled = compile_to_measure(args.model, replace(options, library=False, routines=()))
+    compiled = compiled.entry(args.entry)
     inputs = read_frames(args, compiled.signature.inputs)[0]
     our_outputs, ours = compiled.measure(inputs)
     their_outputs, theirs = compile_to_measure(args.model, _baseline(options)).measure(inputs)

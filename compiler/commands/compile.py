@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="by default an object is named after the model, and text is printed",
     )
     add("--emit", choices=[*TEXT_FORMS, "obj"], default="obj", help="obj by default")
-    add("--header", type=Path, metavar="FILE", help="also write a C header, for native code")
+    add("--header", type=Path, metavar="FILE", help="also write a C header")
     add_model_arguments(parser)
 
 

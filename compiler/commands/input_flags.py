@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rowcast.intrinsics.signature import Port
+from rowcast.intrinsics.signature import SIZE_PREFIX, Port
 from rowcast.runtime.port_values import is_sequence
 from rowcast.runtime.program import Tensors
 from rowcast.runtime.tensor_files import read_tensor, read_tensors
@@ -28,6 +28,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=FILE",
         help="one input, from an .npy or ONNX .pb file; a model's only input needs no NAME=",
     )
+    add("--entry", metavar="NAME", help="which model of a system to call")
     add("--random", action="store_true", help="make up the inputs that no file gives")
     add("--seed", type=natural, default=0, metavar="N", help="of the random inputs; 0 by default")
 
@@ -86,9 +87,19 @@ def split_frames(tensors: Tensors, ports: Sequence[Port]) -> list[Tensors]:
     ]
 
 
-def random_inputs(ports: Sequence[Port], seed: int = 0) -> Tensors:
-    """Normal floats, any bytes, and wider integers of 0 or 1, which are in range as indices."""
+def random_inputs(ports: Sequence[Port], seed: int = 0, share: float = 1) -> Tensors:
+    """Normal floats, any bytes, and wider integers of 0 or 1, which are in range as indices.
+
+    Bounded sizes lie that `share` of the way to their upper bounds. They are the least where some
+    follow from others, as from the length of a cache.
+    """
     rng = np.random.default_rng(seed)
+    names = [name.rpartition("/")[2] for port in ports for name in port.sizes if name]
+    share *= all(name.startswith(SIZE_PREFIX) for name in names)
+
+    def shape_of(port: Port) -> tuple[int, ...]:
+        axes = zip(port.least or port.shape, port.shape, strict=True)
+        return tuple(least + int(share * (most - least)) for least, most in axes)
 
     def values(dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
         if dtype.kind == "f":
@@ -96,7 +107,7 @@ def random_inputs(ports: Sequence[Port], seed: int = 0) -> Tensors:
         return rng.integers(0, 256 if dtype in (np.int8, np.uint8) else 2, shape)
 
     return {
-        port.name: np.asarray(values(np.dtype(port.dtype), port.shape)).astype(port.dtype)
+        port.name: np.asarray(values(np.dtype(port.dtype), shape_of(port))).astype(port.dtype)
         for port in ports
     }
 

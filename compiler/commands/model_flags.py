@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from rowcast.options import CALIBRATION_METHODS, PRECISIONS, Options
+from rowcast.options import CALIBRATION_METHODS, PRECISIONS, Extent, Options
 from rowcast.runtime.tensor_files import TENSOR_SUFFIXES, read_tensor
 from rowcast.support.precisions import MIN_SNR
 from rowcast.support.terminal import print_note
@@ -18,7 +18,7 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
         "model",
         type=Path,
         metavar="MODEL",
-        help="an ONNX, TensorFlow, TFLite or NNL model, or a dump",
+        help="an ONNX, TensorFlow, TFLite or NNL model, a system, or a dump",
     )
     _add_import_arguments(parser)
     add_target_arguments(parser)
@@ -69,10 +69,11 @@ def _add_import_arguments(parser: argparse.ArgumentParser) -> None:
         "--dim",
         dest="dims",
         action=NamedValues,
-        const=int,
+        const=_read_extent,
         metavar="NAME=SIZE",
-        help="fix a symbolic dimension",
+        help="fix a symbolic dimension, or with a SIZE such as 1..512, bound it",
     )
+    add("--versions", type=int, metavar="N", help="the most versions of code for bounded sizes")
     add(
         "--const",
         dest="constants",
@@ -195,9 +196,14 @@ def add_watch_arguments(parser: argparse.ArgumentParser) -> None:
     add("--time-passes", action="store_true", help="print the time that each pass takes")
 
 
-def _read_shape(text: str) -> tuple[int, ...]:
+def _read_extent(text: str) -> Extent:
+    least, dots, most = text.partition("..")
+    return (int(least), int(most)) if dots else int(text)
+
+
+def _read_shape(text: str) -> tuple[Extent, ...]:
     sizes = text.strip("()[], ")
-    return tuple(int(size) for size in re.split("[xX,]", sizes)) if sizes else ()
+    return tuple(map(_read_extent, re.split("[xX,]", sizes))) if sizes else ()
 
 
 def _read_constant(text: str) -> Any:

@@ -46,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
             stages, how = stage_files(dumps), _describe(options)
         else:
             program, how = compile_to_measure(args.model, options), _describe(options)
+        program = program.entry(args.entry)
         report = program.measure(read_frames(args, program.signature.inputs)[0])[1]
         if isinstance(report, InstructionReport):
             return _print_instructions(report, args)

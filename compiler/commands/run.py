@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     claim(args.outputs)
-    program = load(args.object)
+    program = load(args.object).entry(args.entry)
     ports = program.signature.inputs
     if ports and not (args.inputs_file or args.input_files or args.random):
         needed = "; ".join(map(str, ports))
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
 
     outputs = results[0].outputs
     if frames:
-        outputs = {name: np.stack([each.outputs[name] for each in results]) for name in outputs}
+        outputs = _gathered([each.outputs for each in results])
     if args.outputs:
         write_file(args.outputs, npz_bytes(outputs))
     cycles = [result.cycles for result in results if result.cycles is not None]
@@ -62,6 +62,18 @@ def run(args: argparse.Namespace) -> int:
         unit = "cycles" if cycles else "emulated instructions"
         print(_as_text(outputs, cycles or instructions, unit))
     return 0
+
+
+def _gathered(frames: list[Tensors]) -> Tensors:
+    """An output whose size changes cannot be stacked, and is `NAME/FRAME` for each frame."""
+    outputs = {}
+    for name in frames[0]:
+        values = [frame[name] for frame in frames]
+        if len({value.shape for value in values}) == 1:
+            outputs[name] = np.stack(values)
+        else:
+            outputs |= {f"{name}/{at}": value for at, value in enumerate(values)}
+    return outputs
 
 
 def _caller(program: Program, args: argparse.Namespace) -> Callable[[Tensors], Result]:

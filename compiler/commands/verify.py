@@ -18,13 +18,21 @@ from rowcast.commands.input_flags import (
 )
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.tolerance import add_tolerance_argument
-from rowcast.options import Options
+from rowcast.driver.pipeline import build
+from rowcast.driver.system_file import read_system
+from rowcast.frontends import Format, detect_format
+from rowcast.options import OptionError, Options
 from rowcast.reports.table import format_table
+from rowcast.runtime.program import Tensors
 from rowcast.support.precisions import Precision
 from rowcast.support.terminal import printable
 from rowcast.verification.checks import Trial, Verifier
 from rowcast.verification.evidence import draws
 from rowcast.verification.metrics import Difference
+from rowcast.verification.systems import Entry
+
+# Each round of made-up inputs has bounded sizes this much smaller.
+_SIZE_SHARE = 0.43
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -91,8 +99,33 @@ class Section:
 
 def run(args: argparse.Namespace) -> int:
     options = read_options(args)
+    if detect_format(args.model)[0] is Format.SYSTEM:
+        return _verify_system(args, options)
+    if args.entry is not None:
+        raise OptionError(f"--entry needs a system, and {args.model} is one model")
+    return _verify(args, options, Verifier(args.model, options))
+
+
+def _verify_system(args: argparse.Namespace, options: Options) -> int:
+    """The models run in the file's order, so that each finds its links filled."""
+    if args.entry is None and (args.inputs_file or args.input_files or args.json):
+        raise OptionError("--inputs, --input and --json are for one model; name it with --entry")
+    system, status = build(args.model, options), 0
+    if args.entry is not None:
+        system.entry(args.entry)
+    for member in read_system(args.model, options):
+        if args.entry in (None, member.name):
+            print(f"{member.name}:\n" * (args.entry is None), end="")
+            verifier = Verifier(member.path, member.options.quietly(), Entry(system, member))
+            status |= _verify(args, member.options, verifier)
+        else:
+            model = system.entry(member.name)
+            model.run(random_inputs(model.signature.inputs, args.seed))
+    return status
+
+
+def _verify(args: argparse.Namespace, options: Options, verifier: Verifier) -> int:
     tolerance = _default_tolerance(options) if args.tolerance is None else args.tolerance
-    verifier = Verifier(args.model, options)
     trial = _trial(args, verifier, tolerance)
     sections = {}
     if args.passes:
@@ -116,7 +149,11 @@ def _trial(args: argparse.Namespace, verifier: Verifier, tolerance: float) -> Tr
     ports = verifier.inputs
     given = given_inputs(args, ports)
     missing = [port for port in ports if port.name not in given and makes_up_inputs(args)]
-    made_up = draws(lambda number: random_inputs(missing, args.seed + number)) if missing else [{}]
+
+    def drawn(number: int) -> Tensors:
+        return random_inputs(missing, args.seed + number, _SIZE_SHARE**number)
+
+    made_up = draws(drawn) if missing else [{}]
     rounds = (split_frames(each | given, ports) or [each | given] for each in made_up)
     return verifier.trial(rounds, [port.name for port in missing], tolerance)
 

@@ -9,17 +9,22 @@ from pathlib import Path
 
 from mlir import ir
 
+from rowcast.dialects.ports import read_ports
 from rowcast.dialects.structure import is_graph
 from rowcast.driver.plugins import load_plugins
-from rowcast.driver.precision import tensor_passes
-from rowcast.driver.resume import Dump, blaming_dump, provenance_of, read_dump
+from rowcast.driver.precision import tensor_passes, version_passes
+from rowcast.driver.resume import Dump, blaming_dump, provenance_of, read_dump, settled
 from rowcast.driver.stages import watching
+from rowcast.driver.system_file import Member, read_system
+from rowcast.driver.versions import Box, box_of, conform, cut_into_versions
 from rowcast.frontends import Format, ImportRequest, detect_format, import_model
 from rowcast.intrinsics.signature import signature_from_dict
 from rowcast.options import OptionError, Options
 from rowcast.passes.dumps import module_text, whole_text
+from rowcast.passes.kernels.builder import FORM_KERNELS
 from rowcast.passes.manager import Pass, PassRunner
 from rowcast.passes.provenance import Listing, Provenance
+from rowcast.runtime.interface import interfaced
 from rowcast.runtime.program import Program
 from rowcast.support.errors import ModelError
 from rowcast.targets.base import Target, target_of
@@ -27,7 +32,7 @@ from rowcast.targets.base import Target, target_of
 
 def build(model: Path, options: Options) -> Program:
     """From a model's file, or from any dump, to a program."""
-    return _build(model, options)[0]
+    return interfaced(_build(model, options)[0])
 
 
 def compile_module(module: ir.Module, options: Options, first: Sequence[Pass] = ()) -> Program:
@@ -37,7 +42,7 @@ def compile_module(module: ir.Module, options: Options, first: Sequence[Pass] = 
         runner.record("import", module)
         runner.run(module, first)
         _optimise(module, target, runner)
-        return _lower(module, provenance_of(module, target), target, runner)
+        return interfaced(_lower(module, provenance_of(module, target), target, runner))
 
 
 def emit(model: Path, options: Options, suffix: str, whole: bool = False) -> str:
@@ -63,9 +68,64 @@ def _build(model: Path, options: Options) -> tuple[Program, PassRunner]:
     if dump and dump.provenance:
         return _resume(dump, dump.provenance, options)
     with watching(target) as runner:
+        can_choose = target.chooses_at_run_time and not options.library
+        if detect_format(model)[0] is Format.SYSTEM:
+            if not can_choose:
+                how = "--library" if options.library else f"--target {options.target}"
+                raise OptionError(f"{how} cannot build a system; compile its models one by one")
+            return _join(read_system(model, options), target, runner), runner
+        if can_choose and request_of(options).has_bounds:
+            return _join([Member(model, options)], target, runner), runner
         module = _import(model, options, runner, dump)
         _optimise(module, target, runner)
         return _lower(module, provenance_of(module, target), target, runner), runner
+
+
+def _join(members: Sequence[Member], target: Target, runner: PassRunner) -> Program:
+    """Each version of each model goes alone as far as its kernels, and from there all go as one."""
+    from rowcast.driver.joining import Version, join
+
+    passes = runner.with_added(target.passes())
+    alone = passes[: [step.name for step in passes].index(FORM_KERNELS.name) + 1]
+
+    def in_kernels(member: Member, module: ir.Module, graph_passes: list[Pass]) -> Version:
+        runner.provenance = None
+        runner.record("import", module)
+        runner.run(module, runner.with_added(graph_passes))
+        ports, own = read_ports(module), type(target)(member.options, target.pin())
+        port_bytes = sum(port.type.nbytes for port in (*ports.inputs, *ports.outputs))
+        runner.provenance = start = provenance_of(module, own)
+        runner.run(module, alone)
+        return Version(member, module, signature_from_dict(start.signature), port_bytes)
+
+    runner.expect_many_stages()
+    versions: list[Version] = []
+    for member in members:
+        with runner.timed("import"):
+            whole = import_graph(member.path, member.options)
+            modules = _versions_of(whole, member)
+        graph_passes = version_passes(whole, member.options, runner.settings)
+        own = [in_kernels(member, module, graph_passes) for module in modules]
+        if len({tuple(port.storage for port in each.signature.ports) for each in own}) > 1:
+            runner.settings.note("its versions would store a 64-bit port differently; making one")
+            own = [in_kernels(member, whole, graph_passes)]
+        versions += own
+    module, signature = join(versions)
+    start = Provenance(target.kind, settled(target.options), target.pin(), signature.to_dict())
+    runner.provenance = start = replace(start, passes=[step.name for step in alone])
+    runner.record("join", module)
+    return _lower(module, start, target, runner)
+
+
+def _versions_of(whole: ir.Module, member: Member) -> list[ir.Module]:
+    def imported(box: Box) -> ir.Module:
+        return import_graph(member.path, member.options.quietly(), box)
+
+    boxes = cut_into_versions(whole, imported, member.options.versions) if box_of(whole) else []
+    modules = [imported(box) for box in boxes] if len(boxes) > 1 else []
+    for module in modules:
+        conform(module, read_ports(whole))
+    return modules or [whole]
 
 
 def _resume(dump: Dump, provenance: Provenance, options: Options) -> tuple[Program, PassRunner]:
@@ -104,12 +164,14 @@ def _lower(module: ir.Module, start: Provenance, target: Target, runner: PassRun
     return target.compile(module, signature_from_dict(start.signature), passes, runner)
 
 
-def import_graph(model: Path, options: Options) -> ir.Module:
-    """The model in the `dsp` dialect, before any pass."""
+def import_graph(model: Path, options: Options, narrowed: Box | None = None) -> ir.Module:
+    """The model in the `dsp` dialect, before any pass. `narrowed` asks for one of its versions."""
+    if detect_format(model)[0] is Format.SYSTEM:
+        raise ModelError(f"{model} is a system, which has no one graph; name one of its models")
     if dump := _read_if_dump(model, options):
         return _graph_in(dump)
     with load_plugins(options.plugins).operators():
-        return import_model(model, request_of(options))
+        return import_model(model, replace(request_of(options), narrowed=narrowed or {}))
 
 
 def _read_if_dump(model: Path, options: Options) -> Dump | None:
@@ -135,8 +197,8 @@ def request_of(options: Options) -> ImportRequest:
         from rowcast.runtime.weights import load_weights
 
         constants = {**load_weights(options.weights), **constants}
-    return ImportRequest(
-        shapes={name: tuple(map(int, shape)) for name, shape in options.shapes.items()},
+    request = ImportRequest(
+        shapes={name: tuple(shape) for name, shape in options.shapes.items()},
         dims=options.dims,
         constants=constants,
         inputs=options.inputs,
@@ -145,3 +207,4 @@ def request_of(options: Options) -> ImportRequest:
         signature=options.signature,
         note=options.note,
     )
+    return replace(request, clears_padding=request.has_bounds and not options.keeps_precision)

@@ -38,10 +38,10 @@ def provenance_of(graph: ir.Module, target: Target) -> Provenance:
     signature = signature_of(graph)
     if target.counts_work:
         signature = replace(signature, metadata=describe_work(graph, target.options).to_dict())
-    return Provenance(target.kind, _settled(target.options), target.pin(), signature.to_dict())
+    return Provenance(target.kind, settled(target.options), target.pin(), signature.to_dict())
 
 
-def _settled(options: Options) -> dict[str, object]:
+def settled(options: Options) -> dict[str, object]:
     changed = {name: value for name, value in options.changed().items() if name in _SETTLED}
     if not isinstance(options.calibration, str | os.PathLike | None):
         changed["calibration"] = "samples"
@@ -71,16 +71,16 @@ class Dump:
 
 def resumed_target(provenance: Provenance, options: Options, path: Path) -> Target:
     """The target that wrote a lowered dump. `options` may repeat its options, and add no others."""
-    for name, value in _settled(options).items():
+    for name, value in settled(options).items():
         if provenance.options.get(name) != value:
-            held = provenance.options.get(name, getattr(Options(), name))
+            own = provenance.options.get(name, getattr(Options(), name))
             raise OptionError(
-                f"{path} was lowered with {name}={held!r}, not {value!r}; leave that option out, "
+                f"{path} was lowered with {name}={own!r}, not {value!r}; leave that option out, "
                 "or compile a dump from before form-kernels"
             )
     with blaming_dump(path):
-        settled = {name: value for name, value in provenance.options.items() if name in _SETTLED}
-        return target_kind(provenance.target)(replace(options, **settled), provenance.pinned)
+        held = {name: value for name, value in provenance.options.items() if name in _SETTLED}
+        return target_kind(provenance.target)(replace(options, **held), provenance.pinned)
 
 
 def read_dump(path: Path) -> Dump:

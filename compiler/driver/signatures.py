@@ -18,11 +18,13 @@ def _described(group: Iterable[ports.Port]) -> tuple[Port, ...]:
     return tuple(
         Port(
             port.name,
-            port.host_shape,
+            port.room or port.host_shape,
             port.host_dtype.name,
             (port.host_dtype if port.is_split else port.type.dtype).name,
             scale=port.scale,
             zero_point=port.zero_point,
+            sizes=port.sizes,
+            bounds=port.bounds,
         )
         for port in group
     )

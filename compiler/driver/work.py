@@ -28,8 +28,11 @@ def describe_work(module: ir.Module, options: Options) -> Metadata:
         bits = Precision([options.precision, *named][-1]).activation_bits
         return product._replace(element_bytes=min(product.element_bytes, bits // 8))
 
-    products = _products(read.body_of(read.function_named(module)), times=1, always=True)
-    return Metadata(list(map(as_asked, products)), _weight_bytes(module))
+    return Metadata(list(map(as_asked, products_of(module))), weight_bytes(module))
+
+
+def products_of(module: ir.Module) -> list[Product]:
+    return list(_products(read.body_of(read.function_named(module)), times=1, always=True))
 
 
 def _products(block: ir.Block, times: int, always: bool) -> Iterator[Product]:
@@ -66,7 +69,7 @@ def _depth(op: read.Op) -> int:
     return prod(left[axis] for axis in read.attribute(op, "lhs_contracting"))
 
 
-def _weight_bytes(module: ir.Module) -> int:
+def weight_bytes(module: ir.Module) -> int:
     """The bytes of constants that a call must read: of a table, only the rows it looks up."""
     total = 0
     for op in read.walk(module):

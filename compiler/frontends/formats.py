@@ -21,10 +21,11 @@ class Format(Enum):
     TFLITE = "TFLite"
     NNL = "NNL"
     DUMP = "rowcast IR"
+    SYSTEM = "system"
 
     @property
     def front_end(self) -> str:
-        """The module of `rowcast.frontends` that reads this format. The driver reads a dump."""
+        """The module of `rowcast.frontends` that reads this format, unless the driver does."""
         own = {Format.ONNX: "onnx", Format.TFLITE: "tflite", Format.NNL: "nnl"}
         return own.get(self, "tensorflow")
 
@@ -143,6 +144,8 @@ def _text_format(path: Path, head: bytes) -> Format | None:
         return None
     if path.suffix.lower() == ".mir":
         raise ModelError(f"{path}: machine IR is only for reading; compile the .ll dump before it")
+    if path.suffix.lower() == ".toml":
+        return Format.SYSTEM
     if re.search(_DUMP_LINES, text, re.MULTILINE):
         return Format.DUMP
     if path.suffix.lower() == ".nnl" or re.search(_NNL_KEYWORDS, text, re.MULTILINE):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+from rowcast.dialects.sizes import highest
 from rowcast.support.errors import LimitError
 
 MAX_FILE_BYTES = 1 << 30
@@ -27,7 +28,7 @@ def check_shape(shape: Sequence[int], what: str) -> None:
     if len(shape) > MAX_RANK:
         raise LimitError(f"{what} has {len(shape)} axes; the limit is {MAX_RANK}")
     # Empty axes count as 1, so that the other axes of an empty tensor are bounded too.
-    if math.prod(max(int(size), 1) for size in shape) > MAX_ELEMENTS:
+    if math.prod(max(highest(size), 1) for size in shape) > MAX_ELEMENTS:
         sizes = "x".join(map(str, shape))
         raise LimitError(f"{what} has shape {sizes}; the limit is {MAX_ELEMENTS:,} elements")
 

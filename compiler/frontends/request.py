@@ -13,9 +13,13 @@ def _ignore(_note: str) -> None:
 class ImportRequest:
     """The options of `rowcast.compile` that shape the imported graph. Names are the model's."""
 
-    shapes: Mapping[str, Sequence[int]] = field(default_factory=dict)
-    dims: Mapping[str, int] = field(default_factory=dict)
-    """Sizes of symbolic dimensions."""
+    shapes: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    dims: Mapping[str, Any] = field(default_factory=dict)
+    """Sizes of symbolic dimensions. Here and in `shapes`, a pair is the bounds of a size."""
+    narrowed: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """For one version of a model, the part of each bounded dimension's range that it serves."""
+    clears_padding: bool = False
+    """Zero what inputs hold past their true sizes, as a narrow precision may overflow on it."""
     constants: Mapping[str, Any] = field(default_factory=dict)
     """Inputs fixed at compile time. For a state input, its initial value."""
     inputs: Sequence[str] | None = None
@@ -28,3 +32,8 @@ class ImportRequest:
     """Which signature of a SavedModel or a TFLite file to compile."""
     note: Callable[[str], None] = _ignore
     """Tells the user something that is not an error."""
+
+    @property
+    def has_bounds(self) -> bool:
+        sizes = [*self.dims.values(), *(size for each in self.shapes.values() for size in each)]
+        return any(isinstance(size, tuple | list) for size in sizes)

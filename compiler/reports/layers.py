@@ -9,7 +9,7 @@ from rowcast.intrinsics.machine import Machine
 from rowcast.intrinsics.objects import Object
 from rowcast.intrinsics.signature import Signature
 from rowcast.reports.extents import layer_extents
-from rowcast.reports.metadata import read_metadata
+from rowcast.reports.metadata import Part, read_metadata
 from rowcast.reports.roofline import roofline_cycles
 
 STALL_GROUPS = {
@@ -144,7 +144,10 @@ def make_report(program: Object, profile: Profile) -> Report:
         layers.setdefault(counts.name, Layer(counts.name, machine)).count(counts)
     total = Layer("total", machine)
     total.count(profile.total)
-    for work in metadata.products:
+    port_bytes = sum(port.size_bytes for port in (*signature.inputs, *signature.outputs))
+    whole = Part((), metadata.products, metadata.weight_bytes, port_bytes)
+    part = max(metadata.parts, key=lambda each: len(layers.keys() & each.layers), default=whole)
+    for work in part.products:
         name = work.layer or signature.layer_name(0)
         if work.always_runs or name in layers:
             for layer in (layers.setdefault(name, Layer(name, machine)), total):
@@ -152,8 +155,7 @@ def make_report(program: Object, profile: Profile) -> Report:
                 layer.peak_cycles += work.macs / machine.peak_macs(work.element_bytes)
     for name in layers.keys() & metadata.compiled_layers:
         layers[name].stand_in = True
-    port_bytes = sum(port.size_bytes for port in (*signature.inputs, *signature.outputs))
-    roofline = roofline_cycles(machine, total.peak_cycles, port_bytes, metadata.weight_bytes)
+    roofline = roofline_cycles(machine, total.peak_cycles, part.port_bytes, part.weight_bytes)
     return Report(program, profile, list(layers.values()), total, roofline)
 
 

@@ -1,5 +1,6 @@
 """What the compiler leaves in an object's signature for the reports. Running needs none of it."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -32,6 +33,15 @@ class Buffer(NamedTuple):
     is_tile: bool
 
 
+class Part(NamedTuple):
+    """The work of one model of a system, or of one version of a model."""
+
+    layers: Sequence[str]
+    products: Sequence[Product]
+    weight_bytes: int
+    port_bytes: int
+
+
 @dataclass(frozen=True)
 class Metadata:
     products: Sequence[Product]
@@ -39,6 +49,8 @@ class Metadata:
     buffers: Sequence[Buffer] = ()
     compiled_layers: Sequence[str] = ()
     """In a build with the library, the layers for which it has no routine."""
+    parts: Sequence[Part] = ()
+    """Where a call runs one of several, these hold the products and the weights."""
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -46,6 +58,7 @@ class Metadata:
             "weight_bytes": self.weight_bytes,
             "compiled_layers": list(self.compiled_layers),
             "buffers": [list(buffer) for buffer in self.buffers],
+            **({"parts": json.loads(json.dumps(self.parts))} if self.parts else {}),
         }
 
 
@@ -57,8 +70,16 @@ def read_metadata(signature: Signature) -> Metadata:
             int(content.get("weight_bytes", 0)),
             records(Buffer, content.get("buffers", ())),
             [str(name) for name in content.get("compiled_layers", ())],
+            [
+                Part(list(map(str, layers)), records(Product, products), int(weights), int(ports))
+                for layers, products, weights, ports in content.get("parts", ())
+            ],
         )
-        if any(product.element_bytes not in (1, 2, 4) for product in metadata.products):
+        products = [
+            *metadata.products,
+            *(each for part in metadata.parts for each in part.products),
+        ]
+        if any(product.element_bytes not in (1, 2, 4) for product in products):
             raise ValueError("a product has an impossible element size")
     except (TypeError, ValueError, OverflowError) as error:
         raise FormatError(f"the object's description of its model is malformed: {error}") from None

@@ -3,6 +3,7 @@
 The host only changes how a value is held: its byte order, its memory order, its width.
 """
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -40,7 +41,7 @@ def stored_value(port: Port, value: ArrayLike) -> NDArray[Any]:
         array = _converted(port, array, typed=hasattr(value, "dtype"))
     elif array.dtype == np.bool_:
         array = array.view(np.uint8) != 0
-    return np.ascontiguousarray(array).reshape(port.shape)
+    return np.ascontiguousarray(array).reshape(_true_shape(port, array.shape))
 
 
 def host_values(ports: Sequence[Port], stored: Sequence[NDArray[Any]]) -> dict[str, NDArray[Any]]:
@@ -62,7 +63,16 @@ def is_sequence(port: Port, shape: tuple[int, ...]) -> bool:
 
 def fits(port: Port, shape: tuple[int, ...]) -> bool:
     """A leading axis of 1 may be left out."""
-    return port.shape in (shape, (1, *shape))
+    shape = _true_shape(port, shape) if port.least else shape
+    if not port.least or len(shape) != len(port.shape):
+        return port.shape in (shape, (1, *shape))
+    return all(map(operator.le, port.least, shape)) and all(map(operator.le, shape, port.shape))
+
+
+def _true_shape(port: Port, given: tuple[int, ...]) -> tuple[int, ...]:
+    if not port.least:
+        return port.shape
+    return (1, *given) if len(given) < len(port.shape) else given
 
 
 def _takes(ports: Sequence[Port]) -> str:
@@ -74,7 +84,7 @@ def _check_shape(port: Port, shape: tuple[int, ...]) -> None:
     if not fits(port, shape) and not scalar_as_list:
         raise InputError(
             f"input {port.name!r} has shape {list(shape)}, but the program was compiled for "
-            f"{list(port.shape)}; reshape it, or compile again for this shape"
+            f"{port.spelled_shape}; reshape it, or compile again for this shape"
         )
 
 

@@ -44,8 +44,16 @@ class Program(ABC):
         self._lock = threading.RLock()
 
     @abstractmethod
-    def run(self, inputs: Mapping[str, ArrayLike] | None = None) -> Result:
-        """Call the model once. State that it keeps lasts to the next call."""
+    def run(
+        self, inputs: Mapping[str, ArrayLike] | None = None, *, entry: str | None = None
+    ) -> Result:
+        """Call the model, or a system's `entry`, once. State lasts to the next call."""
+
+    def entry(self, name: str | None) -> "Program":
+        """One model of a system, which shares the system's memory. Any other program takes None."""
+        if name is not None:
+            raise OptionError(f"the program is one model and no system, so it has no {name!r}")
+        return self
 
     def state(self) -> Tensors:
         """Copies of the tensors that the model keeps between calls."""
@@ -72,7 +80,7 @@ class Program(ABC):
 
     def header(self) -> str:
         """The declarations with which a C or C++ program calls the object that `save` writes."""
-        raise OptionError("--header needs a target of native code, such as --target cpu")
+        raise OptionError("--header needs a target that C can call, such as --target cpu")
 
     def measure(self, inputs: Tensors) -> tuple[Tensors, "Report | InstructionReport"]:
         """The outputs of one call, and where its time went."""

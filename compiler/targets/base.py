@@ -9,6 +9,7 @@ from rowcast.intrinsics.object_file import load_object
 from rowcast.intrinsics.objects import HostObject, Object
 from rowcast.intrinsics.signature import Signature
 from rowcast.options import OptionError, Options, StrPath
+from rowcast.runtime.interface import interfaced
 from rowcast.runtime.program import Program
 from rowcast.support.errors import FormatError
 
@@ -31,6 +32,8 @@ class Target(ABC):
     """Those that it takes, among the options that not every target takes."""
     counts_work: ClassVar[bool] = False
     """Whether its programs can be profiled."""
+    chooses_at_run_time: ClassVar[bool] = True
+    """Whether an object can hold several models, or several versions of one."""
 
     def __init__(self, options: Options, pinned: Mapping[str, Any]) -> None:
         """`pinned` is empty, or what `pin` gave in the compilation that wrote a dump."""
@@ -127,6 +130,6 @@ def load(path: StrPath) -> Program:
     """Read an object that `Program.save` or `rowcast compile` wrote."""
     stored = load_object(path)
     try:
-        return target_kind(stored.target).load(stored)
+        return interfaced(target_kind(stored.target).load(stored))
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from None

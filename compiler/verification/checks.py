@@ -11,16 +11,18 @@ from rowcast.dialects.cursor import copy_of
 from rowcast.dialects.evaluate import Evaluator
 from rowcast.dialects.ports import read_ports
 from rowcast.dialects.types import Array
-from rowcast.driver.pipeline import compile_module, import_graph, request_of
+from rowcast.driver.pipeline import build, compile_module, import_graph, request_of
 from rowcast.driver.plugins import load_plugins
 from rowcast.driver.precision import plan_of, tensor_passes
 from rowcast.driver.signatures import signature_of
 from rowcast.driver.stages import settings_of
 from rowcast.frontends import Format, detect_format
+from rowcast.frontends.signature import expand_state
 from rowcast.options import Options
 from rowcast.passes.graph import CLEAN_UP
 from rowcast.passes.manager import Observer, PassRunner
 from rowcast.passes.precision import as_patterns, settle
+from rowcast.runtime.interface import Interface
 from rowcast.runtime.port_values import stored_inputs
 from rowcast.support.precisions import Precision
 from rowcast.support.terminal import progress
@@ -28,6 +30,7 @@ from rowcast.targets.base import target_of
 from rowcast.verification.evidence import is_saturated, outputs_that_depend_on, unmoved
 from rowcast.verification.layers import constant_outputs, tap_layers
 from rowcast.verification.metrics import Difference, Frames, compare, stacked, worst
+from rowcast.verification.systems import Entry
 
 Runner = Callable[[dict[str, Array]], Mapping[str, Array]]
 
@@ -49,10 +52,14 @@ class Trial:
 class Verifier:
     """One model under one set of options."""
 
-    def __init__(self, model: Path, options: Options) -> None:
+    def __init__(self, model: Path, options: Options, entry: "Entry | None" = None) -> None:
+        """`entry` is the model as it runs in a system."""
         self.format, self.path = detect_format(model)
         self.module = import_graph(model, options)
-        self.inputs = signature_of(self.module).inputs
+        self._entry, self._interface = entry, Interface(signature_of(self.module))
+        self._ports = self._interface.signature.inputs
+        self._linked = entry.linked_inputs if entry else {}
+        self.inputs = tuple(port for port in self._ports if port.name not in self._linked)
         self.options = options if options.max_error is None else self._with_mix_fixed(options)
         self._quiet = self.options.quietly()
 
@@ -71,7 +78,8 @@ class Verifier:
     def trial(self, rounds: Iterable[Frames], made_up: Collection[str], tolerance: float) -> Trial:
         """Take rounds of frames until the outputs respond to the inputs that are made up."""
         name, reference = self._reference()
-        watched = outputs_that_depend_on(self.module, made_up)
+        shown = {port.name for port in self._interface.signature.outputs}
+        watched = [name for name in outputs_that_depend_on(self.module, made_up) if name in shown]
         frames: Frames = []
         expected: Frames = []
         for more in rounds:
@@ -79,14 +87,20 @@ class Verifier:
             blank = unmoved(expected, watched, tolerance)
             if not blank and not any(is_saturated(stacked(expected, each)) for each in watched):
                 break
-        outputs = {port.name for port in read_ports(self.module).outputs if port.type.size}
+        outputs = {port.name for port in self._interface.signature.outputs if port.size_bytes}
         computed = outputs - constant_outputs(self.module)
         blank += [each for each in computed if not np.isfinite(stacked(expected, each)).any()]
         return Trial(frames, name, expected, frozenset(blank))
 
     def outputs(self, trial: Trial) -> list[Difference]:
         """The compiled program's outputs against the framework's."""
-        got = self._compiled(copy_of(self.module), self.options, trial.frames)
+        if self._entry:
+            got = self._run(self._entry.run, trial.frames)
+        elif request_of(self.options).has_bounds:
+            program = build(self.path, self.options)
+            got = self._run(lambda inputs: program.run(inputs).outputs, trial.frames)
+        else:
+            got = self._compiled(copy_of(self.module), self.options, trial.frames)
         differences = compare(got, trial.expected)
         return [replace(each, shows_nothing=each.name in trial.blank) for each in differences]
 
@@ -98,17 +112,17 @@ class Verifier:
         else:
             name, module = _EVALUATOR, copy_of(self.module)
             layers = tap_layers(module)
-            want = self._run(Evaluator(module).run, frames)
+            want = self._run(_evaluator(module), frames)
         differences = compare(self._compiled(module, self._quiet, frames), want, list(layers))
         return name, [replace(each, name=layers[each.name]) for each in differences]
 
     def passes(self, trial: Trial, tolerance: float) -> list[Difference]:
         """After each graph pass, the worst output against that of the graph as imported."""
         module, frames, found = copy_of(self.module), trial.frames, []
-        want = self._run(Evaluator(module).run, frames)
+        want = self._run(_evaluator(module), frames)
 
         def observe(name: str, changed: ir.Module) -> None:
-            differences = compare(self._run(Evaluator(changed).run, frames), want)
+            differences = compare(self._run(_evaluator(changed), frames), want)
             found.append(
                 replace(worst(differences, tolerance), name=name, shows_nothing=bool(trial.blank))
             )
@@ -121,7 +135,9 @@ class Verifier:
         """Every runner gets the same checked inputs, in the model's own shapes and types."""
         results = []
         for frame in progress(frames, "running", "frame"):
-            stored = zip(self.inputs, stored_inputs(self.inputs, frame), strict=True)
+            stored = zip(
+                self._ports, stored_inputs(self._ports, {**frame, **self._linked}), strict=True
+            )
             results.append(runner({port.name: array.astype(port.dtype) for port, array in stored}))
         return results
 
@@ -131,7 +147,8 @@ class Verifier:
 
     def _state(self) -> dict[str, Array]:
         ports = read_ports(self.module).state
-        return {port.name: np.asarray(port.initial).astype(port.host_dtype) for port in ports}
+        whole = {port.name: np.asarray(port.initial).astype(port.host_dtype) for port in ports}
+        return self._interface.cropped(self._interface.signature.state, whole)
 
     def _reference(self) -> tuple[str, Runner]:
         request = request_of(self._quiet)
@@ -147,7 +164,7 @@ class Verifier:
             from rowcast.frontends import tensorflow
 
             return "TensorFlow", tensorflow.reference_runner(self.path, request)
-        return _EVALUATOR, Evaluator(self.module).run
+        return _EVALUATOR, _evaluator(self.module)
 
     def _branches(self) -> bool:
         """onnxruntime shows no tensor inside an If, and some models are one If and no more."""
@@ -163,7 +180,7 @@ class Verifier:
         plain = OnnxRuntime(self.path, request, self._state())
         layers = plain.layers()
         want = self._run(OnnxRuntime(self.path, request, self._state(), list(layers)), frames)
-        updates = request.state.values()
+        updates = expand_state(request.state, self._state()).values()
         shown = {
             name: layer
             for name, layer in layers.items()
@@ -173,6 +190,12 @@ class Verifier:
         module = import_graph(self.path, replace(self._quiet, outputs=outputs))
         weights = constant_outputs(module)
         return {name: layer for name, layer in shown.items() if name not in weights}, module, want
+
+
+def _evaluator(module: ir.Module) -> Runner:
+    evaluator, interface = Evaluator(module), Interface(signature_of(module))
+    outputs = interface.signature.outputs
+    return lambda inputs: interface.cropped(outputs, evaluator.run(interface.padded(inputs)))
 
 
 def _runner(options: Options, observer: Observer | None = None) -> PassRunner:

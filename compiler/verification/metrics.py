@@ -37,7 +37,13 @@ def is_exact(dtype: DType) -> bool:
 
 
 def stacked(frames: Frames, name: str) -> Array:
-    return np.stack([frame[name] for frame in frames])
+    """Where a size changes from frame to frame, the smaller are padded with zeros."""
+    values = [np.asarray(frame[name]) for frame in frames]
+    room = np.max([value.shape for value in values], 0).astype(int)
+    result = np.zeros((len(values), *room), values[0].dtype)
+    for at, value in enumerate(values):
+        result[at, ...][tuple(map(slice, value.shape))] = value
+    return result
 
 
 def measure(name: str, got: Array, want: Array) -> Difference:
@@ -61,10 +67,14 @@ def measure(name: str, got: Array, want: Array) -> Difference:
 
 def compare(got: Frames, want: Frames, names: Sequence[str] | None = None) -> list[Difference]:
     """A difference for each output, or for each of `names`."""
-    return [
-        measure(name, stacked(got, name), stacked(want, name))
-        for name in (got[0] if names is None else names)
-    ]
+
+    def difference(name: str) -> Difference:
+        for ours, theirs in zip(got, want, strict=True):
+            if ours[name].shape != np.shape(theirs[name]):
+                return measure(name, ours[name], theirs[name])
+        return measure(name, stacked(got, name), stacked(want, name))
+
+    return list(map(difference, got[0] if names is None else names))
 
 
 def worst(differences: Sequence[Difference], tolerance: float) -> Difference:

@@ -1,6 +1,7 @@
 """Runs an ONNX model in onnxruntime, with the cuts, constants and state of its compilation."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from rowcast.dialects.types import Array
 from rowcast.frontends import ImportRequest
 from rowcast.frontends.onnx.reader import read_model
 from rowcast.frontends.onnx.schedule import needed_nodes
+from rowcast.frontends.signature import expand_state
 from rowcast.support.errors import ModelError, RowcastError
 
 _FATAL_ONLY = 4
@@ -25,6 +27,7 @@ class OnnxRuntime:
         state: Mapping[str, Array],
         extra: Sequence[str] = (),
     ) -> None:
+        request = replace(request, state=expand_state(request.state, state))
         self._path, self._request, self._state = path, request, dict(state)
         self._model = read_model(path)
         graph = self._model.graph
@@ -83,7 +86,7 @@ class OnnxRuntime:
         nodes, _ = needed_nodes(graph.node, self._asked, feeds)
         ports = [
             onnx.helper.make_tensor_value_info(
-                name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+                name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), [None] * array.ndim
             )
             for name, array in feeds.items()
         ]

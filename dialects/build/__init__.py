@@ -54,6 +54,7 @@ from rowcast.dialects.build.arithmetic import (
     tanh,
     where,
 )
+from rowcast.dialects.build.bounded import at_bounds, run_time_size, with_shape, zero_padded
 from rowcast.dialects.build.builder import (
     Builder,
     before,
@@ -119,6 +120,7 @@ __all__ = [
     "add",
     "as_indices",
     "as_tensor",
+    "at_bounds",
     "atan2",
     "axes_in",
     "axis_in",
@@ -187,6 +189,7 @@ __all__ = [
     "rint",
     "rsqrt",
     "rsqrt_estimate",
+    "run_time_size",
     "scatter",
     "shift_left",
     "shift_right",
@@ -210,5 +213,7 @@ __all__ = [
     "value_of",
     "where",
     "while_loop",
+    "with_shape",
+    "zero_padded",
     "zeros",
 ]

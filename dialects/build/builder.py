@@ -1,8 +1,9 @@
 """Puts ops into a block: checked first, and folded where their operands are constant."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,6 +16,7 @@ from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.dsp import OPS, AttributeKind, OpDef
 from rowcast.dialects.dsp.definition import require
 from rowcast.dialects.read import Op, Value
+from rowcast.dialects.sizes import as_extent
 from rowcast.dialects.types import ElementType, ShapeError, TensorType
 from rowcast.support.errors import LimitError
 
@@ -23,6 +25,17 @@ MAX_RANK = 16
 MAX_OPS = 100_000
 
 _current: ContextVar["Builder"] = ContextVar("builder")
+
+
+@dataclass
+class Padder:
+    """What the builders of one graph share about bounded sizes. `bounded.py` sets the functions."""
+
+    emit: Callable[[OpDef, list[Tensor], dict[str, Any]], Tensor | None] | None = None
+    compute: Callable[[Tensor], Tensor] = as_tensor
+    bounds: Mapping[str, int] = field(default_factory=dict)
+    """By name, those of sizes that depend on data."""
+    unbounded: list[str] = field(default_factory=list)
 
 
 class Builder(Cursor):
@@ -34,6 +47,7 @@ class Builder(Cursor):
         super().__init__(point, location, outer)
         self._placed: dict[Tensor, Value] = {}
         self.made: list[Op] = outer.made if outer else []
+        self.padder: Padder = outer.padder if outer else Padder()
 
     @contextmanager
     def active(self) -> Iterator["Builder"]:
@@ -66,7 +80,8 @@ class Builder(Cursor):
         return self._placed[tensor]
 
     def _place(self, tensor: Tensor) -> Value:
-        assert tensor.array is not None
+        if tensor.array is None:
+            return self.value_of(self.padder.compute(tensor))
         require_within_limits(tensor.type)
         array = tensor.array
         stored = compact(array)
@@ -152,7 +167,7 @@ def _normalised(definition: OpDef, parameters: Mapping[str, Any]) -> dict[str, A
     for name, item in parameters.items():
         kind = definition.attributes.get(name)
         if kind is AttributeKind.INTS or name == "shape":
-            found[name] = tuple(int(number) for number in item)
+            found[name] = tuple(map(as_extent, item))
         elif kind is AttributeKind.INT:
             found[name] = int(item)
         elif name == "dtype":
@@ -167,6 +182,11 @@ def emit(name: str, *operands: Operand, **parameters: Any) -> Tensor:
     name = name if name in OPS else f"dsp.{name}"
     definition = OPS[name]
     tensors = [as_tensor(operand) for operand in operands]
+    builder = _current.get(None)
+    if builder and (pads := builder.padder.emit):
+        bounded = pads(definition, tensors, _normalised(definition, parameters))
+        if bounded is not None:
+            return bounded
     try:
         parameters = _normalised(definition, parameters)
         result = definition.result_type([tensor.type for tensor in tensors], parameters)

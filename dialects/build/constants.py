@@ -12,7 +12,16 @@ from mlir import ir
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.build.tensor import Operand, Tensor
 from rowcast.dialects.dsp import OpDef
-from rowcast.dialects.types import NARROWED, Array, ElementLike, ElementType, ShapeError, TensorType
+from rowcast.dialects.sizes import any_bounded
+from rowcast.dialects.types import (
+    I32,
+    NARROWED,
+    Array,
+    ElementLike,
+    ElementType,
+    ShapeError,
+    TensorType,
+)
 
 FOLD_ELEMENTS = 1 << 16
 """Folding may always make this many elements, and beyond that twice what its operands store."""
@@ -21,13 +30,21 @@ _VIEWS = frozenset({"transpose", "broadcast_in_dim", "slice", "reverse", "dynami
 
 
 def constant(value: Operand, dtype: ElementLike | None = None) -> Tensor:
-    """A constant. Python's numbers become fp32 or int32; arrays keep their type."""
+    """A constant. Python's numbers become fp32 or int32; arrays keep their type.
+
+    An element may be a `Size`, which only the running program will know.
+    """
     if isinstance(dtype, ElementType):
         return (
             _packed(np.asarray(value), dtype) if dtype.is_packed else constant(value, dtype.dtype)
         )
+    given = np.asarray(value)
+    if given.dtype == object and any_bounded(given.flat):
+        sizes = Tensor(TensorType(given.shape, I32 if dtype is None else dtype))
+        sizes.sizes = given
+        return sizes
     if dtype is None and not hasattr(value, "dtype"):
-        dtype = NARROWED.get(np.asarray(value).dtype)
+        dtype = NARROWED.get(given.dtype)
     with np.errstate(over="ignore"):
         array = np.asarray(value, dtype)
     tensor_type = TensorType(array.shape, array.dtype)

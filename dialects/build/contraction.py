@@ -16,6 +16,7 @@ from rowcast.dialects.build.movement import (
 )
 from rowcast.dialects.build.operands import axes_in, per_axis, same_type
 from rowcast.dialects.build.tensor import Axes, Operand, Tensor
+from rowcast.dialects.sizes import larger, smaller
 from rowcast.dialects.types import BOOL, F16, F32, I64, U64
 
 AxisPairs = tuple[Sequence[int], Sequence[int]]
@@ -61,7 +62,7 @@ def matmul(lhs: Operand, rhs: Operand, dtype: DTypeLike | None = None) -> Tensor
     batch = broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2])
     rank = len(batch)
     lhs, rhs = (x.reshape((1,) * (rank + 2 - x.ndim) + x.shape) for x in (lhs, rhs))
-    shared = [axis for axis in range(rank) if lhs.shape[axis] == rhs.shape[axis]]
+    shared = [axis for axis in range(rank) if (lhs.shape[axis] == 1) == (rhs.shape[axis] == 1)]
     of_lhs = [axis for axis in range(rank) if axis not in shared and rhs.shape[axis] == 1]
     of_rhs = [axis for axis in range(rank) if axis not in shared and lhs.shape[axis] == 1]
     batching = (
@@ -87,7 +88,7 @@ def convolution(
     x, w = _factors(x, w, dtype)
     count = x.ndim - 2
     edges = per_axis(low, count), per_axis(high, count)
-    crop_low, crop_high = ([0, *(min(width, 0) for width in edge), 0] for edge in edges)
+    crop_low, crop_high = ([0, *(smaller(width, 0) for width in edge), 0] for edge in edges)
     return emit(
         "convolution",
         pad(x, crop_low, crop_high) if any(crop_low + crop_high) else x,
@@ -95,8 +96,8 @@ def convolution(
         dtype=x.dtype if dtype is None else dtype,
         strides=per_axis(strides, count),
         dilations=per_axis(dilations, count),
-        low=[max(width, 0) for width in edges[0]],
-        high=[max(width, 0) for width in edges[1]],
+        low=[larger(width, 0) for width in edges[0]],
+        high=[larger(width, 0) for width in edges[1]],
         groups=groups,
     )
 

@@ -7,7 +7,8 @@ from mlir import ir
 from rowcast.dialects.build.builder import current, inside, refuse, value_of
 from rowcast.dialects.build.constants import as_tensor
 from rowcast.dialects.build.tensor import Operand, Tensor
-from rowcast.dialects.read import Value
+from rowcast.dialects.read import Value, terminator_of
+from rowcast.dialects.sizes import Size
 from rowcast.dialects.types import BOOL, I32, TensorType
 from rowcast.support.errors import LimitError
 
@@ -20,6 +21,12 @@ def _matching(results: Sequence[Operand], expected: Sequence[Tensor], what: str)
     if found != wanted:
         refuse(f"{what} gives {', '.join(found)} where {', '.join(wanted)} must be kept")
     return [value_of(tensor) for tensor in tensors]
+
+
+def _like(patterns: Sequence[Operand], values: Sequence[Operand]) -> list[Tensor]:
+    """The IR's types have lost which extents are bounded."""
+    pairs = zip(patterns, values, strict=True)
+    return [Tensor(as_tensor(pattern).type, value_of(value)) for pattern, value in pairs]
 
 
 def _flag(condition: Operand) -> Tensor:
@@ -49,6 +56,12 @@ def for_loop(
     """`carried = body(counter, carried)` for each counter from 0, a rank-0 i32."""
     if trips > MAX_TRIPS:
         raise LimitError(f"a loop of {trips:,} trips is past the limit of {MAX_TRIPS:,}")
+    if isinstance(trips, Size):
+        return while_loop(
+            lambda carried: carried[0] < trips,
+            lambda carried: [carried[0] + 1, *body(carried[0], carried[1:])],
+            [0, *initial],
+        )[1:]
     if trips <= 0:
         return [as_tensor(operand) for operand in initial]
     builder = current()
@@ -60,12 +73,13 @@ def for_loop(
     values = [value_of(operand) for operand in initial]
     types = [value.type for value in values]
     loop = builder.op("scf.for", bounds + values, types, regions=1)
-    with inside(loop, 0, [i32, *types]) as (index, *carried):
+    with inside(loop, 0, [i32, *types]) as (index, *arguments):
+        carried = _like(initial, arguments)
         counter_type = TensorType((), I32).to_mlir(builder.context)
         counter = current().op("dsp.from_scalar", [value_of(index)], [counter_type])
         results = body(Tensor.of(counter.result), list(carried))
         current().op("scf.yield", _matching(results, carried, "the loop's body"))
-    return [Tensor.of(result) for result in loop.results]
+    return _like(initial, loop.results)
 
 
 def while_loop(
@@ -77,12 +91,13 @@ def while_loop(
     values = [value_of(operand) for operand in initial]
     types = [value.type for value in values]
     loop = current().op("scf.while", values, types, regions=2)
-    with inside(loop, 0, types) as carried:
-        proceed = _scalar(_flag(condition(list(carried))))
-        current().op("scf.condition", [proceed, *map(value_of, carried)])
-    with inside(loop, 1, types) as carried:
+    with inside(loop, 0, types) as arguments:
+        proceed = _scalar(_flag(condition(_like(initial, arguments))))
+        current().op("scf.condition", [proceed, *map(value_of, arguments)])
+    with inside(loop, 1, types) as arguments:
+        carried = _like(initial, arguments)
         current().op("scf.yield", _matching(body(list(carried)), carried, "the loop's body"))
-    return [Tensor.of(result) for result in loop.results]
+    return _like(initial, loop.results)
 
 
 def cond(
@@ -103,9 +118,9 @@ def cond(
         current().op("scf.yield", [value_of(result) for result in results])
     with inside(draft, 1):
         current().op("scf.yield", _matching(otherwise(), results, "the second branch"))
-    types = [result.type.to_mlir(builder.context) for result in results]
+    types = [value.type for value in terminator_of(draft.regions[0].blocks[0]).operands]
     branch = builder.op("scf.if", [scalar], types, regions=2)
     for drafted, region in zip(draft.regions, branch.regions, strict=True):
         drafted.blocks[0].append_to(region)
     draft.erase()
-    return [Tensor.of(result) for result in branch.results]
+    return _like(results, branch.results)

@@ -6,6 +6,7 @@ import numpy as np
 
 from rowcast.dialects.build import arithmetic, contraction, movement
 from rowcast.dialects.build.tensor import Axes, Operand, Tensor
+from rowcast.dialects.sizes import as_extent
 
 _Binary = Callable[[Operand, Operand], Tensor]
 
@@ -50,7 +51,7 @@ def _reduction(kind: str) -> Callable[..., Tensor]:
 
 def _unpacked(arguments: Sequence[int | Sequence[int]]) -> list[int]:
     """The ints of `f(1, 2)` or of `f((1, 2))`."""
-    return [int(item) for argument in arguments for item in np.ravel(argument)]
+    return [as_extent(item) for argument in arguments for item in np.ravel(argument)]
 
 
 def define_methods() -> None:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from rowcast.dialects.build.constants import as_tensor, constant
 from rowcast.dialects.build.operands import axes_in, axis_in, per_axis, same_type
 from rowcast.dialects.build.tensor import Axes, Operand, Tensor
 from rowcast.dialects.dsp.movement import with_extent
+from rowcast.dialects.sizes import Size, as_extent, highest, larger, smaller
 from rowcast.dialects.types import I32, ElementLike
 
 INDEX_GUARD = 3 << 30
@@ -36,10 +36,16 @@ def iota(shape: Sequence[int], axis: int = 0, dtype: DTypeLike = np.int32) -> Te
 
 def reshape(x: Operand, shape: Sequence[int]) -> Tensor:
     """One extent may be -1."""
-    x, extents = as_tensor(x), [int(extent) for extent in shape]
-    known = math.prod(extent for extent in extents if extent != -1)
-    if extents.count(-1) == 1 and known:
-        extents[extents.index(-1)] = x.size // known
+    x, extents = as_tensor(x), list(map(as_extent, shape))
+    if extents.count(-1) == 1 and 0 not in extents:
+        # Sizes cancel first, as they may be 0.
+        spare, known = list(x.shape), 1
+        for extent in extents:
+            if isinstance(extent, Size) and extent in spare:
+                spare.remove(extent)
+            elif extent != -1:
+                known *= extent
+        extents[extents.index(-1)] = math.prod(spare) // known
     if tuple(extents) == x.shape:
         return x
     return emit("reshape", x, shape=extents)
@@ -99,10 +105,13 @@ def broadcast_to(x: Operand, shape: Sequence[int]) -> Tensor:
 
 def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
     columns = itertools.zip_longest(*(tuple(shape)[::-1] for shape in shapes), fillvalue=1)
-    extents = [set(column) - {1} for column in columns]
-    if any(len(choices) > 1 for choices in extents):
+    extents = [[extent for extent in column if extent != 1] for column in columns]
+    fixed = [{extent for extent in each if not isinstance(extent, Size)} for each in extents]
+    if any(len(choices) > 1 for choices in fixed):
         refuse(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast")
-    return tuple(min(choices, default=1) for choices in reversed(extents))
+    # A fixed extent goes before a size. The running program checks that they agree.
+    chosen = [next(iter([*known, *each, 1])) for known, each in zip(fixed, extents, strict=True)]
+    return tuple(reversed(chosen))
 
 
 def broadcast_together(*tensors: Tensor) -> list[Tensor]:
@@ -131,7 +140,7 @@ def slice_axis(
 
 def flip(x: Operand, axis: Axes = None) -> Tensor:
     x = as_tensor(x)
-    axes = sorted(position for position in axes_in(axis, x.ndim) if x.shape[position] > 1)
+    axes = sorted(position for position in axes_in(axis, x.ndim) if highest(x.shape[position]) > 1)
     return emit("reverse", x, dimensions=axes) if axes else x
 
 
@@ -143,33 +152,51 @@ def subscript(x: Tensor, index: Any) -> Tensor:
         refuse(f"too many indices for {x.type}")
     gap = next((position for position, item in enumerate(items) if item is ...), len(items))
     items[gap : gap + 1] = [slice(None)] * missing
-    ranges: list[range] = []
+    spans: list[tuple[int, int, int]] = []
     shape = []
     for item in items:
         if item is None:
             shape.append(1)
             continue
-        extent = x.shape[len(ranges)]
+        extent = x.shape[len(spans)]
         if isinstance(item, slice):
-            if item.step == 0:
-                refuse("a slice cannot have a step of 0")
-            ranges.append(range(extent)[item])
-            shape.append(len(ranges[-1]))
-        elif -extent <= (position := operator.index(item)) < extent:
-            ranges.append(range(position % extent, position % extent + 1))
+            spans.append(_span(item, extent))
+            shape.append(spans[-1][1])
+        elif -extent <= (position := as_extent(item)) < extent:
+            spans.append((position + extent if position < 0 else position, 1, 1))
         else:
             refuse(f"index {item} is outside an axis of {extent}")
     if 0 in shape:
         return zeros(shape, x.element)
-    ascending = [chosen if chosen.step > 0 else chosen[::-1] for chosen in ranges]
     part = strided_slice(
         x,
-        [chosen[0] for chosen in ascending],
-        [chosen[-1] + 1 for chosen in ascending],
-        [chosen.step if len(chosen) > 1 else 1 for chosen in ascending],
+        [first for first, _, _ in spans],
+        [first + larger((count - 1) * abs(step) + 1, 0) for first, count, step in spans],
+        [abs(step) for _, _, step in spans],
     )
-    backwards = [axis for axis, chosen in enumerate(ranges) if chosen.step < 0]
-    return reshape(flip(part, backwards), shape)
+    return reshape(flip(part, [axis for axis, span in enumerate(spans) if span[2] < 0]), shape)
+
+
+def _span(item: slice, extent: int) -> tuple[int, int, int]:
+    """The lowest index that a slice takes, how many it takes, and its step."""
+    step = 1 if item.step is None else int(item.step)
+    if step == 0:
+        refuse("a slice cannot have a step of 0")
+    ends = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def placed(index: int | None, default: int) -> int:
+        if index is None:
+            return default
+        if (index := as_extent(index)) >= 0:
+            return smaller(index, ends[1])
+        return larger(larger(index, -1 - highest(extent)) + extent, ends[0])
+
+    start, stop = placed(item.start, ends[step < 0]), placed(item.stop, ends[step > 0])
+    if abs(step) >= highest(extent):
+        step = max(highest(extent), 1) * (1 if step > 0 else -1)
+    count = larger(-((start - stop) // step), 0)
+    first = start if step > 0 else smaller(larger(start + (count - 1) * step, 0), extent)
+    return first, count, step if highest(count) > 1 else 1
 
 
 def pad(
@@ -212,7 +239,7 @@ def split(x: Operand, sizes: int | Sequence[int], axis: int = 0) -> list[Tensor]
     x = as_tensor(x)
     extent = x.shape[axis_in(axis, x.ndim)]
     lengths = [extent // max(sizes, 1)] * sizes if isinstance(sizes, int) else list(sizes)
-    if sum(lengths) != extent or min(lengths, default=0) < 0:
+    if sum(lengths) != extent or any(length < 0 for length in lengths):
         refuse(f"an axis of {extent} cannot be split into {sizes}")
     bounds = itertools.pairwise(itertools.accumulate(lengths, initial=0))
     return [slice_axis(x, axis, start, stop) for start, stop in bounds]
@@ -223,7 +250,7 @@ def tile(x: Operand, repeats: Sequence[int]) -> Tensor:
     x = as_tensor(x)
     if len(repeats) != x.ndim:
         refuse(f"{x.type} cannot be tiled by {list(repeats)}")
-    pairs = [(int(count), extent) for count, extent in zip(repeats, x.shape, strict=True)]
+    pairs = [(as_extent(count), extent) for count, extent in zip(repeats, x.shape, strict=True)]
     spread = broadcast_in_dim(x, list(itertools.chain(*pairs)), range(1, 2 * x.ndim, 2))
     return reshape(spread, [count * extent for count, extent in pairs])
 

@@ -9,6 +9,7 @@ from rowcast.dialects.attributes import compact
 from rowcast.dialects.build.builder import refuse
 from rowcast.dialects.build.constants import as_tensor, constant
 from rowcast.dialects.build.tensor import Axes, Operand, Tensor
+from rowcast.dialects.sizes import as_extent
 from rowcast.dialects.types import DType, Shape
 
 
@@ -27,6 +28,8 @@ def same_type(*operands: Operand) -> list[Tensor]:
 
 def _in_type(operand: Operand, dtype: DType) -> Tensor:
     array = np.asarray(operand)
+    if array.dtype == object:
+        return constant(array, dtype)
     stored = compact(array)
     with np.errstate(all="ignore"):
         converted = stored.astype(dtype, copy=False)
@@ -56,4 +59,4 @@ def per_axis(values: int | Sequence[int], count: int) -> Shape:
     """One int for each axis, from a sequence or from one int for all."""
     if isinstance(values, int | np.integer):
         return (int(values),) * count
-    return tuple(map(int, values))
+    return tuple(map(as_extent, values))

@@ -24,9 +24,12 @@ class _Reduction(Protocol):
 
 
 class Tensor:
-    """A value in the IR, a constant that is not in the IR yet, or both."""
+    """A value in the IR, a constant that is not in the IR yet, or both.
 
-    __slots__ = ("array", "type", "value")
+    Where its shape holds a `Size`, the value has the shape's bounds; see `bounded.py`.
+    """
+
+    __slots__ = ("array", "is_zero_padded", "sizes", "type", "value")
     __array_ufunc__ = None  # NumPy then leaves `array + tensor` to `__radd__`.
 
     def __init__(
@@ -35,6 +38,14 @@ class Tensor:
         self.type = tensor_type
         self.value = value
         self.array = array
+        self.sizes: Array | None = None
+        """In place of a value: its elements, some of which are a `Size`."""
+        self.is_zero_padded = False
+
+    def become(self, other: "Tensor") -> None:
+        """For the constructor of a subclass."""
+        for name in Tensor.__slots__:
+            setattr(self, name, getattr(other, name))
 
     @staticmethod
     def of(value: Value) -> "Tensor":

@@ -13,6 +13,7 @@ from rowcast.dialects.dsp.definition import (
     require_lengths,
     require_same_dtype,
 )
+from rowcast.dialects.sizes import larger
 from rowcast.dialects.types import Array, DType, ElementType, Shape, ShapeError, TensorType
 
 
@@ -66,7 +67,8 @@ def _slice_type(x: TensorType, *, starts: Shape, limits: Shape, strides: Shape) 
     for extent, start, limit, stride in zip(x.shape, starts, limits, strides, strict=True):
         if not 0 <= start <= limit <= extent or stride < 1:
             raise ShapeError(f"{start}:{limit}:{stride} is not a range of an axis of {extent}")
-    return TensorType(tuple(map(len, map(range, starts, limits, strides))), x.element)
+    axes = zip(starts, limits, strides, strict=True)
+    return TensorType(tuple(-((start - limit) // step) for start, limit, step in axes), x.element)
 
 
 def _reverse_type(x: TensorType, *, dimensions: Shape) -> TensorType:
@@ -76,7 +78,7 @@ def _reverse_type(x: TensorType, *, dimensions: Shape) -> TensorType:
 
 def _padded_shape(shape: Shape, low: Shape, high: Shape, interior: Shape) -> Shape:
     return tuple(
-        before + extent + max(extent - 1, 0) * between + after
+        before + extent + larger(extent - 1, 0) * between + after
         for extent, before, after, between in zip(shape, low, high, interior, strict=True)
     )
 

@@ -13,6 +13,7 @@ from rowcast.dialects.dsp.definition import (
     require_axes,
     require_lengths,
 )
+from rowcast.dialects.sizes import larger
 from rowcast.dialects.types import F16, F32, Array, DType, Shape, TensorType
 
 KINDS: dict[str, np.ufunc] = {
@@ -45,7 +46,7 @@ def window_counts(extents: Shape, window: Shape, strides: Shape, dilations: Shap
         "window sizes, strides and dilations must be positive",
     )
     return tuple(
-        max((extent - (size - 1) * dilation - 1) // stride + 1, 0)
+        larger((extent - (size - 1) * dilation - 1) // stride + 1, 0)
         for extent, size, stride, dilation in zip(extents, window, strides, dilations, strict=True)
     )
 

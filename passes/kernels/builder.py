@@ -6,6 +6,7 @@ or when a product or a window would read its elements more than once.
 
 from collections.abc import Sequence
 from functools import cached_property
+from math import prod
 
 import numpy as np
 from mlir import ir
@@ -23,6 +24,7 @@ from rowcast.passes.kernels.plan_ir import write_plan
 from rowcast.passes.kernels.storage import Storage
 from rowcast.passes.manager import Pass
 from rowcast.passes.plan import steps
+from rowcast.passes.plan.nest import row_major
 from rowcast.passes.plan.steps import Buffer, Plan, Role, Scalar, Step, View
 from rowcast.passes.settings import Settings
 
@@ -86,10 +88,13 @@ class KernelBuilder:
         return plan
 
     def _port(self, role: Role, number: int, port: Port) -> LazyTensor:
-        data = None if port.initial is None else np.ascontiguousarray(port.initial).ravel()
-        buffer = Buffer(role, port.type.dtype, port.type.size, f"{role}.{number}", data)
+        shape, data = port.buffer_shape, port.initial
+        if data is not None:
+            spare = [(0, room - size) for room, size in zip(shape, data.shape, strict=True)]
+            data = np.ascontiguousarray(np.pad(data, spare) if port.room else data).ravel()
+        buffer = Buffer(role, port.type.dtype, prod(shape), f"{role}.{number}", data)
         self._port_buffers.append(buffer)
-        return viewing(View(buffer), buffer.dtype, port.type.shape)
+        return viewing(View(buffer), buffer.dtype, port.type.shape, row_major(shape))
 
     def _block(self, block: ir.Block, arguments: Sequence[LazyTensor]) -> list[LazyTensor]:
         """Form a block whose last arguments are these, and give the tensors that it yields."""

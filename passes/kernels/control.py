@@ -64,11 +64,19 @@ def _as_linear(op: Op) -> tuple[Value, int, int] | None:
 def updates_in_place(op: Op) -> bool:
     """Whether a `dynamic_update_slice` is the only thing that a loop does to a carried tensor."""
     carried, loop = op.operands[0], op.parent
-    if read.producer(carried) or loop.name != "scf.for" or carried.owner != op.block:
+    if read.producer(carried) or carried.owner != op.block:
+        return False
+    if loop.name == "scf.for":
+        position = carried.arg_number - 1
+    elif loop.name == "scf.while" and op.block == read.blocks_of(loop)[1]:
+        position, head = carried.arg_number, read.body_of(loop)
+        if list(read.terminator_of(head).operands)[1:] != list(head.arguments):
+            return False
+    else:
         return False
     if not (read.has_one_use(carried) and read.has_one_use(op.result)):
         return False
-    return bool(read.terminator_of(op.block).operands[carried.arg_number - 1] == op.result)
+    return bool(read.terminator_of(op.block).operands[position] == op.result)
 
 
 def assign(storage: Storage, values: Sequence[LazyTensor], variables: Sequence[LazyTensor]) -> None:

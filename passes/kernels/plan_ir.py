@@ -15,7 +15,7 @@ from rowcast.dialects.structure import is_graph
 from rowcast.dialects.types import I8, I32, ElementType, ShapeError, from_mlir
 from rowcast.passes.kernels.check import check_nest
 from rowcast.passes.kernels.nest_ir import is_nest, kind_of, read_nest, write_nest
-from rowcast.passes.kernels.step_writer import StepWriter
+from rowcast.passes.kernels.step_writer import CALLS, StepWriter
 from rowcast.passes.manager import Pass
 from rowcast.passes.plan import steps
 from rowcast.passes.plan.nest import Nest
@@ -255,7 +255,11 @@ class _Reader:
                 return steps.While(head, condition, body, layer)
             case "scf.if":
                 then, otherwise = map(self.block, read.blocks_of(op))
-                return steps.If(self.scalars[operands[0]], then, otherwise, layer)
+                branch = steps.If(self.scalars[operands[0]], then, otherwise, layer)
+                if CALLS in op.attributes:
+                    threshold = operands[0].owner.operands[1].owner.attributes["value"]
+                    branch.threshold, branch.calls = threshold.value, read.attribute(op, CALLS)
+                return branch
         raise FormatError(f"{op.name} has no place among kernel calls; run form-kernels first")
 
     def _buffer(self, op: Op, value: Value) -> Buffer:

@@ -19,6 +19,8 @@ from rowcast.passes.plan.steps import (
     views_of,
 )
 
+CALLS = "dspk.calls"
+
 
 class StepWriter(ABC):
     def __init__(self) -> None:
@@ -52,14 +54,17 @@ class StepWriter(ABC):
                 head.op("scf.condition", [self._truth(head, step.condition)])
                 self.block(cursor.enter(loop, 1)[0], step.body)
             case If():
-                branch = cursor.op("scf.if", [self._truth(cursor, step.condition)], regions=2)
+                truth = self._truth(cursor, step.condition, step.threshold)
+                stated = {} if step.threshold is None else {CALLS: step.calls}
+                branch = cursor.op("scf.if", [truth], (), stated, regions=2)
                 self.block(cursor.enter(branch, 0)[0], step.then)
                 self.block(cursor.enter(branch, 1)[0], step.otherwise)
             case _:
                 self.action(cursor, step, self.operands(cursor, step))
 
-    def _truth(self, cursor: Cursor, scalar: Scalar) -> Value:
-        return cursor.compare("ne", self.values[scalar], cursor.integer(0))
+    def _truth(self, cursor: Cursor, scalar: Scalar, threshold: int | None = None) -> Value:
+        relation = "ne" if threshold is None else "sge"
+        return cursor.compare(relation, self.values[scalar], cursor.integer(threshold or 0))
 
 
 class AddressedStepWriter(StepWriter):

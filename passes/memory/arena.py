@@ -91,17 +91,17 @@ class Timeline:
                 self.lives.setdefault(view.buffer, Life(now, now)).last = now
                 used.add(view.buffer)
             if blocks := blocks_of(step):
-                inner = repeats * _trips(step)
-                inside = set[Buffer]().union(*(self._visit(block, inner) for block in blocks))
+                pairs = zip(blocks, _trips(step), strict=True)
+                inside = {each for block, n in pairs for each in self._visit(block, repeats * n)}
                 self._nested.append((Life(now, len(self.steps) - 1), inside))
                 used |= inside
         return used
 
 
-def _trips(step: Step) -> int:
+def _trips(step: Step) -> tuple[int, ...]:
     if isinstance(step, For):
-        return step.counter.trips
-    return 1 if isinstance(step, If) else _ASSUMED_TRIPS
+        return (step.counter.trips,)
+    return step.calls if isinstance(step, If) else (_ASSUMED_TRIPS,) * 2
 
 
 class Arena:

@@ -19,7 +19,8 @@ def plan_dma(plan: Plan, settings: Settings) -> None:
             buffer.space = buffer.space or Space.DRAM
         return
     if overlapped and settings.prefetch:
-        store_early(plan.steps)
+        for body in plan.bodies():
+            store_early(body)
     tables = _stage_tables(plan)
     planner = _Planner(plan, settings, tables)
     if not planner.place_tiles(overlapped):
@@ -60,7 +61,7 @@ def _stage_tables(plan: Plan) -> dict[Buffer, Transfer]:
 
 class _Planner:
     def __init__(self, plan: Plan, settings: Settings, tables: dict[Buffer, Transfer]) -> None:
-        self.settings, self.tables = settings, tables
+        self.settings, self.tables, self.bodies = settings, tables, plan.bodies()
         self.timeline, self.limit = Timeline(plan), shared_sram(plan, settings)
         self.arena = Arena(self.timeline, settings.hardware.memory, Space.SRAM)
         self.overlaps = [Overlap(block, self.timeline, self.arena) for block in plan.blocks()]
@@ -106,6 +107,12 @@ class _Planner:
     def keep_constants(self) -> None:
         memory = self.settings.hardware.memory
         clocks = {overlap: overlap.clock() for overlap in self.overlaps}
+        start = 0
+        for overlap in self.overlaps:
+            # What stays resident is spread over all entries, as though they ran in turn.
+            if any(overlap.block is body for body in self.bodies):
+                clocks[overlap] = [start + cycles for cycles in clocks[overlap]]
+                start = clocks[overlap][-1]
         needed_at = {
             load: clocks[overlap][overlap.loads[load]]
             for load, overlap in self.owners.items()

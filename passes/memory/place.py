@@ -85,7 +85,8 @@ def _fill_sram(plan: Plan, settings: Settings) -> None:
     memory = settings.hardware.memory
     side = int(memory.sram_bytes * _SIDE_SHARE)
     _keep([port for port in plan.ports if port.role is Role.STATE], side, memory)
-    _copy_in_looped_inputs(plan, side, memory)
+    for body in plan.bodies():
+        _copy_in_looped_inputs(body, side, memory)
 
     timeline = Timeline(plan)
     arena = Arena(timeline, memory, Space.SRAM)
@@ -151,9 +152,9 @@ def _table_bytes(plan: Plan, hardware: Hardware) -> int:
     return sum(hardware.cost_model(nest).table_bytes(nest.mapped) for nest in nests)
 
 
-def _copy_in_looped_inputs(plan: Plan, room: int, memory: MemoryModel) -> None:
+def _copy_in_looped_inputs(body: list[Step], room: int, memory: MemoryModel) -> None:
     """No transfer is prefetched across the trips of a loop, so fetch its inputs before it."""
-    for step in list(plan.steps):
+    for step in list(body):
         if views_of(step):
             continue
         for source in buffers_of([step]):
@@ -162,9 +163,9 @@ def _copy_in_looped_inputs(plan: Plan, room: int, memory: MemoryModel) -> None:
                 continue
             room -= size
             copy = Buffer(Role.TEMPORARY, source.dtype, source.count, space=Space.SRAM)
-            at = plan.steps.index(step)
-            redirect(list(walk(plan.steps[at:])), {source: copy})
-            plan.steps.insert(at, Transfer(View(copy), View(source), source.nbytes, (), step.layer))
+            at = body.index(step)
+            redirect(list(walk(body[at:])), {source: copy})
+            body.insert(at, Transfer(View(copy), View(source), source.nbytes, (), step.layer))
 
 
 def _yielding_to_weights(steps: list[Step], limit: int) -> set[Buffer]:

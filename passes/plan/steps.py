@@ -199,6 +199,10 @@ class If:
     then: list["Step"]
     otherwise: list["Step"]
     layer: str
+    threshold: int | None = None
+    """Of a choice among entries or versions: `then` runs if the condition is at least this."""
+    calls: tuple[int, ...] = (1, 1)
+    """By how much each block's steps count more often than this one."""
 
 
 Step = Call | Transfer | Wait | Load | Store | Trap | CheckOverflow | For | While | If
@@ -259,6 +263,10 @@ def buffers_of(steps: Sequence[Step]) -> list[Buffer]:
     return list({view.buffer: None for step in walk(steps) for view in views_of(step)})
 
 
+def _is_choice(block: list[Step]) -> bool:
+    return bool(block) and isinstance(block[-1], If) and block[-1].threshold is not None
+
+
 @dataclass
 class Plan:
     module: ir.Module
@@ -269,6 +277,14 @@ class Plan:
 
     def blocks(self) -> list[list[Step]]:
         return [self.steps, *(block for step in walk(self.steps) for block in blocks_of(step))]
+
+    def bodies(self) -> list[list[Step]]:
+        """The blocks of which a call runs one: each version of each entry."""
+        found = [self.steps]
+        while choices := [block for block in found if _is_choice(block)]:
+            at = next(at for at, block in enumerate(found) if block is choices[0])
+            found[at : at + 1] = blocks_of(choices[0][-1])
+        return found
 
     def calls(self) -> Iterator[Call]:
         return (step for step in walk(self.steps) if isinstance(step, Call))

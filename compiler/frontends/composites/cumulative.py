@@ -17,12 +17,13 @@ def accumulate(
 
     if x.size == 0:
         return x
-    total = shifted(x, 1) if exclusive else x
+    total = b.at_bounds(x, identity(kind, x.dtype), [axis])
+    total = shifted(total, 1) if exclusive else total
     if kind == "multiply" and x.dtype.kind == "f":
-        return _product_in_order(total, axis, reverse)
-    for step in range((x.shape[axis] - 1).bit_length()):
+        return b.with_shape(_product_in_order(total, axis, reverse), x.shape)
+    for step in range((total.shape[axis] - 1).bit_length()):
         total = b.elementwise(kind, total, shifted(total, 1 << step))
-    return total
+    return b.with_shape(total, x.shape)
 
 
 def _product_in_order(x: Tensor, axis: int, reverse: bool) -> Tensor:

@@ -12,6 +12,7 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Operand, Tensor
 from rowcast.dialects.build.movement import INDEX_GUARD
+from rowcast.dialects.sizes import Size, any_bounded, lowest
 from rowcast.dialects.types import I32, U32, Array
 
 
@@ -22,15 +23,15 @@ def checked_indices(indices: Tensor, extents: int | Sequence[int], what: str) ->
     """
     if indices.dtype.kind not in "iu":
         b.refuse(f"indices must be integers, not {indices.dtype}")
-    limits = np.asarray(extents, np.int32)
-    if indices.array is not None:
-        outside = (indices.array < -limits) | (indices.array >= limits)
+    limits = b.constant(extents, I32)
+    if indices.array is not None and limits.array is not None:
+        outside = (indices.array < -limits.array) | (indices.array >= limits.array)
         if outside.any():
             b.refuse(f"the index {indices.array[outside].flat[0]} is out of range for {extents}")
     signed = indices.astype(I32)
     wrapped = b.where(signed < 0, signed + limits, signed) if indices.dtype.kind == "i" else signed
     # As an unsigned number, an index that is still negative is too large.
-    in_range = b.bitcast(wrapped, U32) < limits.astype(U32)
+    in_range = b.bitcast(wrapped, U32) < b.bitcast(limits, U32)
     if indices.dtype.itemsize > I32.itemsize:
         in_range &= indices <= INDEX_GUARD
         in_range &= indices >= (-INDEX_GUARD if indices.dtype.kind == "i" else 0)
@@ -46,7 +47,7 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
         return b.zeros(shape, x.dtype)
     if indices.array is None and indices.ndim == 0:
         return b.dynamic_slice(x, indices, 1, axis).reshape(shape)
-    if indices.array is None or x.array is not None:
+    if indices.array is None or x.array is not None or isinstance(x.shape[axis], Size):
         return b.take(x, indices, axis)
     flat = indices.array.ravel()
     repeats = int(np.argmax(flat != flat[0])) or flat.size
@@ -62,6 +63,7 @@ def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 def take_along_axis(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """The result has the shape of `indices`, whose other axes may be shorter than those of x."""
+    x = b.at_bounds(x)
     return b.take(x.reshape(x.size), _flat_positions(x, indices, axis))
 
 
@@ -70,10 +72,13 @@ def gather_nd(x: Tensor, indices: Tensor, batch_rank: int = 0) -> Tensor:
     depth = batch_rank + indices.shape[-1]
     if depth > x.ndim or indices.shape[:-1][:batch_rank] != x.shape[:batch_rank]:
         b.refuse(f"{indices.type} cannot index {x.type}")
+    rest, x = x.shape[depth:], b.at_bounds(x)
     rows = _linearised(indices, x.shape[batch_rank:depth])
     for axis in range(batch_rank):
         rows += b.iota(rows.shape, axis) * math.prod(x.shape[axis + 1 : depth])
-    return take(x.reshape(math.prod(x.shape[:depth]), *x.shape[depth:]), rows, 0)
+    count = math.prod(x.shape[:depth])
+    table = b.with_shape(x.reshape(count, *x.shape[depth:]), (count, *rest))
+    return take(table, rows, 0)
 
 
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, combine: str = "replace") -> Tensor:
@@ -84,7 +89,7 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, combine: str = "repl
     if updates.size == 0:
         return x
     count = math.prod(indices.shape[:-1])
-    if combine == "replace" and indices.array is not None:
+    if combine == "replace" and indices.array is not None and not any_bounded(x.shape):
         box = _as_box(indices.array.reshape(count, depth))
         if box is not None:
             return assign(x, box, updates.reshape(*map(len, box), *x.shape[depth:]))
@@ -161,7 +166,7 @@ def positions_along(size: int, axis: int, rank: int) -> Tensor:
 def _flat_positions(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     axis = b.axis_in(axis, x.ndim)
     others = [other for other in range(x.ndim) if other != axis]
-    if indices.ndim != x.ndim or any(indices.shape[other] > x.shape[other] for other in others):
+    if indices.ndim != x.ndim or any(lowest(indices.shape[at] - x.shape[at]) > 0 for at in others):
         b.refuse(f"{indices.type} cannot index axis {axis} of {x.type}")
     offsets = b.constant(np.int32(0))
     for other in others:

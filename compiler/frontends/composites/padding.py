@@ -7,6 +7,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.sizes import larger
 from rowcast.frontends.limits import check_table
 from rowcast.support.integers import ceil_div
 
@@ -15,7 +16,7 @@ Mode = Literal["edge", "reflect", "symmetric", "wrap"]
 
 def same_padding(size: int, extent: int, stride: int) -> tuple[int, int]:
     """The edges that give ceil(size / stride) windows of `extent`; the odd element goes last."""
-    total = max((ceil_div(size, stride) - 1) * stride + extent - size, 0)
+    total = larger((ceil_div(size, stride) - 1) * stride + extent - size, 0)
     return total // 2, total - total // 2
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.sizes import highest, lowest
 from rowcast.dialects.types import F32, I32, I64
 from rowcast.frontends.composites.indexing import positions_along, take_along_axis
 from rowcast.support.integers import ceil_div, power_of_two_from
@@ -34,15 +35,18 @@ def top_k(x: Tensor, count: int, axis: int = -1, largest: bool = True) -> tuple[
     """The best `count` values in order, and their indices."""
     axis = b.axis_in(axis, x.ndim)
     size = x.shape[axis]
-    if not 0 <= count <= size:
+    if highest(count - size) > 0 >= lowest(count - size):
+        b.check(b.constant(size) >= count, f"the top {count} cannot be taken from {size}")
+    elif not 0 <= count <= size:
         b.refuse(f"the top {count} cannot be taken from an axis of {size}")
     rows = b.moveaxis(x, axis, -1)
     keys = _ordered_keys(rows) if largest else ~_ordered_keys(rows)
-    picked = b.zeros((count, *rows.shape[:-1]), I32)
+    keys = b.at_bounds(keys, np.iinfo(keys.dtype).min, [x.ndim - 1])
+    picked = b.zeros((highest(count), *keys.shape[:-1]), I32)
     if picked.size:
-        is_long = size >= _FEWEST_BLOCKS * _BLOCK and count > 1
+        is_long = highest(size) >= _FEWEST_BLOCKS * _BLOCK and highest(count) > 1
         picked = (_picks_by_blocks if is_long else _picks)(keys, picked)
-    indices = b.moveaxis(picked, 0, axis)
+    indices = b.moveaxis(b.with_shape(picked, (count, *rows.shape[:-1])), 0, axis)
     return take_along_axis(x, indices, axis), indices
 
 

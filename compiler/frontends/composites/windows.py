@@ -2,14 +2,16 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.dsp.reductions import identity
+from rowcast.dialects.sizes import any_bounded
 from rowcast.dialects.types import Array, Shape
 from rowcast.frontends.composites.indexing import take
 from rowcast.support.integers import ceil_div
@@ -46,6 +48,15 @@ def pool(x: Tensor, kind: str, window: Window) -> Tensor:
 def average_pool(x: Tensor, window: Window, counted: Window | None = None) -> Tensor:
     """Padding counts towards the divisor only as far as the edges of `counted` reach."""
     sums = pool(x, "add", window)
+    if any_bounded(x.shape[1:-1]):
+        edges = (counted.low, counted.high) if counted else ([0] * (x.ndim - 2),) * 2
+        ones = b.full([1, *map(sum, zip(x.shape[1:-1], *edges, strict=True)), 1], 1, sums.dtype)
+        before, after = (
+            map(operator.sub, window.low, edges[0]),
+            map(operator.sub, window.high, edges[1]),
+        )
+        rest = replace(window, low=list(before), high=list(after))
+        return sums / b.maximum(pool(ones, "add", rest), 1)
     divisors = np.ones((), np.float32)
     for axis, size in enumerate(x.shape[1:-1]):
         low, high = (counted.low[axis], counted.high[axis]) if counted else (0, 0)
@@ -69,6 +80,10 @@ def transposed_convolution(
     """
     axes = zip(x.shape[1:-1], window.strides, window.extents, strict=True)
     whole = [(size - 1) * stride + extent for size, stride, extent in axes]
+    if any_bounded(x.shape):
+        sizes = [size - a - z for size, a, z in zip(whole, window.low, window.high, strict=True)]
+        padded = transposed_convolution(b.at_bounds(x, 0), w, window, groups, dtype)
+        return b.with_shape(padded, (x.shape[0], *sizes, w.shape[-1]))
     wanted = list(map(range, window.low, np.subtract(whole, window.high)))
     if not all(wanted):
         b.refuse("the padding leaves nothing of the transposed convolution's result")

@@ -18,7 +18,7 @@ from rowcast.frontends.nnl.schedule import schedule
 from rowcast.frontends.nnl.source import read_source
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, check_names, check_state, resolve_inputs
-from rowcast.support.errors import ModelError
+from rowcast.support.errors import ModelError, UnsupportedError
 
 LIBRARY = Path(__file__).with_name("library.nnl")
 _F32 = np.dtype(np.float32)
@@ -40,6 +40,8 @@ def read_network(path: Path, request: ImportRequest) -> Network:
 
 def import_model(path: Path, request: ImportRequest) -> ir.Module:
     """The network's forward pass, with its parameters as constants."""
+    if request.has_bounds:
+        raise UnsupportedError("the sizes of an NNL network are fixed, and cannot be bounded")
     network = read_network(path, request)
     known = [node.name for node in (*network.inputs, *network.parameters)]
     is_cut = request.inputs or request.outputs
@@ -68,10 +70,11 @@ def import_model(path: Path, request: ImportRequest) -> ir.Module:
                 sources[port.name] = graph.state(port.name, port.value)
         outputs = emit_network(network, sources, batch)
         check_state(inputs, {name: (tensor.shape, _F32) for name, tensor in outputs.items()})
+        updates = {port.name: port.updated_by for port in inputs if port.updated_by}
         for name, tensor in outputs.items():
-            if name not in request.state.values():
+            if name not in updates.values():
                 graph.output(name, tensor)
-        for name, output in request.state.items():
+        for name, output in updates.items():
             graph.update(name, outputs[output])
     return graph.module
 

@@ -27,7 +27,7 @@ class Dequantised(Tensor):
     def __init__(self, codes: Tensor, scale: Tensor, zero: Tensor) -> None:
         values = (codes.astype(I32) - zero.astype(I32)).astype(F32) * scale.astype(F32)
         values = values.astype(scale.dtype)
-        super().__init__(values.type, values.value, values.array)
+        self.become(values)
         self.codes, self.scale, self.zero = codes, scale, zero
 
     def is_uniform_along(self, axes: Sequence[int]) -> bool:

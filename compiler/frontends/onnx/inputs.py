@@ -46,6 +46,10 @@ def declared_inputs(
     return declared, refused
 
 
+def dimension_names(graph: onnx.GraphProto) -> set[str]:
+    return {dim.dim_param for port in graph.input for dim in port.type.tensor_type.shape.dim}
+
+
 def _declared(name: str, port: onnx.TypeProto) -> DeclaredInput:
     if not isinstance(name, str) or not name:
         raise ModelError(f"the graph is damaged: {name!r} is no name for an input")

@@ -1,6 +1,7 @@
 """Settles a model's inputs and outputs, and builds @main between them."""
 
 import contextlib
+from dataclasses import replace
 from pathlib import Path
 
 import onnx
@@ -8,34 +9,55 @@ from mlir import ir
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.build.bounded import BoundFound
+from rowcast.frontends.dimensions import bounds_of, is_range
 from rowcast.frontends.onnx.functions import Functions
 from rowcast.frontends.onnx.importer import Importer, Scope
-from rowcast.frontends.onnx.inputs import declared_inputs
+from rowcast.frontends.onnx.inputs import declared_inputs, dimension_names
 from rowcast.frontends.onnx.reader import TensorReader, read_model
 from rowcast.frontends.onnx.schedule import tensor_names
 from rowcast.frontends.onnx.schemas import NEWEST_OPSET, opsets_of
 from rowcast.frontends.onnx.values import Refused, Value, is_native, model_dtype, typed
-from rowcast.frontends.ports import add_input, add_outputs
+from rowcast.frontends.ports import add_inputs, add_outputs
 from rowcast.frontends.request import ImportRequest
-from rowcast.frontends.signature import check_names, resolve_inputs
+from rowcast.frontends.signature import check_names, expand_state, resolve_inputs
 from rowcast.support.errors import ModelError, UnsupportedError
 
 
 def import_model(path: Path, request: ImportRequest) -> ir.Module:
     model = read_model(path)
     _check_opset(model)
-    importer = Importer(Functions(model), TensorReader(path))
     check_names(request.inputs or (), tensor_names(model.graph), "--input-at", "tensor")
     check_names(request.outputs or (), tensor_names(model.graph), "--output-at", "tensor")
+    layers = {Scope({}).layer_name(node) for node in model.graph.node}
+    bounds = {
+        name: bounds_of(size, f"--dim {name}")[1]
+        for name, size in request.dims.items()
+        if name in layers and is_range(size) and name not in dimension_names(model.graph)
+    }
+    request = replace(
+        request,
+        dims={name: size for name, size in request.dims.items() if name not in bounds},
+        state=expand_state(request.state, (port.name for port in model.graph.input)),
+    )
+    while True:
+        try:
+            return _built(model, Importer(Functions(model), TensorReader(path)), request, bounds)
+        except BoundFound as found:
+            bounds[found.name] = found.bound
+            request = replace(request, note=lambda _: None)
+
+
+def _built(
+    model: onnx.ModelProto, importer: Importer, request: ImportRequest, bounds: dict[str, int]
+) -> ir.Module:
     names = list(dict.fromkeys(request.outputs or [port.name for port in model.graph.output]))
     declared, refused = declared_inputs(model, names, request, importer.refusals)
     inputs = resolve_inputs(declared, request)
-
-    with b.Graph() as graph:
+    with b.Graph(bounds) as graph:
         scope = Scope(opsets_of(model))
-        scope.values.update(
-            {port.name: typed(add_input(graph, port), port.dtype) for port in inputs}
-        )
+        given = zip(inputs, add_inputs(graph, inputs, request), strict=True)
+        scope.values.update({port.name: typed(tensor, port.dtype) for port, tensor in given})
         scope.values.update(dict.fromkeys(refused, Refused()))
         try:
             with contextlib.suppress(Refused):

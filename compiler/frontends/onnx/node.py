@@ -9,14 +9,12 @@ import onnx
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.sizes import as_extent
 from rowcast.dialects.types import Array
 from rowcast.frontends.onnx.values import Value
 from rowcast.frontends.operator_table import OperatorTable
 from rowcast.support.errors import UnsupportedError
 
-DATA_DEPENDENT = (
-    "has a result whose shape depends on the data; cut the graph before it with --output-at"
-)
 _MOST_LISTED = 1 << 16
 
 Handler = Callable[..., Tensor | Sequence[Value]]
@@ -112,16 +110,17 @@ class Node:
         """An operand that decides a shape, and so must be known at compile time."""
         if tensor.array is None:
             raise UnsupportedError(
-                f"{self.op_type} needs its {what} at compile time, as shapes are static; "
+                f"{self.op_type} needs its {what} at compile time; "
                 "pin the inputs that it comes from with --const NAME=VALUE"
             )
         return tensor.array
 
     def integers(self, tensor: Tensor, what: str) -> list[int]:
-        array = self.constant(tensor, what)
+        """Some may be bounded sizes."""
+        array = self.constant(tensor, what) if tensor.sizes is None else tensor.sizes
         if array.size > _MOST_LISTED:
             b.refuse(f"the {what} of {self.op_type} cannot have {array.size:,} elements")
-        return [int(number) for number in array.ravel()]
+        return list(map(as_extent, array.ravel()))
 
     def integer(self, tensor: Tensor, what: str) -> int:
         if tensor.size != 1:

@@ -9,7 +9,8 @@ from mlir import ir
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.build.builder import current
-from rowcast.dialects.types import I64
+from rowcast.dialects.sizes import highest
+from rowcast.dialects.types import I64, TensorType
 from rowcast.frontends.limits import MAX_COUNTED_ITERATIONS
 from rowcast.frontends.onnx.node import Subgraph
 from rowcast.frontends.onnx.schedule import needed_nodes
@@ -78,7 +79,8 @@ def _scratch() -> Iterator[Callable[[Tensor], Tensor]]:
         block = holder.regions[0].blocks.append()
 
     def unknown(like: Tensor) -> Tensor:
-        argument = block.add_argument(like.type.to_mlir(outer.context), outer.location)
+        padded = TensorType(tuple(map(highest, like.shape)), like.element)
+        argument = block.add_argument(padded.to_mlir(outer.context), outer.location)
         return typed(Tensor(like.type, argument), model_dtype(like))
 
     try:

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 import onnx
 
 from rowcast.frontends.onnx import operators  # noqa: F401 (fills OPERATORS)
-from rowcast.frontends.onnx.node import DATA_DEPENDENT, OPERATORS
+from rowcast.frontends.onnx.node import OPERATORS
 from rowcast.frontends.onnx.schemas import NEWEST_OPSET, OLDEST_OPSET, find_schema, plain_domain
 
 _WHY_NOT = {
-    DATA_DEPENDENT: "NonMaxSuppression",
     "draws random numbers; cut the graph there with --input-at and feed them in": (
         "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
     ),

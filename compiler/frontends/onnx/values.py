@@ -30,7 +30,7 @@ class Typed(Tensor):
     __slots__ = ("model_dtype",)
 
     def __init__(self, tensor: Tensor, model_dtype: DType) -> None:
-        super().__init__(tensor.type, tensor.value, tensor.array)
+        self.become(tensor)
         self.model_dtype = model_dtype
 
 

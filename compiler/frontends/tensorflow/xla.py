@@ -10,8 +10,9 @@ from mlir import ir
 from tensorflow.compiler.xla.service import hlo_pb2
 
 from rowcast.dialects import build as b
-from rowcast.frontends.ports import add_input, add_outputs
+from rowcast.frontends.ports import add_inputs, add_outputs
 from rowcast.frontends.refusals import Refusals
+from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import Input
 from rowcast.frontends.tensorflow.hlo import Translator
 from rowcast.frontends.tensorflow.hlo.values import Value, from_array
@@ -71,7 +72,8 @@ def build_module(source: Source, inputs: Sequence[Input], compiled: Compiled) ->
     entry = computations[compiled.hlo.entry_computation_id]
     translator = Translator(computations, source.layer_name)
     with b.Graph() as graph:
-        arguments: list[Value] = [add_input(graph, port) for port in inputs if not port.is_pinned]
+        free = [port for port in inputs if not port.is_pinned]
+        arguments: list[Value] = [*add_inputs(graph, free, ImportRequest())]
         state = _add_captures(graph, compiled, arguments, [port.name for port in inputs])
         if len(entry.program_shape.parameters) != len(arguments):
             raise UnsupportedError("a shape or an axis depends on a variable or an input")

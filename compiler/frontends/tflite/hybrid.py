@@ -20,7 +20,7 @@ class Hybrid(Tensor):
 
     def __init__(self, stored: NarrowWeights) -> None:
         values = stored.as_floats()
-        super().__init__(values.type, values.value, values.array)
+        self.become(values)
         self.stored = stored
 
 

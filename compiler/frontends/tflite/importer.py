@@ -9,7 +9,7 @@ import numpy as np
 from mlir import ir
 
 from rowcast.dialects import build as b
-from rowcast.frontends.ports import add_input, add_outputs
+from rowcast.frontends.ports import add_inputs, add_outputs
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, Input, check_names, resolve_inputs
 from rowcast.frontends.tflite.interpreter import Interpreter
@@ -113,7 +113,7 @@ def build_module(model: Model, request: ImportRequest) -> ir.Module:
     subgraph, inputs = model.subgraphs[ports.subgraph], list(ports.inputs.values())
     dtypes = {name: _host_dtype(subgraph.tensors[index]) for name, index in ports.outputs.items()}
     with b.Graph() as graph, np.errstate(all="ignore"):
-        given = {index: add_input(graph, port) for index, port in ports.inputs.items()}
+        given = dict(zip(ports.inputs, add_inputs(graph, inputs, request), strict=True))
         interpreter = Interpreter(model, Variables(graph), cache(request.note))
         found = interpreter.run(subgraph, ports.operators, given, list(ports.outputs.values()))
         if not all(isinstance(result, b.Tensor) for result in found):
@@ -124,5 +124,5 @@ def build_module(model: Model, request: ImportRequest) -> ir.Module:
         for name, index in named.items():
             grid = subgraph.tensors[index].quantisation
             if grid and grid.scales.size == 1 and np.isfinite(grid.scale):
-                graph.quantised(name, grid.scale, grid.zero_point)
+                graph.describe(name, scale=grid.scale, zero_point=grid.zero_point)
     return graph.module

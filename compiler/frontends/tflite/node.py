@@ -89,6 +89,8 @@ class Node:
 
     def known(self, operand: Tensor, what: str) -> Any:
         """An operand that decides a shape, as Python numbers."""
+        if operand.sizes is not None:
+            return operand.sizes.tolist()
         if operand.array is None:
             raise UnsupportedError(
                 f"{self.name} needs its {what} at compile time; fix the input with --const"

@@ -41,11 +41,17 @@ def _invoker(interpreter: Any, ports: Ports) -> Callable[[dict[int, Any]], objec
         return lambda fed: runner(
             **{key: fed.get(x["index"], np.zeros(x["shape"], x["dtype"])) for key, x in details}
         )
-    for index, port in ports.inputs.items():
-        interpreter.resize_tensor_input(index, list(port.shape))
-    interpreter.allocate_tensors()
+
+    def allocate(shapes: dict[int, tuple[int, ...]]) -> None:
+        for index, shape in shapes.items():
+            interpreter.resize_tensor_input(index, list(shape))
+        interpreter.allocate_tensors()
+
+    allocate({index: port.shape for index, port in ports.inputs.items()})
 
     def invoke(fed: dict[int, Any]) -> None:
+        if any(port.dimensions for port in ports.inputs.values()):
+            allocate({index: value.shape for index, value in fed.items()})
         for index, value in fed.items():
             interpreter.set_tensor(index, value)
         interpreter.invoke()
@@ -63,6 +69,7 @@ def reference_runner(path: Path, request: ImportRequest) -> Callable[[Tensors], 
     with quiet(), blaming("LiteRT cannot load the model"):
         interpreter, invoke = _interpreter(content, ports, keeps_tensors=bool(request.outputs))
     kept = {port.name: port.value for port in ports.inputs.values() if port.value is not None}
+    updates = {port.name: port.updated_by for port in ports.inputs.values() if port.updated_by}
 
     def run(given: Tensors) -> Tensors:
         fed = {**given, **kept}
@@ -72,7 +79,7 @@ def reference_runner(path: Path, request: ImportRequest) -> Callable[[Tensors], 
                 name: interpreter.get_tensor(index, ports.subgraph)
                 for name, index in ports.outputs.items()
             }
-        kept.update({name: outputs[output] for name, output in request.state.items()})
+        kept.update({name: outputs[output] for name, output in updates.items()})
         return outputs
 
     return run

@@ -41,8 +41,11 @@ class CpuProgram(Program):
         self._loaded: _Loaded | None = None
         self._converted = [port for port in self.signature.outputs if not _is_plain(port)]
 
-    def run(self, inputs: Mapping[str, ArrayLike] | None = None) -> Result:
+    def run(
+        self, inputs: Mapping[str, ArrayLike] | None = None, *, entry: str | None = None
+    ) -> Result:
         """Call the model once. A call that fails a check leaves the state as it was."""
+        self.entry(entry)
         with self._lock:
             loaded = self._loaded or self._load()
             outputs = loaded.call(inputs) if type(inputs) is dict else None

@@ -78,6 +78,8 @@ def _assembly_listing(unit: Unit, routines: list[str]) -> Listing:
     }
     files = {name: weight_file(content_name(content)) for name, content in large.items()}
     facts = {"metadata": unit.signature.metadata if unit.signature else {}, "routines": routines}
+    if unit.signature and any(port.bounds for port in unit.signature.ports):
+        facts["signature"] = unit.signature.to_dict()  # Assembly has no words for sizes.
     return Listing("schedule", ".s", format_unit(unit, files=files), facts, large)
 
 
@@ -86,6 +88,8 @@ def _assembled(listing: Listing, machine: Machine, runner: PassRunner) -> Unit:
 
     with runner.timed("assemble"):
         unit = assemble(listing.text, machine, listing.name)
-    if unit.signature:
+    if "signature" in (listing.facts or {}):
+        unit.signature = signature_from_dict(listing.fact("signature"))
+    elif unit.signature:
         unit.signature = replace(unit.signature, metadata=dict(listing.fact("metadata")))
     return unit

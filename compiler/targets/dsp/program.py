@@ -38,6 +38,7 @@ class DspProgram(Program):
         self,
         inputs: Mapping[str, ArrayLike] | None = None,
         *,
+        entry: str | None = None,
         max_cycles: int | None = None,
         trace: Callable[[int, int], None] | None = None,
     ) -> Result:
@@ -45,6 +46,7 @@ class DspProgram(Program):
 
         `trace` is told the cycle and the number of each bundle that issues.
         """
+        self.entry(entry)
         arrays = self._stored(inputs)
         with self._lock:
             outputs, profile = self._simulate(arrays, max_cycles, trace)
@@ -66,7 +68,17 @@ class DspProgram(Program):
         return result.outputs, make_report(self.object, result.profile)
 
     def summary(self) -> str:
-        return size_line(self.object)
+        if not self.signature.models:
+            return size_line(self.object)
+        from rowcast.targets.dsp.cold_start import cold_start_cycles
+
+        cycles = cold_start_cycles(self.object)
+        return f"{size_line(self.object)}; a cold start takes {cycles:,} cycles"
+
+    def header(self) -> str:
+        from rowcast.targets.dsp.from_c import c_header
+
+        return c_header(self.signature, self.machine)
 
     def reset(self) -> None:
         with self._lock:

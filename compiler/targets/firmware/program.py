@@ -40,8 +40,11 @@ class FirmwareProgram(Program):
             "stack": description.stack_bytes or 0,
         }
 
-    def run(self, inputs: Mapping[str, ArrayLike] | None = None) -> Result:
+    def run(
+        self, inputs: Mapping[str, ArrayLike] | None = None, *, entry: str | None = None
+    ) -> Result:
         """Call the model once. A call that fails a check leaves the state as it was."""
+        self.entry(entry)
         outputs, counts = self._emulate(inputs)
         return Result(outputs, instructions=sum(counts.layers.values()))
 

@@ -1,16 +1,11 @@
 """The C header of a native object."""
 
-import math
-import re
 from collections.abc import Mapping
 
 from rowcast.intrinsics.native_object import MISALIGNED, WRONG_VECTOR_LENGTH
-from rowcast.intrinsics.signature import Port, Signature
+from rowcast.intrinsics.signature import SELECTOR, Signature
+from rowcast.targets.c_names import c_type, describe, entries_of, identifiers, literal
 from rowcast.targets.native.description import Description
-
-_C_TYPES = {"float32": "float", "float16": "uint16_t", "bool": "uint8_t"}
-_REMARKS = {"float16": ", as its bits", "bool": ", as a byte that is 0 or 1"}
-_LONGEST_IDENTIFIER = 40
 
 _TEMPLATE = """\
 /* Written by rowcast, for {triple} ({cpu}). Link with the object, and {libraries}. */
@@ -35,7 +30,7 @@ int {name}_run(
 
 /* The same, with the arguments in an array. */
 int {name}_call(void *const *arguments);
-
+{entries}
 static inline const char *{name}_error(int code) {{
     switch (code) {{
 {errors}
@@ -65,14 +60,29 @@ _SIZES = """
 """
 
 
+_ENTRY = """
+/* Runs one model, with its true sizes as plain integers. */
+static inline int {function}(
+    {parameters}) {{
+    union {{ int32_t value; char room[{alignment}]; }}
+        __attribute__((aligned({alignment}))) cells[{count}];
+    int status;
+{before}
+    status = {name}_run(
+        {arguments});
+{after}    return status;
+}}
+"""
+
+
 def c_header(
     signature: Signature, description: Description, sizes: Mapping[str, int] | None = None
 ) -> str:
     """`sizes` has the flash, RAM and stack of firmware."""
     name, prefix, processor = description.name, description.name.upper(), description.processor
-    inputs, outputs = _identifiers("in", signature.inputs), _identifiers("out", signature.outputs)
-    parameters = [f"const {_c_type(port)} *{word}" for word, port in inputs.items()]
-    parameters += [f"{_c_type(port)} *{word}" for word, port in outputs.items()]
+    inputs, outputs = identifiers("in", signature.inputs), identifiers("out", signature.outputs)
+    parameters = [f"const {c_type(port)} *{word}" for word, port in inputs.items()]
+    parameters += [f"{c_type(port)} *{word}" for word, port in outputs.items()]
     parameters += ["void *state"] * bool(signature.state) + ["void *workspace"]
     errors = {0: "no error", **signature.traps}
     if processor.sve_bits:
@@ -94,54 +104,50 @@ def c_header(
         sizes=_SIZES.format(prefix=prefix, **sizes) if sizes else "",
         workspace=description.workspace_bytes,
         tensors="".join(
-            _describe(f"{prefix}_{word.upper()}", port) for word, port in (inputs | outputs).items()
+            describe(f"{prefix}_{word.upper()}", port) for word, port in (inputs | outputs).items()
         ),
         state=state if signature.state else "",
         parameters=",\n    ".join(parameters),
+        entries="".join(
+            _entry(f"{name}_{ending}", signature, own, name)
+            for ending, own in entries_of(signature).items()
+        ),
         errors="\n".join(
-            f"    case {code}: return {_literal(text)};" for code, text in errors.items()
+            f"    case {code}: return {literal(text)};" for code, text in errors.items()
         ),
     )
 
 
-def _identifiers(side: str, ports: tuple[Port, ...]) -> dict[str, Port]:
-    """A name in C for each port. Those that would clash are numbered."""
-    named: dict[str, Port] = {}
-    for number, port in enumerate(ports):
-        words = re.findall("[a-z0-9]+", port.name.lower()[:_LONGEST_IDENTIFIER])
-        word = "_".join([side, *(words or [str(number)])])
-        while word in named:
-            word += f"_{number}"
-        named[word] = port
-    return named
-
-
-def _describe(macro: str, port: Port) -> str:
-    return (
-        f"\n/* {port.storage}{list(port.shape)}{_REMARKS.get(port.storage, '')} */\n"
-        f"#define {macro}_NAME {_literal(port.name)}\n"
-        f"#define {macro}_RANK {len(port.shape)}\n"
-        f"#define {macro}_SHAPE {{{', '.join(map(str, port.shape or (1,)))}}}\n"
-        f"#define {macro}_ELEMENTS {math.prod(port.shape)}\n"
-    ) + _quantisation(macro, port)
-
-
-def _quantisation(macro: str, port: Port) -> str:
-    if port.scale is None:
-        return ""
-    return (
-        f"#define {macro}_SCALE {port.scale:.8e}f\n#define {macro}_ZERO_POINT ({port.zero_point})\n"
+def _entry(function: str, signature: Signature, own: str, name: str) -> str:
+    """Every argument must be aligned, so each size passes through a cell of its own."""
+    parameters, arguments, before, after = (list[str]() for _ in range(4))
+    for side, ports in (("in", signature.inputs), ("out", signature.outputs)):
+        for word, port in identifiers(side, ports).items():
+            cell = f"cells[{len(before) + len(after)}].value"
+            if own and port.name == SELECTOR:
+                before.append(f"    {cell} = {signature.models.index(own[:-1])};")
+            elif not port.name.startswith(own):
+                arguments.append("0")
+                continue
+            elif not port.bounds:
+                parameters.append(f"{'const ' * (side == 'in')}{c_type(port)} *{word}")
+                arguments.append(word)
+                continue
+            elif side == "in":
+                parameters.append(f"int32_t {word}")
+                before.append(f"    {cell} = {word};")
+            else:
+                parameters.append(f"int32_t *{word}")
+                after.append(f"    if (!status) *{word} = {cell};\n")
+            arguments.append(f"&{cell}")
+    memory = ["state"] * bool(signature.state) + ["workspace"]
+    return _ENTRY.format(
+        function=function,
+        name=name,
+        alignment=f"{name.upper()}_ALIGNMENT",
+        count=max(len(before) + len(after), 1),
+        parameters=",\n    ".join([*parameters, *(f"void *{each}" for each in memory)]),
+        arguments=",\n        ".join([*arguments, *memory]),
+        before="\n".join(before),
+        after="".join(after),
     )
-
-
-def _c_type(port: Port) -> str:
-    return _C_TYPES.get(port.storage, f"{port.storage}_t")
-
-
-def _literal(text: str) -> str:
-    """A string literal of the text's UTF-8. `?` is escaped because of trigraphs."""
-    spelled = (
-        chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
-        for byte in text.encode(errors="backslashreplace")
-    )
-    return f'"{"".join(spelled)}"'

@@ -63,7 +63,10 @@ class OpenClProgram(Program):
         with self._lock, _reporting():
             return str(self._device.queue.device.name)
 
-    def run(self, inputs: Mapping[str, ArrayLike] | None = None) -> Result:
+    def run(
+        self, inputs: Mapping[str, ArrayLike] | None = None, *, entry: str | None = None
+    ) -> Result:
+        self.entry(entry)
         arrays = self._stored(inputs)
         with self._lock:
             return Result(host_values(self.signature.outputs, self._execute(arrays)))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 class OpenClTarget(Target):
     kind = "opencl"
+    chooses_at_run_time = False
 
     @classmethod
     def names(cls) -> Sequence[str]:

@@ -4,14 +4,16 @@ A loop stays a loop on the DSP. It is unrolled only where its body needs the cou
 time, builds a sequence, or changes a shape from one trip to the next.
 """
 
+import shlex
 from collections.abc import Sequence
 
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.sizes import highest, larger
 from rowcast.dialects.types import I64
-from rowcast.frontends.limits import MAX_UNROLLED_ITERATIONS
+from rowcast.frontends.limits import MAX_COUNTED_ITERATIONS, MAX_UNROLLED_ITERATIONS
 from rowcast.frontends.onnx import probe
 from rowcast.frontends.onnx.node import Node, Subgraph, operator
 from rowcast.frontends.onnx.probe import Step
@@ -45,15 +47,15 @@ def branch(node: Node, condition: Tensor) -> Sequence[Value]:
     return _like(results, built[0])
 
 
-@operator("Loop", "scan outputs need a constant trip count", takes_sequences=True)
+@operator("Loop", "scan outputs need a bound on the trips", takes_sequences=True)
 def loop(
     node: Node, limit: Tensor | None = None, condition: Tensor | None = None, *initial: Value
 ) -> Sequence[Value]:
     body = node.subgraph("body")
     going = b.constant(True) if condition is None else condition
     trips = None
-    if limit is None or limit.array is not None:
-        most = None if limit is None else max(node.integer(limit, "trip count"), 0)
+    if limit is None or limit.array is not None or limit.sizes is not None:
+        most = None if limit is None else larger(node.integer(limit, "trip count"), 0)
         trips = probe.count_trips(body, most, going, initial)
     if trips is None or trips >= _MOST_TRIPS:
         return _while_loop(node, limit, going, initial)
@@ -68,30 +70,53 @@ def _while_loop(
     node: Node, limit: Tensor | None, going: Tensor, initial: Sequence[Value]
 ) -> Sequence[Value]:
     body = node.subgraph("body")
-    kept = range(1 + len(initial))
-    if any(node.proto.output[len(initial) :]):
-        raise UnsupportedError(
-            "Loop has scan outputs, whose length depends on the data; "
-            "pin its trip count and condition with --const"
-        )
+    count, has_scans = len(initial), any(node.proto.output[len(initial) :])
     start = [b.constant(0), going.reshape(()), *_tensors(node, initial)]
     limit = None if limit is None else b.as_indices(limit)
+
+    def trip(counter: Tensor, values: Sequence[Value]) -> list[Value]:
+        arguments = [typed(counter, I64), b.full(going.shape, True), *values]
+        return body.run(arguments, None if has_scans else range(1 + count))
+
+    rows, most = [], 0
+    if has_scans:
+        sample = probe.results_of(body, trip, start[2:]) or trip(start[0], initial)
+        rows, most = _tensors(node, sample[1 + count :]), _most_trips(node, limit)
+        start += [typed(b.zeros((most, *row.shape), row.dtype), model_dtype(row)) for row in rows]
 
     def proceed(carried: list[Tensor]) -> Tensor:
         return carried[1] if limit is None else carried[1] & (carried[0] < limit)
 
     def step(carried: list[Tensor]) -> list[Tensor]:
         counter, _, *values = _like(carried, start)
-        flag, *results = _tensors(
-            node, body.run([typed(counter, I64), b.full(going.shape, True), *values], kept)
-        )
-        if _types(results) != _types(values):
+        flag, *results = _tensors(node, trip(counter, values[:count]))
+        if _types(results) != _types([*values[:count], *rows]):
             raise UnsupportedError(
                 "Loop changes a shape on each trip; pin its trip count and condition with --const"
             )
-        return [counter + 1, flag.reshape(()), *results]
+        if has_scans:
+            b.check(counter < most, f"{node.label} runs past its bound of {most} trips")
+        stacks = zip(values[count:], results[count:], strict=True)
+        stacked = [b.dynamic_update_slice(stack, row[None], counter) for stack, row in stacks]
+        return [counter + 1, flag.reshape(()), *results[:count], *stacked]
 
-    return _like(b.while_loop(proceed, step, start), start)[2:]
+    trips, _, *results = b.while_loop(proceed, step, start)
+    length = b.run_time_size(trips, node.name, most) if has_scans else 0
+    results[count:] = [stack[:length] for stack in results[count:]]
+    return _like(results, start[2:])
+
+
+def _most_trips(node: Node, limit: Tensor | None) -> int:
+    if (given := b.current().padder.bounds.get(node.name)) is not None:
+        return given
+    if limit is not None and (limit.array is not None or limit.sizes is not None):
+        most = highest(node.integer(limit, "trip count"))
+        if most <= MAX_COUNTED_ITERATIONS:
+            return max(most, 0)
+    raise UnsupportedError(
+        "Loop has scan outputs, whose length depends on the data; "
+        f"bound it with --dim {shlex.quote(f'{node.name}=0..N')}"
+    )
 
 
 @operator("Scan", "without the sequence lengths of opset 8")

@@ -5,17 +5,13 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects import quantised
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import I32, I64, Array
+from rowcast.dialects.types import I32, I64
 from rowcast.frontends.composites import indexing
 from rowcast.frontends.composites.functions import floor_divide, floor_remainder
-from rowcast.frontends.limits import check_table
 from rowcast.frontends.onnx.dequantised import narrow_weights
-from rowcast.frontends.onnx.node import DATA_DEPENDENT, Node, operator
-from rowcast.frontends.onnx.values import from_array
-from rowcast.support.errors import UnsupportedError
+from rowcast.frontends.onnx.node import Node, operator
 
 _COMBINE = {"none": "replace", "add": "add", "mul": "multiply", "max": "maximum", "min": "minimum"}
-_CONSTANT_ONLY = "constant operands, as the result's shape depends on them"
 
 
 @operator("Gather")
@@ -100,31 +96,3 @@ def reverse_sequence(node: Node, x: Tensor, lengths: Tensor) -> Tensor:
     sources = b.where(times < ends, ends - 1 - times, times)
     result = indexing.gather_nd(x, sources[..., None], batch_rank=1)
     return b.swapaxes(result, 0, 1) if is_time_major else result
-
-
-@operator("Compress", "constant condition")
-def compress(node: Node, x: Tensor, condition: Tensor) -> Tensor:
-    chosen = b.constant(np.flatnonzero(node.constant(condition, "condition")))
-    x, axis = (x.reshape(-1), 0) if node.get("axis") is None else (x, node["axis"])
-    return indexing.take(x, indexing.checked_indices(chosen, x.shape[axis], node.label), axis)
-
-
-@operator("NonZero", _CONSTANT_ONLY)
-def non_zero(node: Node, x: Tensor) -> Tensor:
-    return b.constant(np.argwhere(np.atleast_1d(_data(node, x))).T)
-
-
-@operator("Unique", _CONSTANT_ONLY)
-def unique(node: Node, x: Tensor) -> list[Tensor]:
-    axis = node.get("axis")
-    values, first, inverse, counts = np.unique(_data(node, x), True, True, True, axis)
-    order = np.arange(len(first)) if node["sorted"] else np.argsort(first)
-    results = [values.take(order, axis), first[order], np.argsort(order)[inverse.ravel()]]
-    return [from_array(result) for result in [*results, counts[order]]]
-
-
-def _data(node: Node, x: Tensor) -> Array:
-    if x.array is None:
-        raise UnsupportedError(f"{node.op_type} {DATA_DEPENDENT}")
-    check_table(x.size, node.label)
-    return x.array

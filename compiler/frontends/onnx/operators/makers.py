@@ -6,6 +6,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.sizes import any_bounded, as_extent, highest, larger
 from rowcast.dialects.types import F32, I64
 from rowcast.frontends.limits import check_table
 from rowcast.frontends.onnx.node import Node, operator
@@ -42,19 +43,30 @@ def size_of(_node: Node, x: Tensor) -> Tensor:
     return b.constant(x.size, I64)
 
 
-@operator("Range", "constant length")
+@operator("Range", "constant step; a length that depends on the data needs a bound")
 def number_range(node: Node, start: Tensor, limit: Tensor, delta: Tensor) -> Tensor:
     step = node.constant(delta, "step").item()
     if step == 0:
         b.refuse("a range cannot have a step of 0")
+    start, limit = start.reshape(()), limit.reshape(())
+    ends = [each.array if each.sizes is None else each.sizes for each in (start, limit)]
     span = constant_difference(limit, start)
+    if span is None and ends[0] is not None and ends[1] is not None:
+        first, last = (each.item() for each in ends if each is not None)
+        if any_bounded((first, last)) and all(x % 1 == 0 for x in (first, last, step)):
+            first, last, step = map(as_extent, (first, last, step))
+        span = last - first
     if span is None:
-        span = node.constant(limit, "limit").item() - node.constant(start, "start").item()
-    count = max(ceil_div(span, step) if isinstance(step, int) else math.ceil(span / step), 0)
-    check_table(count, node.label)
+        steps = (limit - start + step - np.sign(step)) / step
+        steps = steps if isinstance(step, int) else b.ceil((limit - start) / step)
+        count = b.run_time_size(steps, node.name)
+    else:
+        count = larger(ceil_div(span, step) if isinstance(step, int) else math.ceil(span / step), 0)
+    check_table(highest(count), node.label)
+    offsets = np.arange(highest(count)) * step
     if start.array is None:
-        return b.add(start.reshape(()), np.arange(count) * step)
-    return b.constant(start.array.item() + np.arange(count) * step)
+        return b.with_shape(b.add(start, offsets), (count,))
+    return b.with_shape(b.constant(start.array.item() + offsets, start.dtype), (count,))
 
 
 @operator("EyeLike")

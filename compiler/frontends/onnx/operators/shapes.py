@@ -5,6 +5,7 @@ from typing import cast
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.sizes import highest, larger, smaller
 from rowcast.frontends.composites import padding
 from rowcast.frontends.onnx.dequantised import transpose_keeping_codes
 from rowcast.frontends.onnx.node import Node, operator
@@ -68,7 +69,7 @@ def split(node: Node, x: Tensor, sizes: Tensor | None = None) -> list[Tensor]:
     if node.get("num_outputs", count) != count:
         b.refuse(f"num_outputs is {node['num_outputs']}, but the node has {count} outputs")
     each = ceil_div(extent, count)
-    evenly = [min(each, max(extent - each * part, 0)) for part in range(count)]
+    evenly = [smaller(each, larger(extent - each * part, 0)) for part in range(count)]
     return b.split(x, node.listed(sizes, "split") or evenly, node["axis"])
 
 
@@ -86,14 +87,14 @@ def slice_(
     strides = node.listed(steps, "steps") or [1] * count
     if starts is not None and ends is not None and strides == [1]:
         length = constant_difference(ends, starts)
-        if length is not None and 0 < length <= x.shape[chosen[0]]:
+        if length is not None and 0 < length <= highest(x.shape[chosen[0]]):
             return _window(node, x, starts, length, chosen[0])
 
     index = [slice(None)] * x.ndim
     bounds = (node.listed(starts, "starts") or [], node.listed(ends, "ends") or [])
     for axis, start, end, step in zip(chosen, *bounds, strides, strict=True):
         # Unlike Python, ONNX moves a start before the first element onto it when going backwards.
-        index[axis] = slice(max(start, -x.shape[axis]), end, step)
+        index[axis] = slice(larger(start, -x.shape[axis]) if step < 0 else start, end, step)
     return x[tuple(index)]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects import quantised
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.sizes import smaller
 from rowcast.dialects.types import F32, I32
 from rowcast.frontends.composites import indexing, windows
 from rowcast.frontends.composites.padding import same_padding
@@ -139,7 +140,7 @@ def _pooling_window(node: Node, x: Tensor) -> tuple[Window, Window]:
     for axis, size in enumerate(x.shape[2:]):
         stride, extent, before = window.strides[axis], window.extents[axis], window.low[axis]
         last = ceil_div(before + size + window.high[axis] - extent, stride)
-        last -= last * stride >= before + size  # A window may not start in the padding at the end.
+        last = smaller(last, (before + size - 1) // stride)  # None starts in the end's padding.
         high.append(last * stride + extent - before - size)
     return window, replace(window, high=high)
 

@@ -44,6 +44,7 @@ def to_llvm_ir(module: ir.Module, signature: Signature) -> Listing:
         layers=layers,
         traps=dict(list(enumerate(traps))[1:]),
         metadata=work.to_dict(),
+        models=signature.models,
     )
     facts = {
         "signature": completed.to_dict(),

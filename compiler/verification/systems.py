@@ -1,0 +1,22 @@
+"""One model of a compiled system, with the tensors of its links as though they were ports."""
+
+from rowcast.driver.system_file import Member
+from rowcast.frontends.signature import expand_state
+from rowcast.runtime.program import Program, Tensors
+
+
+class Entry:
+    def __init__(self, system: Program, member: Member) -> None:
+        self._program = system.entry(member.name)
+        held = system.state()
+        self.linked_inputs = {
+            name: held[source]
+            for link in member.links.items()
+            for source, name in expand_state({link[1]: link[0]}, held).items()
+        }
+        """What the models before it have left for it."""
+
+    def run(self, inputs: Tensors) -> Tensors:
+        given = {name: value for name, value in inputs.items() if name not in self.linked_inputs}
+        outputs = self._program.run(given).outputs
+        return self._program.state() | outputs

@@ -1,0 +1,99 @@
+"""Small tensors of sizes, such as a shape. They are followed at compile time, as constants are."""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rowcast.dialects.build.arithmetic import elementwise, where
+from rowcast.dialects.build.constants import constant
+from rowcast.dialects.build.movement import stack
+from rowcast.dialects.build.tensor import Tensor
+from rowcast.dialects.dsp import Group, OpDef
+from rowcast.dialects.sizes import NotBoundable, Size, Symbol, larger, lowest, smaller
+from rowcast.dialects.types import I32
+
+_MOST_ELEMENTS = 64
+_OPS = {"+": "add", "-": "subtract", "*": "multiply", "min": "minimum", "max": "maximum"}
+
+
+def _is_equal(a: int, b: int) -> bool:
+    return a == b or not (a < b or a > b)
+
+
+def _truncated(a: int, b: int) -> int:
+    return (a if a >= 0 else -a) // (b if b >= 0 else -b) * (1 if (a >= 0) == (b >= 0) else -1)
+
+
+_ON_INTEGERS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "negate": operator.neg,
+    "minimum": smaller,
+    "maximum": larger,
+    "divide": _truncated,
+    "remainder": lambda a, b: a - _truncated(a, b) * b,
+    "abs": lambda a: larger(a, -a),
+    "select": lambda flag, a, b: a if flag else b,
+    "EQ": _is_equal,
+    "NE": lambda a, b: not _is_equal(a, b),
+    **{name.upper(): getattr(operator, name) for name in ("lt", "le", "gt", "ge")},
+}
+
+
+def folded(
+    definition: OpDef, tensors: Sequence[Tensor], parameters: Mapping[str, Any]
+) -> Tensor | None:
+    """An op on sizes and constants, if the bounds are enough to tell its result."""
+    arrays = [each.array if each.sizes is None else each.sizes for each in tensors]
+    if any(array is None or array.size > _MOST_ELEMENTS for array in arrays):
+        return None
+    try:
+        result = definition.result_type([each.type for each in tensors], parameters)
+        if result is None or int(result.size) > _MOST_ELEMENTS:
+            return None
+        values = _evaluated(definition, tensors, arrays, parameters)
+    except (NotBoundable, ZeroDivisionError):
+        return None
+    return None if values is None else constant(values, result.dtype)
+
+
+def _evaluated(
+    definition: OpDef, tensors: Sequence[Tensor], arrays: list[Any], parameters: Mapping[str, Any]
+) -> Any:
+    name, first = parameters.get("direction", definition.name), arrays[0].astype(object)
+    if name == "convert":
+        dtype = parameters["dtype"]
+        return first if dtype.itemsize >= I32.itemsize and dtype.kind in "if" else None
+    if name == "reduce" and parameters["kind"] in _ON_INTEGERS and tensors[0].ndim == 1:
+        name = parameters["kind"]
+        values = np.frompyfunc(_ON_INTEGERS[name], 2, 1).reduce(first)
+        return values if tensors[0].dtype.kind == "i" else None
+    if definition.group is Group.MOVEMENT or (name == "gather" and tensors[1].sizes is None):
+        return definition.evaluate(first, *arrays[1:], **parameters)
+    if name not in _ON_INTEGERS or tensors[-1].dtype.kind != "i":
+        return None
+    return np.frompyfunc(_ON_INTEGERS[name], len(arrays), 1)(first, *arrays[1:])
+
+
+def computed(tensor: Tensor) -> Tensor:
+    """A tensor of sizes, as ops that compute it."""
+    assert tensor.sizes is not None
+    scalars = [_scalar(each) for each in tensor.sizes.flat]
+    return stack(scalars).reshape(tensor.shape).astype(tensor.dtype)
+
+
+def _scalar(extent: int) -> Tensor:
+    if isinstance(extent, Symbol):
+        return Tensor.of(extent.scalar)
+    if not isinstance(extent, Size):
+        return constant(extent, I32)
+    left, right = map(_scalar, extent.operands)
+    if extent.operation != "//":
+        return elementwise(_OPS[extent.operation], left, right)
+    quotient = left / right
+    if min(map(lowest, extent.operands)) >= 0:
+        return quotient
+    return where((quotient * right != left) & ((left ^ right) < 0), quotient - 1, quotient)
