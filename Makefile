@@ -9,7 +9,7 @@ BIN := $(VENV)/bin
 LINKS := build/links
 SUBPACKAGES := dialects dsp_sim intrinsics models passes support
 
-.PHONY: demo test lint types format sweep fuzz bench docs cycles clean
+.PHONY: demo test lint types format sweep fuzz bench whisper docs cycles clean
 
 demo: $(BIN)/rowcast
 	@mkdir -p build/demo
@@ -33,6 +33,10 @@ fuzz: $(BIN)/rowcast
 bench: $(BIN)/rowcast
 	$(BIN)/python -m benchmarks $(BENCH)
 
+# Exports Whisper, compiles it as one system, and transcribes a clip. CLIP=FILE names another.
+whisper: $(BIN)/rowcast
+	$(BIN)/python -m benchmarks whisper
+
 # Rewrites the pages that are generated from the source.
 docs: $(BIN)/rowcast
 	$(BIN)/pytest -q --update -k is_current
@@ -54,7 +58,7 @@ types: $(BIN)/rowcast
 	@mkdir -p $(LINKS)/rowcast
 	@find $(LINKS)/rowcast -type l ! -exec test -e {} \; -delete
 	@ln -sfn $(abspath $(filter-out %__pycache__,$(wildcard compiler/*)) $(SUBPACKAGES)) $(LINKS)/rowcast
-	MYPYPATH=$(LINKS) $(BIN)/mypy -p $(PACKAGE) $(if $(filter rowcast,$(PACKAGE)),-p benchmarks)
+	MYPYPATH=$(LINKS) $(BIN)/mypy -p $(PACKAGE) $(if $(filter rowcast,$(PACKAGE)),-p benchmarks -p examples.whisper)
 
 clean:
 	rm -rf build dist .mypy_cache .pytest_cache .ruff_cache

@@ -4,6 +4,7 @@ Beside a program with a `main` of its own, a compiled model becomes the function
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 from rowcast.commands.output import object_path
@@ -49,6 +50,10 @@ def _read_unit(path: Path, machine: Machine) -> Unit:
     if path.suffix.lower() != ".o":
         return assemble_file(path, machine)
     part = load_object(path)
-    if not isinstance(part, Object) or part.machine != machine:
+    # An object that was compiled with --memory leaves SRAM for the others.
+    if (
+        not isinstance(part, Object)
+        or replace(part.machine, sram_bytes=machine.sram_bytes) != machine
+    ):
         raise FormatError(f"{path} is not for {machine.name}; pass the --target it was made for")
     return lift(part, str(path))

@@ -6,6 +6,7 @@ The branches that a compilation does not take are not imported: start-up time co
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from mlir import ir
 
@@ -102,8 +103,7 @@ def _join(members: Sequence[Member], target: Target, runner: PassRunner) -> Prog
     versions: list[Version] = []
     for member in members:
         with runner.timed("import"):
-            whole = import_graph(member.path, member.options)
-            modules = _versions_of(whole, member)
+            whole, modules = _versions_of(member)
         graph_passes = version_passes(whole, member.options, runner.settings)
         own = [in_kernels(member, module, graph_passes) for module in modules]
         if len({tuple(port.storage for port in each.signature.ports) for each in own}) > 1:
@@ -117,15 +117,19 @@ def _join(members: Sequence[Member], target: Target, runner: PassRunner) -> Prog
     return _lower(module, start, target, runner)
 
 
-def _versions_of(whole: ir.Module, member: Member) -> list[ir.Module]:
+def _versions_of(member: Member) -> tuple[ir.Module, list[ir.Module]]:
+    """The graph for all sizes, and those of its versions."""
+    shared: dict[object, Any] = {}
+    whole = import_graph(member.path, member.options, shared=shared)
+
     def imported(box: Box) -> ir.Module:
-        return import_graph(member.path, member.options.quietly(), box)
+        return import_graph(member.path, member.options.quietly(), narrowed=box, shared=shared)
 
     boxes = cut_into_versions(whole, imported, member.options.versions) if box_of(whole) else []
     modules = [imported(box) for box in boxes] if len(boxes) > 1 else []
     for module in modules:
         conform(module, read_ports(whole))
-    return modules or [whole]
+    return whole, modules or [whole]
 
 
 def _resume(dump: Dump, provenance: Provenance, options: Options) -> tuple[Program, PassRunner]:
@@ -164,14 +168,14 @@ def _lower(module: ir.Module, start: Provenance, target: Target, runner: PassRun
     return target.compile(module, signature_from_dict(start.signature), passes, runner)
 
 
-def import_graph(model: Path, options: Options, narrowed: Box | None = None) -> ir.Module:
-    """The model in the `dsp` dialect, before any pass. `narrowed` asks for one of its versions."""
+def import_graph(model: Path, options: Options, **more: Any) -> ir.Module:
+    """The model in the `dsp` dialect, before any pass. `more` goes into the `ImportRequest`."""
     if detect_format(model)[0] is Format.SYSTEM:
         raise ModelError(f"{model} is a system, which has no one graph; name one of its models")
     if dump := _read_if_dump(model, options):
         return _graph_in(dump)
     with load_plugins(options.plugins).operators():
-        return import_model(model, replace(request_of(options), narrowed=narrowed or {}))
+        return import_model(model, replace(request_of(options), **more))
 
 
 def _read_if_dump(model: Path, options: Options) -> Dump | None:

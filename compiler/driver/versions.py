@@ -23,7 +23,7 @@ Box = Mapping[str, tuple[int, int]]
 # By default there are as many versions as keep all their graphs within so many ops.
 _OPS_IN_ALL, _FEWEST, _MOST = 1500, 2, 16
 # A cut must save this share of the mean time, divided by the number of versions.
-_LEAST_GAIN = 0.06
+_LEAST_GAIN = 0.02
 # Between two powers of two, cuts lie at most so many halvings apart.
 _FINEST, _LEAST_STEP = 3, 16
 # For a rough time: what a vector unit does in a cycle, and the cycles of starting on an op.
@@ -41,7 +41,7 @@ def box_of(module: ir.Module) -> Box:
 def cut_into_versions(
     whole: ir.Module, imported: Callable[[Box], ir.Module], most: int | None
 ) -> list[Box]:
-    """Of the roundest cuts left, that which saves most is taken. Small sizes count as the likelier."""
+    """Of the roundest cuts left, that which saves most is taken. Small sizes count more."""
     box = box_of(whole)
     most = most or min(max(_OPS_IN_ALL // max(len(_computing(whole)), 1), _FEWEST), _MOST)
     if most == 1:
@@ -75,7 +75,7 @@ def cut_into_versions(
 
 def _round_sizes(below: int, fineness: int) -> list[int]:
     """Those that fill vectors well: powers of two, and even steps of 16 or more between them."""
-    sizes = []
+    sizes: list[int] = []
     for power in (1 << bits for bits in range(below.bit_length())):
         sizes += range(power, 2 * power, max(power >> fineness, _LEAST_STEP))
     return [size for size in sizes if size < below]

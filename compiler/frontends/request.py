@@ -18,6 +18,8 @@ class ImportRequest:
     """Sizes of symbolic dimensions. Here and in `shapes`, a pair is the bounds of a size."""
     narrowed: Mapping[str, tuple[int, int]] = field(default_factory=dict)
     """For one version of a model, the part of each bounded dimension's range that it serves."""
+    shared: dict[object, Any] = field(default_factory=dict, compare=False)
+    """What a front end keeps from one version of a model for the next."""
     clears_padding: bool = False
     """Zero what inputs hold past their true sizes, as a narrow precision may overflow on it."""
     constants: Mapping[str, Any] = field(default_factory=dict)

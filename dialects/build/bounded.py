@@ -66,7 +66,7 @@ def _is_zero(fill: Operand) -> bool:
 def with_shape(padded: Tensor, shape: Sequence[int], is_zero_padded: bool = False) -> Tensor:
     """The first elements of a static tensor, along each axis as many as `shape` says."""
     fitted = _fitted(padded, tuple(map(highest, shape)))
-    if not any_bounded(shape) or not fitted.size:
+    if not any_bounded(shape):
         return fitted
     result = Tensor(TensorType(tuple(shape), padded.element), value_of(fitted))
     result.is_zero_padded = is_zero_padded
@@ -300,8 +300,8 @@ def _dot(lhs: Tensor, rhs: Tensor, **parameters: Any) -> Tensor:
     for role in ("batching", "contracting"):
         for left, right in zip(parameters[f"lhs_{role}"], parameters[f"rhs_{role}"], strict=False):
             if isinstance(rhs.shape[right], Size):
-                rhs = _agreeing(rhs, right, lhs.shape[left])
-            lhs = _agreeing(lhs, left, rhs.shape[right])
+                rhs = _agreeing(rhs, right, lhs.shape[left], may_be_one=True)
+            lhs = _agreeing(lhs, left, rhs.shape[right], may_be_one=True)
     shape = _shape_of("dot_general", lhs, rhs, **parameters)
     # Both are masked, as zero times the NaN of a padding would be no zero.
     factors = (

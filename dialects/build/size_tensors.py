@@ -11,10 +11,11 @@ from rowcast.dialects.build.constants import constant
 from rowcast.dialects.build.movement import stack
 from rowcast.dialects.build.tensor import Tensor
 from rowcast.dialects.dsp import Group, OpDef
-from rowcast.dialects.sizes import NotBoundable, Size, Symbol, larger, lowest, smaller
+from rowcast.dialects.sizes import NotBoundable, Size, Symbol, as_extent, larger, lowest, smaller
 from rowcast.dialects.types import I32
 
 _MOST_ELEMENTS = 64
+_EXACT_IN_FLOATS = ("add", "subtract", "multiply")
 _OPS = {"+": "add", "-": "subtract", "*": "multiply", "min": "minimum", "max": "maximum"}
 
 
@@ -66,14 +67,22 @@ def _evaluated(
     name, first = parameters.get("direction", definition.name), arrays[0].astype(object)
     if name == "convert":
         dtype = parameters["dtype"]
-        return first if dtype.itemsize >= I32.itemsize and dtype.kind in "if" else None
+        is_whole = not np.any(first % 1 != 0)
+        return first if is_whole and dtype.itemsize >= I32.itemsize and dtype.kind in "if" else None
     if name == "reduce" and parameters["kind"] in _ON_INTEGERS and tensors[0].ndim == 1:
         name = parameters["kind"]
         values = np.frompyfunc(_ON_INTEGERS[name], 2, 1).reduce(first)
         return values if tensors[0].dtype.kind == "i" else None
     if definition.group is Group.MOVEMENT or (name == "gather" and tensors[1].sizes is None):
         return definition.evaluate(first, *arrays[1:], **parameters)
-    if name not in _ON_INTEGERS or tensors[-1].dtype.kind != "i":
+    if tensors[-1].dtype.kind == "f":
+        # Exporters also compute whole sizes in floats.
+        if name in ("floor", "ceil"):
+            return first
+        if name not in _EXACT_IN_FLOATS or any(np.any(array % 1 != 0) for array in arrays):
+            return None
+        first, *arrays[1:] = map(np.frompyfunc(as_extent, 1, 1), arrays)
+    elif name not in _ON_INTEGERS or tensors[-1].dtype.kind != "i":
         return None
     return np.frompyfunc(_ON_INTEGERS[name], len(arrays), 1)(first, *arrays[1:])
 

@@ -73,6 +73,11 @@ class Tensor:
         return self.type.size
 
     @property
+    def is_known(self) -> bool:
+        """Whether it is a constant, or holds sizes and constants."""
+        return self.array is not None or self.sizes is not None
+
+    @property
     def splat(self) -> float | None:
         """The one number that a constant holds everywhere, or None for any other tensor."""
         if self.array is None or compact(self.array).size != 1:

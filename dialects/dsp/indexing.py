@@ -58,7 +58,7 @@ def _update(x: Array, update: Array, start: Array, *, dimension: int) -> Array:
 def _gather_type(x: TensorType, indices: TensorType, *, axis: int) -> TensorType:
     require_axes([axis], x.ndim)
     require(indices.dtype == I32, "the indices must be i32")
-    require(x.shape[axis] > 0 or indices.size == 0, "an empty axis has nothing to gather")
+    require(x.shape[axis] != 0 or indices.size == 0, "an empty axis has nothing to gather")
     return TensorType((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]), x.element)
 
 

@@ -11,7 +11,7 @@ from collections import Counter
 from importlib.util import find_spec
 from pathlib import Path
 
-from tests.fuzz.configuration import LEVELS, PRECISIONS, TARGETS, draw_configuration
+from tests.fuzz.configuration import BOUNDED, LEVELS, PRECISIONS, TARGETS, draw_configuration
 from tests.fuzz.generate import generate_for
 from tests.fuzz.record import load_fault, save_fault
 from tests.fuzz.shrink import shrink
@@ -42,6 +42,7 @@ def parse_arguments():
     parser.add_argument("--target", nargs="+", choices=TARGETS, default=targets)
     parser.add_argument("--opt", nargs="+", type=int, choices=LEVELS, default=LEVELS)
     parser.add_argument("--precision", nargs="+", choices=PRECISIONS, default=PRECISIONS)
+    parser.add_argument("--bounded", type=float, default=BOUNDED, help="the share of such graphs")
     parser.add_argument("--out", type=Path, default=Path("build/fuzz"), help="where faults go")
     parser.add_argument("--shrink", type=int, default=3, help="faults of each kind to shrink")
     parser.add_argument("--replay", nargs="+", type=Path, help="run saved faults again")
@@ -61,7 +62,9 @@ def main():
         return replay(worker, args.replay)
     kinds, mechanisms, streak, longest = Counter(), Counter(), 0, 0
     for done, seed in enumerate(range(args.seed, args.seed + args.count), 1):
-        configuration = draw_configuration(seed, args.target, args.opt, args.precision)
+        configuration = draw_configuration(
+            seed, args.target, args.opt, args.precision, args.bounded
+        )
         sample = generate_for(seed, configuration)
         fault = worker.judge(sample, configuration)
         mechanisms.update(worker.reached)

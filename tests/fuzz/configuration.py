@@ -17,6 +17,7 @@ TARGETS = {
 }
 LEVELS = {0: 0.12, 1: 0.18, 2: 0.7}
 PRECISIONS = {"fp32": 0.64, "fp16": 0.14, "int8": 0.12, "int16": 0.04, "w8": 0.03, "w4": 0.03}
+BOUNDED = 0.2
 # Keywords of `rowcast.compile` that leave their defaults, and how often.
 DSP_SWITCHES = {
     ("fusion", False): 0.06,
@@ -38,6 +39,8 @@ class Configuration:
     machine: str = ""
     """The text of a machine file, where the target is "random"."""
     switches: dict = field(default_factory=dict)
+    bounds: int | None = None
+    """The seed from which a size of the inputs is bounded."""
 
     def keywords(self, folder, inputs):
         """For `rowcast.compile`."""
@@ -58,16 +61,19 @@ class Configuration:
 
     def plainer(self):
         """Each way to put one option back to its default."""
-        changes = [{"switches": {}}, {"precision": "fp32"}, {"opt_level": 2}]
+        changes = [{"switches": {}}, {"bounds": None}, {"precision": "fp32"}, {"opt_level": 2}]
         changes += [{"target": "dsp2048", "machine": ""}]
         return [other for change in changes if (other := replace(self, **change)) != self]
 
     def __str__(self):
         switches = (f"{name}={value}" for name, value in self.switches.items())
-        return " ".join([self.target, f"-O{self.opt_level}", self.precision, *switches])
+        bounded = ["bounded"] * (self.bounds is not None)
+        return " ".join([self.target, f"-O{self.opt_level}", self.precision, *switches, *bounded])
 
 
-def draw_configuration(seed, targets=TARGETS, levels=LEVELS, precisions=PRECISIONS):
+def draw_configuration(
+    seed, targets=TARGETS, levels=LEVELS, precisions=PRECISIONS, bounded=BOUNDED
+):
     """Chooses among the given values, with the usual odds."""
     rng = np.random.default_rng([seed, 1])
 
@@ -83,7 +89,8 @@ def draw_configuration(seed, targets=TARGETS, levels=LEVELS, precisions=PRECISIO
     machine = random_machine(rng) if target == "random" else ""
     odds = HOST_SWITCHES.get(target, DSP_SWITCHES)
     switches = dict(switch for switch, chance in odds.items() if rng.random() < chance)
-    return Configuration(target, level, precision, machine, switches)
+    bounds = seed if rng.random() < bounded else None
+    return Configuration(target, level, precision, machine, switches, bounds)
 
 
 def random_machine(rng):

@@ -2,14 +2,16 @@
 
 import tempfile
 import traceback
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 import rowcast
+from rowcast.support.errors import UnsupportedError
 from rowcast.targets.dsp.program import DspProgram
+from tests.fuzz.bounds import SYMBOL, at_other_size, draw_bounds, junk_in_padding, with_symbol
 
 # A share of the largest magnitude among the floats that a result is computed from.
 TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "int8": 0.2, "int16": 0.1, "w8": 0.1, "w4": 0.6}
@@ -24,38 +26,54 @@ class Fault:
     detail: str
 
 
-def run_compiled(path, inputs, keywords):
-    """The outputs of two calls, through the object file. On a DSP each starts from other junk."""
+def run_compiled(path, calls, keywords):
+    """The outputs of each call, through the object file. On a DSP each starts from other junk."""
     rowcast.compile(path, **keywords).save(path.with_suffix(".o"))
     program = rowcast.load(path.with_suffix(".o"))
-    outputs = []
-    for call in range(2):
-        if isinstance(program, DspProgram):
-            program.simulator.scramble(seed=call)
-        outputs.append(program.run(inputs).outputs)
+    code, outputs = getattr(program, "inner", program), []
+    for number, inputs in enumerate(calls):
+        if isinstance(code, DspProgram):
+            code.simulator.scramble(seed=number)
+        with junk_in_padding():
+            outputs.append(program.run(inputs).outputs)
     return outputs
 
 
 def judge(sample, configuration, run=run_compiled):
-    """The fault that the graph shows, or None. Every graph is valid, so a refusal is a fault."""
+    """The fault that the graph shows, or None. Every graph is valid, so a refusal is a fault,
+    unless it is that of a layer with bounded sizes."""
+    model, variants = sample.model(), [sample, sample]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        onnx.save(sample.model(), path)
+        keywords = configuration.keywords(path.parent, sample.inputs)
+        if configuration.bounds is not None and (
+            drawn := draw_bounds(sample, configuration.bounds)
+        ):
+            size, bounds = drawn
+            model, keywords = with_symbol(model, size), keywords | {"dims": {SYMBOL: bounds}}
+            keywords["versions"] = 1 + configuration.bounds % 2
+            if configuration.precision == "fp32":
+                variants += filter(None, [at_other_size(sample, size, bounds[0])])
+        onnx.save(model, path)
         try:
-            first, second = run(
-                path, sample.inputs, configuration.keywords(path.parent, sample.inputs)
-            )
+            results = run(path, [each.inputs for each in variants], keywords)
         except Exception as error:
+            if isinstance(error, UnsupportedError) and "dims" in keywords:
+                return judge(sample, replace(configuration, bounds=None), run)
             place = traceback.extract_tb(error.__traceback__)[-1]
             kind = f"{type(error).__name__} in {Path(place.filename).name}:{place.name}"
             return Fault(kind, "".join(traceback.format_exception(error, limit=-6)))
 
-    values = sample.reference()
+    for variant, outputs in zip(variants[1:], results[1:], strict=True):
+        values = variant.reference()
+        for name in sample.outputs:
+            if variant is not sample and outputs[name].size == 0:
+                continue  # onnxruntime gives a pool one window where none fits.
+            allowed = TOLERANCES[configuration.precision] * _scale(variant, name, values)
+            if problem := _difference(outputs[name], values[name], allowed):
+                return Fault("mismatch", f"{name} {problem}")
     for name in sample.outputs:
-        allowed = TOLERANCES[configuration.precision] * _scale(sample, name, values)
-        if problem := _difference(first[name], values[name], allowed):
-            return Fault("mismatch", f"{name} {problem}")
-        if first[name].tobytes() != second[name].tobytes():
+        if results[0][name].tobytes() != results[1][name].tobytes():
             return Fault("unrepeatable", f"{name} differs between two calls")
     return None
 

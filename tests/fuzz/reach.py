@@ -7,11 +7,13 @@ from rowcast.dialects import spectra
 from rowcast.passes.algorithms import constants
 from rowcast.passes.groups.group import Dataflow
 from rowcast.passes.kernels import in_place, winograd
+from rowcast.runtime.interface import InterfacedProgram
 
 # Each function runs only where its mechanism is applied.
 MECHANISMS = {
     "groups": (Dataflow, "put"),
     "Winograd": (winograd, "convolution"),
+    "bounded sizes": (InterfacedProgram, "_through"),
     "FFT": (spectra, "spectrum_parts"),
     "bands": (constants, "_joined"),
     "in place": (in_place.InPlace, "scatter"),

@@ -5,7 +5,10 @@ from pathlib import Path
 import pytest
 
 from rowcast.dialects.evaluate import evaluate
-from rowcast.frontends import import_model
+from rowcast.driver.signatures import signature_of
+from rowcast.frontends import ImportRequest, import_model
+from rowcast.runtime.interface import Interface
+from tests.fuzz.bounds import junk_in_padding
 from tests.fuzz.configuration import Configuration, draw_configuration
 from tests.fuzz.generate import generate
 from tests.fuzz.judge import judge
@@ -16,8 +19,12 @@ from tests.hosts.support import need_opencl
 FAULTS = sorted(Path(__file__).with_name("faults").glob("*.json"))
 
 
-def run_imported(path, inputs, _keywords):
-    return [evaluate(import_model(path), inputs)] * 2
+def run_imported(path, calls, keywords):
+    module = import_model(path, ImportRequest(dims=keywords.get("dims", {})))
+    interface = Interface(signature_of(module))
+    with junk_in_padding():
+        results = [evaluate(module, interface.padded(inputs)) for inputs in calls]
+    return [interface.cropped(interface.signature.outputs, each) for each in results]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -35,10 +42,12 @@ def test_faults_found_before(path):
     assert judge(sample, configuration) is None
 
 
-def test_imported_graphs():
+@pytest.mark.parametrize("is_bounded", [False, True])
+def test_imported_graphs(is_bounded):
     for seed in range(100, 130):
         sample = generate(seed, largest=300)
-        assert judge(sample, Configuration(), run_imported) is None, sample.describe()
+        configuration = Configuration(bounds=seed if is_bounded else None)
+        assert judge(sample, configuration, run_imported) is None, sample.describe()
 
 
 def test_a_seed_gives_one_graph():

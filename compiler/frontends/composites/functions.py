@@ -109,6 +109,8 @@ def atanh(x: Tensor) -> Tensor:
 
 def floor_remainder(x: Tensor, y: Tensor) -> Tensor:
     """Python's `%`: the result has the sign of the divisor."""
+    if x.sizes is not None and x.dtype.kind == "i":
+        return x - floor_divide(x, y) * y
     remainder = b.remainder(x, y)
     if x.dtype.kind == "u":
         return remainder
@@ -117,6 +119,9 @@ def floor_remainder(x: Tensor, y: Tensor) -> Tensor:
 
 def floor_divide(x: Tensor, y: Operand) -> Tensor:
     """Python's `//`."""
+    divisor = b.as_tensor(y).array
+    if x.sizes is not None and divisor is not None and divisor.dtype.kind == "i" and divisor.all():
+        return b.constant(x.sizes // divisor.astype(object), x.dtype)
     quotient = x / y
     if x.dtype.kind == "f":
         return b.floor(quotient)

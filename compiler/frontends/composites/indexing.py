@@ -12,7 +12,7 @@ import numpy as np
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Operand, Tensor
 from rowcast.dialects.build.movement import INDEX_GUARD
-from rowcast.dialects.sizes import Size, any_bounded, lowest
+from rowcast.dialects.sizes import Size, any_bounded, larger, lowest, smaller
 from rowcast.dialects.types import I32, U32, Array
 
 
@@ -133,7 +133,7 @@ def window_at(x: Tensor, start: Tensor, size: int, axis: int) -> Tensor:
         return x
     if start.array is None:
         return b.dynamic_slice(x, start, size, axis)
-    first = min(max(int(start.array), 0), x.shape[axis] - size)
+    first = smaller(max(int(start.array), 0), larger(x.shape[axis] - size, 0))
     return b.slice_axis(x, axis, first, first + size)
 
 

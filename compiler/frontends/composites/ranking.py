@@ -37,7 +37,7 @@ def top_k(x: Tensor, count: int, axis: int = -1, largest: bool = True) -> tuple[
     size = x.shape[axis]
     if highest(count - size) > 0 >= lowest(count - size):
         b.check(b.constant(size) >= count, f"the top {count} cannot be taken from {size}")
-    elif not 0 <= count <= size:
+    elif lowest(count) < 0 or count > size:
         b.refuse(f"the top {count} cannot be taken from an axis of {size}")
     rows = b.moveaxis(x, axis, -1)
     keys = _ordered_keys(rows) if largest else ~_ordered_keys(rows)

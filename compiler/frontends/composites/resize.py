@@ -1,14 +1,15 @@
 """Resampling along one axis, at coordinates that are known at compile time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import Array
+from rowcast.dialects.sizes import NotBoundable, any_bounded, highest
+from rowcast.dialects.types import Array, Shape
 from rowcast.frontends.composites.indexing import take
 from rowcast.frontends.composites.padding import pad_with_mode
 from rowcast.frontends.limits import check_shape
@@ -35,6 +36,22 @@ def cubic(a: float) -> Interpolation:
         return np.where(d <= 1, near, np.where(d < 2, far, 0))
 
     return Interpolation(2, weight)
+
+
+def with_bounded_axes(
+    x: Tensor, shape: Sequence[int], resized: Callable[[Tensor, Shape], Tensor]
+) -> Tensor:
+    """`resized` works on static tensors, at coordinates that depend on the factors alone.
+
+    A bounded axis may grow by a whole factor. Its last true sample is repeated in the padding.
+    """
+    padded = b.at_bounds(x)
+    for axis, (old, new) in enumerate(zip(x.shape, shape, strict=True)):
+        if old != new and any_bounded((old, new)):
+            if new != old * (highest(new) // highest(old)):
+                raise NotBoundable("an axis of bounded size can only grow by a whole factor")
+            padded = b.take(padded, b.minimum(b.iota((highest(old),)), old - 1), axis)
+    return b.with_shape(resized(padded, tuple(map(highest, shape))), shape)
 
 
 def pick(x: Tensor, axis: int, indices: Array) -> Tensor:

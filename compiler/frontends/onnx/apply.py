@@ -6,12 +6,13 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F16, F32
+from rowcast.dialects.sizes import NotBoundable, any_bounded
+from rowcast.dialects.types import F16, F32, ShapeError
 from rowcast.frontends.onnx.node import Node, Operator
 from rowcast.frontends.onnx.schemas import Schema
 from rowcast.frontends.onnx.values import Value, typed
 from rowcast.frontends.refusals import MALFORMED
-from rowcast.support.errors import ModelError
+from rowcast.support.errors import ModelError, UnsupportedError
 
 
 def apply_operator(operator: Operator, node: Node, schema: Schema | None) -> Sequence[Value]:
@@ -40,6 +41,12 @@ def _call(operator: Operator, node: Node, inputs: Sequence[Value]) -> Sequence[V
     try:
         with np.errstate(all="ignore"):
             results = operator.handler(node, *inputs)
+    except (ShapeError, UnsupportedError) as error:
+        shapes = (value.shape for value in inputs if isinstance(value, Tensor))
+        if isinstance(error, NotBoundable) or not any(map(any_bounded, shapes)):
+            raise
+        cause = str(error).removeprefix(f"layer {node.name!r}: ")
+        raise NotBoundable(f"with operands of bounded size, {cause}") from None
     except MALFORMED as error:
         types = ", ".join(str(value.type) for value in node.inputs if isinstance(value, Tensor))
         raise ModelError(

@@ -1,6 +1,7 @@
 """Settles a model's inputs and outputs, and builds @main between them."""
 
 import contextlib
+import fnmatch
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,6 +28,13 @@ from rowcast.support.errors import ModelError, UnsupportedError
 def import_model(path: Path, request: ImportRequest) -> ir.Module:
     model = read_model(path)
     _check_opset(model)
+    if request.outputs:
+        own = [port.name for port in model.graph.output]
+        named = (fnmatch.filter(own, name) if "*" in name else [] for name in request.outputs)
+        pairs = zip(named, request.outputs, strict=True)
+        request = replace(
+            request, outputs=[each for found, name in pairs for each in found or [name]]
+        )
     check_names(request.inputs or (), tensor_names(model.graph), "--input-at", "tensor")
     check_names(request.outputs or (), tensor_names(model.graph), "--output-at", "tensor")
     layers = {Scope({}).layer_name(node) for node in model.graph.node}

@@ -28,12 +28,26 @@ Tensors = Mapping[str, NDArray[Any]]
 
 
 def import_model(path: Path, request: ImportRequest) -> "ir.Module":
+    if request.has_bounds:
+        return _import_bounded(path, request)
     source, inputs = _load(path, request)
     from rowcast.frontends.tensorflow.xla import build_module, compile_source
 
     with quiet():
         compiled = compile_source(source, inputs)
     return build_module(source, inputs, compiled)
+
+
+def _import_bounded(path: Path, request: ImportRequest) -> "ir.Module":
+    """All versions of the model share one conversion."""
+    require("tensorflow")
+    from rowcast.frontends.tensorflow.open_sizes import converted, module_of
+
+    if path not in request.shared:
+        source, inputs = _load(path, request)
+        request.shared[path] = converted(source, inputs), inputs, source.outputs
+    model, inputs, outputs = request.shared[path]
+    return module_of(model, inputs, outputs, request)
 
 
 def reference_runner(path: Path, request: ImportRequest) -> Callable[[Tensors], Tensors]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from mlir import ir
 
 from rowcast.frontends.request import ImportRequest
-from rowcast.frontends.tflite.importer import build_module
+from rowcast.frontends.tflite.importer import build_module, select_ports
 from rowcast.frontends.tflite.reader import read_model
 from rowcast.frontends.tflite.reference import reference_runner
 
@@ -13,4 +13,5 @@ __all__ = ["import_model", "reference_runner"]
 
 
 def import_model(path: Path, request: ImportRequest) -> ir.Module:
-    return build_module(read_model(path.read_bytes()), request)
+    model = read_model(path.read_bytes())
+    return build_module(model, select_ports(model, request), request)

@@ -108,8 +108,7 @@ def _host_dtype(info: TensorInfo) -> np.dtype[Any]:
     return np.dtype(info.kind)
 
 
-def build_module(model: Model, request: ImportRequest) -> ir.Module:
-    ports = select_ports(model, request)
+def build_module(model: Model, ports: Ports, request: ImportRequest) -> ir.Module:
     subgraph, inputs = model.subgraphs[ports.subgraph], list(ports.inputs.values())
     dtypes = {name: _host_dtype(subgraph.tensors[index]) for name, index in ports.outputs.items()}
     with b.Graph() as graph, np.errstate(all="ignore"):

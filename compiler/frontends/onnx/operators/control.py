@@ -54,7 +54,7 @@ def loop(
     body = node.subgraph("body")
     going = b.constant(True) if condition is None else condition
     trips = None
-    if limit is None or limit.array is not None or limit.sizes is not None:
+    if limit is None or limit.is_known:
         most = None if limit is None else larger(node.integer(limit, "trip count"), 0)
         trips = probe.count_trips(body, most, going, initial)
     if trips is None or trips >= _MOST_TRIPS:
@@ -109,7 +109,7 @@ def _while_loop(
 def _most_trips(node: Node, limit: Tensor | None) -> int:
     if (given := b.current().padder.bounds.get(node.name)) is not None:
         return given
-    if limit is not None and (limit.array is not None or limit.sizes is not None):
+    if limit is not None and limit.is_known:
         most = highest(node.integer(limit, "trip count"))
         if most <= MAX_COUNTED_ITERATIONS:
             return max(most, 0)

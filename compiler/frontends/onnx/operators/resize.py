@@ -8,7 +8,8 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32, Array
+from rowcast.dialects.sizes import NotBoundable, any_bounded
+from rowcast.dialects.types import F32, Array, Shape
 from rowcast.frontends.composites import resize
 from rowcast.frontends.limits import check_table
 from rowcast.frontends.onnx.node import Node, operator
@@ -68,6 +69,42 @@ def resized(node: Node, x: Tensor, *operands: Tensor | None) -> Tensor:
     names = ["region", "scales", "sizes"] if node.version >= 11 else ["scales"]
     pairs = zip(names, operands, strict=False)
     given = {name: operand for name, operand in pairs if operand is not None and operand.size}
+    if any_bounded(x.shape):
+        return _bounded(node, x, given)
+    return _resized(node, x, given)
+
+
+def _bounded(node: Node, x: Tensor, given: dict[str, Tensor]) -> Tensor:
+    numbers, shape = b.axes_in(node.get("axes"), x.ndim), list(x.shape)
+    if "sizes" in given:
+        sizes = node.integers(given["sizes"], "sizes")
+    else:
+        scales = node.constant(given["scales"], "scales") if "scales" in given else node["scales"]
+        sizes = [
+            x.shape[at] * int(scale) if scale % 1 == 0 else int(F32.type(x.shape[at]) * scale)
+            for at, scale in zip(numbers, scales, strict=True)
+        ]
+    for at, size in zip(numbers, sizes, strict=True):
+        shape[at] = size
+    follows_ends = node.get("coordinate_transformation_mode") in (
+        "align_corners",
+        "tf_crop_and_resize",
+    )
+    is_scaled = any(
+        old != new and any_bounded([old]) for old, new in zip(x.shape, shape, strict=True)
+    )
+    keeps_ratio = node.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+    if keeps_ratio or (is_scaled and (follows_ends or node.get("exclude_outside"))):
+        raise NotBoundable("its coordinates depend on the length of an axis of bounded size")
+
+    def at_bounds(padded: Tensor, room: Shape) -> Tensor:
+        stated = {"sizes": b.constant([room[at] for at in numbers])} if "sizes" in given else {}
+        return _resized(node, padded, given | stated)
+
+    return resize.with_bounded_axes(x, shape, at_bounds)
+
+
+def _resized(node: Node, x: Tensor, given: dict[str, Tensor]) -> Tensor:
     mode = node.choice("mode", "nearest", "linear", "bilinear", "cubic")
     result = x if mode == "nearest" else x.astype(F32)
     axes = _axes(node, x, **given)

@@ -7,6 +7,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.sizes import highest
 from rowcast.frontends.limits import MAX_UNROLLED_ITERATIONS
 from rowcast.frontends.tflite.node import Node, moves
 from rowcast.frontends.tflite.variables import Variables, handle_name, uses_in_call
@@ -50,15 +51,22 @@ def _while(node: Node, *initial: Tensor) -> list[Tensor]:
         with b.Graph() as scratch:
             trial = node.interpreter.with_variables(Variables(scratch, variables.initial | blanks))
             stand_ins = [
-                scratch.input(str(number), x.shape, x.dtype)
+                scratch.input(str(number), tuple(map(highest, x.shape)), x.dtype)
                 if isinstance(x, Tensor) and x.array is None
                 else x
-                for number, x in enumerate(initial)
+                for number, x in enumerate(map(_at_most, initial))
             ]
             _rolled(replace(node, interpreter=trial), stand_ins)
     except ModelError:
         return _unrolled(node, list(initial))
     return _rolled(node, list(initial))
+
+
+def _at_most(x: Tensor) -> Tensor:
+    """Sizes belong to the true graph, so the trial takes their upper bounds."""
+    if not isinstance(x, Tensor) or x.sizes is None:
+        return x
+    return b.constant(np.frompyfunc(highest, 1, 1)(x.sizes), x.dtype)
 
 
 def _rolled(node: Node, initial: list[Tensor]) -> list[Tensor]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rowcast.dialects import build as b
 from rowcast.dialects import quantised
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.sizes import highest, lowest
 from rowcast.dialects.types import I32
 from rowcast.frontends.composites import indexing
 from rowcast.frontends.tflite.hybrid import Hybrid
@@ -27,13 +28,14 @@ def _elements(vector: Tensor) -> list[Tensor]:
 
 @moves("SLICE")
 def _slice(node: Node, x: Tensor, starts: Tensor, sizes: Tensor) -> Tensor | OpenSlice:
-    if sizes.array is None or (starts.array is None and (sizes.array < 0).all()):
+    has_starts, lengths = starts.is_known, sizes.array
+    if not sizes.is_known or (not has_starts and lengths is not None and (lengths < 0).all()):
         return OpenSlice(x, starts, sizes)
     pairs = zip(_elements(starts), node.known(sizes, "sizes"), strict=True)
     for axis, (start, size) in enumerate(pairs):
         if size == -1:
             size = x.shape[axis] - node.known(start, "starts")
-        if not 0 <= size <= x.shape[axis]:
+        if highest(size) < 0 or lowest(size - x.shape[axis]) > 0:
             b.refuse(f"the slice along axis {axis} is out of range")
         x = indexing.window_at(x, _checked(node, start, x.shape[axis] - size + 1), size, axis)
     return x

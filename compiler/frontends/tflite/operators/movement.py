@@ -1,11 +1,13 @@
 """Operators that make or rearrange tensors. Quantised values move as they are stored."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.dialects.sizes import any_bounded, highest, larger, lowest
 from rowcast.dialects.types import F32, I32, I64, Array
 from rowcast.frontends.composites import resize
 from rowcast.frontends.composites.padding import pad_with_mode
@@ -106,7 +108,7 @@ def _split_sizes(node: Node, x: Tensor, sizes: Tensor, axis: Tensor) -> list[Ten
 @moves("PAD", "PADV2")
 def _pad(node: Node, x: Tensor, widths: Tensor, fill: Tensor | None = None) -> Tensor:
     low, high = zip(*node.known(widths, "widths"), strict=True)
-    if min(*low, *high) < 0:
+    if min(map(lowest, (*low, *high))) < 0:
         b.refuse("the padding is negative")
     return b.pad(x, low, high, _zero(node) if fill is None else fill)
 
@@ -177,7 +179,20 @@ def _coordinates(node: Node, old: int, new: int) -> Array:
     return np.asarray((np.arange(new, dtype=np.float32) + centre) * scale)
 
 
+def _bounded(rule: Callable[..., Any]) -> Callable[..., Any]:
+    def resized(node: Node, x: Tensor, size: Tensor) -> Any:
+        if not any_bounded(x.shape) or (node.option("align_corners") and size.sizes is not None):
+            return rule(node, x, size)
+        shape = (x.shape[0], *node.known(size, "size"), x.shape[3])
+        return resize.with_bounded_axes(
+            x, shape, lambda x, room: rule(node, x, b.constant(room[1:3]))
+        )
+
+    return resized
+
+
 @moves("RESIZE_NEAREST_NEIGHBOR")
+@_bounded
 def _resize_nearest(node: Node, x: Tensor, size: Tensor) -> Tensor:
     nudge = 0.5 if node.option("align_corners") else 0
     for axis, new in _new_sizes(node, x, size):
@@ -186,6 +201,7 @@ def _resize_nearest(node: Node, x: Tensor, size: Tensor) -> Tensor:
 
 
 @real("RESIZE_BILINEAR")
+@_bounded
 def _resize_bilinear(node: Node, x: Tensor, size: Tensor) -> Tensor:
     centre = 0.5 if node.option("half_pixel_centers") else 0
     if centre and node.option("align_corners"):
@@ -243,10 +259,10 @@ def _zeros_like(node: Node, x: Tensor) -> Tensor:
 @moves("RANGE")
 def _range(node: Node, start: Tensor, stop: Tensor, step: Tensor) -> Tensor:
     first, last, stride = (node.number(bound, "bounds") for bound in (start, stop, step))
-    if stride == 0 or (last - first) * stride < 0:
+    if stride == 0 or highest((last - first) * stride) < 0:
         b.refuse(f"steps of {stride} do not lead from {first} to {last}")
     if start.dtype.kind != "f":
-        count = -((first - last) // stride)
+        count = larger(-((first - last) // stride), 0)
         return b.add(b.iota([count], 0, I32).astype(start.dtype) * stride, first)
     # LiteRT counts in fp32, and adds each step to the rounded value before it.
     count = int(np.ceil((np.float32(last) - np.float32(first)) / np.float32(stride)))
