@@ -20,7 +20,7 @@ def samples_of(workload: Workload) -> Tensors:
 
 def row(stages: list[Workload], precision: str) -> tuple[object, ...]:
     options = {"precision": precision, "min_snr": 0, "note": lambda _: None}
-    tables, alone, every = ["version = 1"], 0, {}
+    tables, alone, every = ["version = 1"], 0, Tensors()
     for name, stage in zip(STAGES, stages, strict=True):
         np.savez(samples := SCRATCH / f"{name}.npz", allow_pickle=False, **samples_of(stage))
         tables.append(f"[models.{name}]\npath = '{stage.path}'\ncalibration = '{samples}'")
@@ -38,8 +38,8 @@ def row(stages: list[Workload], precision: str) -> tuple[object, ...]:
     if precision == "fp32":
         for stage, result in zip(stages, results, strict=True):
             stage.check(result.outputs)
-    models = [onnx.load(stage.path) for stage in stages]
-    both = onnx.compose.merge_models(*models, io_map=[], prefix1="first/", prefix2="second/")
+    first, second = (onnx.load(stage.path) for stage in stages)
+    both = onnx.compose.merge_models(first, second, io_map=[], prefix1="first/", prefix2="second/")
     merged = rowcast.compile(saved("dtln", both), calibration=[every], **options)
     whole = merged.run({name: x[3] for name, x in every.items()}).cycles or 0
     cycles = sum(result.cycles or 0 for result in results)

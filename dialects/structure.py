@@ -15,7 +15,7 @@ from rowcast.dialects.dsp import OPS
 from rowcast.dialects.dsp.definition import require
 from rowcast.dialects.ports import Port, read_ports
 from rowcast.dialects.read import Op
-from rowcast.dialects.types import NARROWED, U32, ShapeError, from_mlir
+from rowcast.dialects.types import F16, F32, NARROWED, U32, ShapeError, from_mlir
 
 MAX_REGION_DEPTH = 100
 
@@ -135,6 +135,8 @@ def _check_ports(module: ir.Module) -> None:
 
 
 def _stores_host_type(port: Port) -> bool:
+    if port.is_state and (port.host_dtype, port.type.dtype) == (F32, F16):
+        return True
     if port.is_split:
         is_pairs = port.type.dtype == U32 and port.type.shape[-1:] == (2,)
         return is_pairs and port.host_dtype in NARROWED

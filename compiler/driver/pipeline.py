@@ -5,6 +5,7 @@ The branches that a compilation does not take are not imported: start-up time co
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +101,7 @@ def _join(members: Sequence[Member], target: Target, runner: PassRunner) -> Prog
         return Version(member, module, signature_from_dict(start.signature), port_bytes)
 
     runner.expect_many_stages()
+    runner.settings = replace(runner.settings, note=cache(runner.settings.note))
     versions: list[Version] = []
     for member in members:
         with runner.timed("import"):
@@ -107,7 +109,7 @@ def _join(members: Sequence[Member], target: Target, runner: PassRunner) -> Prog
         graph_passes = version_passes(whole, member.options, runner.settings)
         own = [in_kernels(member, module, graph_passes) for module in modules]
         if len({tuple(port.storage for port in each.signature.ports) for each in own}) > 1:
-            runner.settings.note("its versions would store a 64-bit port differently; making one")
+            runner.settings.note("its versions would store a port in different types; making one")
             own = [in_kernels(member, whole, graph_passes)]
         versions += own
     module, signature = join(versions)

@@ -8,13 +8,13 @@ import numpy as np
 
 from rowcast.dialects.build.arithmetic import elementwise, where
 from rowcast.dialects.build.constants import constant
-from rowcast.dialects.build.movement import stack
+from rowcast.dialects.build.movement import full, stack
 from rowcast.dialects.build.tensor import Tensor
 from rowcast.dialects.dsp import Group, OpDef
 from rowcast.dialects.sizes import NotBoundable, Size, Symbol, as_extent, larger, lowest, smaller
 from rowcast.dialects.types import I32
 
-_MOST_ELEMENTS = 64
+_MOST_ELEMENTS = 32
 _EXACT_IN_FLOATS = ("add", "subtract", "multiply")
 _OPS = {"+": "add", "-": "subtract", "*": "multiply", "min": "minimum", "max": "maximum"}
 
@@ -90,6 +90,8 @@ def _evaluated(
 def computed(tensor: Tensor) -> Tensor:
     """A tensor of sizes, as ops that compute it."""
     assert tensor.sizes is not None
+    if len(set(tensor.sizes.flat)) == 1:
+        return full(tensor.shape, _scalar(tensor.sizes.flat[0]).astype(tensor.dtype))
     scalars = [_scalar(each) for each in tensor.sizes.flat]
     return stack(scalars).reshape(tensor.shape).astype(tensor.dtype)
 

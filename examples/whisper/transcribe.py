@@ -18,8 +18,8 @@ PROMPT, END = (50258, 50259, 50359, 50363), 50257
 _MOST_TOKENS = 200
 
 
-def compile_export(folder: Path, frames: int = 3000, bands: int = 80) -> rowcast.Program:
-    onnx.save(log_mel(frames, bands), folder / "log_mel.onnx")
+def compile_export(folder: Path) -> rowcast.Program:
+    onnx.save(log_mel(frames=3000, bands=80), folder / "log_mel.onnx")
     shutil.copy(Path(__file__).with_name("system.toml"), folder)
     return rowcast.compile(folder / "system.toml")
 

@@ -22,6 +22,7 @@ from rowcast.passes.precision.fixed_point import to_fixed_point
 from rowcast.passes.precision.products import match_layers, products_of
 from rowcast.passes.precision.schemes import with_schemes
 from rowcast.passes.precision.search import search
+from rowcast.passes.precision.state import narrow_state
 from rowcast.passes.precision.table import Table
 from rowcast.passes.precision.trials import FEWEST_TO_HOLD_OUT, Outputs, Trials, Unseen, snr
 from rowcast.passes.precision.weights_only import narrow_tables
@@ -138,6 +139,7 @@ def precision_pass(plan: PrecisionPlan) -> Pass:
         if plan.precision.weight_bits < plan.precision.activation_bits == 32:
             narrow_tables(module, plan.precision.weight_bits)
         apply_choices(module, choices, table, plan.weights_only)
+        narrow_state(module)
         if plan.in_integers and Precision.INT8 in choices.values():
             to_fixed_point(module)
         if expected:

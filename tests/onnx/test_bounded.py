@@ -189,6 +189,19 @@ def test_a_short_cache_costs_less_than_a_copy_of_a_full_one(cache):
     assert program.run({"x": normal(2, 1, 64)}).cycles < 2 * 4000 * 64 * 4 / 32 / 10
 
 
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_cache_is_stored_as_its_readers_want_it(precision, tmp_path):
+    nodes = [node("Concat", "past x", "present", axis=0), node("MatMul", "present q", "y")]
+    shapes = {"x": (1, 32), "past": ("old", 32), "q": (32, 1)}
+    path = saved(tmp_path, nodes, shapes, outputs=["present", "y"])
+    options = {"dims": {"old": (0, 9)}, "state": {"past": "present"}, "precision": precision}
+    program, rows, q = rowcast.compile(path, **options), normal(4, 32), normal(32, 1)
+    for row in rows:
+        y = program.run({"x": row, "q": q}).outputs["y"]
+    assert_close({"y": y, **program.state()}, {"y": rows @ q, "past": rows}, 2e-3)
+    assert program.signature.state[0].storage == precision.replace("fp", "float")
+
+
 def test_a_loop_stacks_as_many_rows_as_it_has_trips(tmp_path):
     nodes = [node("Mul", "value half", "next"), node("Greater", "next one", "more")]
     ports = [("trip", 7), ("going", 9), ("value", 1), ("more", 9), ("next", 1), ("row", 1)]

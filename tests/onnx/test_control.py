@@ -1,6 +1,7 @@
 """If, Loop, Scan, sequences and functions."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx import AttributeProto, TensorProto, helper
 
@@ -10,7 +11,7 @@ from rowcast.passes.manager import PassRunner
 from rowcast.support.errors import LimitError, ModelError, UnsupportedError
 from tests.graph.support import SETTINGS
 from tests.onnx.support import check, floats, ints, load, ops_named, subgraph
-from tests.support.onnx_models import make_model, node, normal
+from tests.support.onnx_models import check_model, make_model, node, normal
 
 X = {"x": normal(4, 3)}
 LOOP_INPUTS = {"i": np.int64(0), "going": np.True_, "h": X["x"]}
@@ -84,11 +85,10 @@ def test_a_condition_on_the_data_gives_a_while_loop(tmp_path, limit):
     assert len(ops_named(check(tmp_path, model, X), "scf.while")) == (limit > 0)
 
 
-def test_scan_outputs_of_unknown_length_are_refused(tmp_path):
+def test_scan_outputs_are_bounded_by_the_trip_count(tmp_path):
     weights = {"n": np.int64(9), "bound": floats(99)[0]}
-    model = looping(UNTIL_LARGE, "still next peak", weights, results="y peaks")
-    with pytest.raises(UnsupportedError, match="length depends on the data"):
-        load(tmp_path, model)
+    onnx.save(looping(UNTIL_LARGE, "still next peak", weights, results="y peaks"), "loop.onnx")
+    check_model(tmp_path / "loop.onnx", X)
 
 
 def growing(trips):

@@ -90,8 +90,8 @@ def test_state_of_another_shape_is_refused(tmp_path):
 
 def test_all_refusals_come_at_once(tmp_path):
     nodes = [
-        node("NonZero", "x", "a", name="find"),
-        node("RandomUniformLike", "a", "b", name="noise"),
+        node("Bernoulli", "x", "a", name="find"),
+        node("StringConcat", "a a", "b", name="noise"),
         node("Mystery", "b", "c", name="custom", domain="org.example"),
         node("Reshape", "x shape", "d", name="fold"),
         node("Multinomial", "x", "unused", name="dead"),

@@ -83,7 +83,7 @@ def _files(_in_an_empty_folder, dense_model, dense_object):
         ("compile good.onnx -o out --output-at nowhere", "nowhere"),
         ("compile good.onnx -o out --target bad.toml", "vector_bits"),
         ("compile good.onnx -o out --precision int8", "--calibration"),
-        ("compile good.onnx -o out --header model.h", "--target cpu"),
+        ("compile good.onnx -o out --target opencl --header model.h", "--target cpu"),
         ("compile good.onnx -o out --dump-ir out", "out"),
         ("compile good.onnx -o out --fast", "--fast"),
         ("compile good.onnx -o good.onnx", "an input as well"),

@@ -21,6 +21,7 @@ import rowcast
 from rowcast.cli import command_parser
 from rowcast.dialects import build
 from rowcast.dialects.build.builder import MAX_OPS
+from rowcast.driver import system_file
 from rowcast.driver.stages import settings_of
 from rowcast.dsp_sim.simulator import MAX_CYCLES
 from rowcast.frontends import limits
@@ -140,6 +141,7 @@ def test_the_stated_limits_are_the_real_ones():
         MAX_TENSOR_FILE_BYTES,
         MAX_OBJECT_BYTES,
         inspect.signature(read_text).parameters["max_bytes"].default,
+        system_file.MAX_FILE_BYTES,
         PROGRAM_BUNDLES,
         DRAM_BYTES,
         MAX_CYCLES,

@@ -2,7 +2,7 @@ import importlib.util
 
 import pytest
 
-from rowcast.frontends.tensorflow.runtime import require
+from rowcast.frontends.frameworks import require
 
 
 def _package(name):

@@ -9,7 +9,7 @@ import pytest
 import rowcast
 from rowcast.dialects import read
 from rowcast.frontends import ImportRequest, import_model
-from rowcast.frontends.tensorflow.runtime import require
+from rowcast.frontends.frameworks import require
 from tests.tensorflow.running import assert_same, both_ways, evaluated, normal
 
 FRAMES = normal(1, 6, 8)

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowcast.frontends.formats import Format, detect_format
+from rowcast.frontends.frameworks import blaming, quiet, require
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import Input, resolve_inputs
 from rowcast.frontends.tensorflow.keras_config import read_config
-from rowcast.frontends.tensorflow.runtime import blaming, quiet, require
 
 if TYPE_CHECKING:
     from mlir import ir

@@ -12,12 +12,12 @@ import tensorflow as tf
 from google.protobuf.message import DecodeError
 from tensorflow.python.framework import op_def_registry
 
+from rowcast.frontends.frameworks import blaming
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, check_names
 from rowcast.frontends.tensorflow.functions import register_functions
 from rowcast.frontends.tensorflow.replay import Replay, is_write, node_name, tensor_name
-from rowcast.frontends.tensorflow.runtime import blaming
 from rowcast.frontends.tensorflow.screening import refusal_for
 from rowcast.frontends.tensorflow.sizes import check_constants
 from rowcast.frontends.tensorflow.source import Source, declare_input

@@ -10,9 +10,9 @@ from types import ModuleType
 from typing import Any
 
 from rowcast.frontends.formats import Format
+from rowcast.frontends.frameworks import blaming, require
 from rowcast.frontends.limits import MAX_FILE_BYTES
 from rowcast.frontends.refusals import Refusals
-from rowcast.frontends.tensorflow.runtime import blaming, require
 from rowcast.support.errors import LimitError, ModelError
 
 _ARCHIVED = ("config.json", "metadata.json", "model.weights.h5")

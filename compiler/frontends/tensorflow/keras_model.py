@@ -14,6 +14,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from rowcast.frontends.frameworks import blaming, require
 from rowcast.frontends.limits import check_shape
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import check_names
@@ -23,7 +24,6 @@ from rowcast.frontends.tensorflow.keras_config import (
     unlisted_layers,
     unzipped_files,
 )
-from rowcast.frontends.tensorflow.runtime import blaming, require
 from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
 from rowcast.support.errors import ModelError
 

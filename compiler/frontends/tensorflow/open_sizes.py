@@ -9,9 +9,9 @@ from dataclasses import replace
 import tensorflow as tf
 from mlir import ir
 
+from rowcast.frontends.frameworks import cause_of, quiet
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import Input
-from rowcast.frontends.tensorflow.runtime import cause_of, quiet
 from rowcast.frontends.tensorflow.source import Source
 from rowcast.frontends.tflite.importer import build_module, select_ports
 from rowcast.frontends.tflite.model import Model

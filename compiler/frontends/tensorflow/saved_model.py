@@ -8,11 +8,11 @@ import tensorflow as tf
 from tensorflow.python.framework import convert_to_constants
 from tensorflow.python.saved_model import loader_impl
 
+from rowcast.frontends.frameworks import blaming
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import check_names
 from rowcast.frontends.tensorflow.graph_def import Graph, graph_source
 from rowcast.frontends.tensorflow.replay import tensor_name
-from rowcast.frontends.tensorflow.runtime import blaming
 from rowcast.frontends.tensorflow.sizes import check_constants
 from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
 from rowcast.support.errors import ModelError, UnsupportedError

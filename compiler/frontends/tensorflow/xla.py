@@ -10,6 +10,7 @@ from mlir import ir
 from tensorflow.compiler.xla.service import hlo_pb2
 
 from rowcast.dialects import build as b
+from rowcast.frontends.frameworks import blaming, cause_of
 from rowcast.frontends.ports import add_inputs, add_outputs
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.request import ImportRequest
@@ -17,7 +18,6 @@ from rowcast.frontends.signature import Input
 from rowcast.frontends.tensorflow.hlo import Translator
 from rowcast.frontends.tensorflow.hlo.values import Value, from_array
 from rowcast.frontends.tensorflow.markers import with_markers
-from rowcast.frontends.tensorflow.runtime import blaming, cause_of
 from rowcast.frontends.tensorflow.screening import screen
 from rowcast.frontends.tensorflow.sizes import check_results
 from rowcast.frontends.tensorflow.source import Source

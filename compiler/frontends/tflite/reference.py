@@ -1,6 +1,6 @@
 """Runs a TFLite model on LiteRT's reference kernels, for `rowcast verify`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from rowcast.dialects.types import Array
+from rowcast.frontends.frameworks import blaming, quiet
 from rowcast.frontends.request import ImportRequest
-from rowcast.frontends.tensorflow import Tensors
-from rowcast.frontends.tensorflow.runtime import blaming, quiet
 from rowcast.frontends.tflite.importer import Ports, select_ports
 from rowcast.frontends.tflite.reader import read_model
 from rowcast.support.errors import ModelError
+
+Tensors = Mapping[str, Array]
 
 
 def _interpreter(content: bytes, ports: Ports, keeps_tensors: bool) -> tuple[Any, Any]:

@@ -1,4 +1,4 @@
-"""Starts TensorFlow without its log noise, and turns its exceptions into ours."""
+"""Runs TensorFlow or LiteRT without its log noise, and turns its exceptions into ours."""
 
 import importlib
 import importlib.util
