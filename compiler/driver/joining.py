@@ -12,8 +12,7 @@ from rowcast.frontends.signature import check_names, expand_state
 from rowcast.intrinsics.signature import SELECTOR, SIZE_PREFIX, Port, Signature
 from rowcast.passes.kernels.join import Case, joined
 from rowcast.passes.kernels.plan_ir import read_plan, write_plan
-from rowcast.passes.memory.residency import redirect
-from rowcast.passes.plan.steps import Buffer, Plan, Role, Step, walk
+from rowcast.passes.plan.steps import Buffer, Plan, Role, Step, redirect, walk
 from rowcast.reports.metadata import Metadata, Part, read_metadata
 from rowcast.support.errors import ModelError
 

@@ -7,8 +7,18 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from rowcast.passes.memory.residency import redirect
-from rowcast.passes.plan.steps import Buffer, If, Load, Role, Scalar, Step, View, buffers_of, walk
+from rowcast.passes.plan.steps import (
+    Buffer,
+    If,
+    Load,
+    Role,
+    Scalar,
+    Step,
+    View,
+    buffers_of,
+    redirect,
+    walk,
+)
 
 _LAYER = "(choice)"
 

@@ -7,7 +7,18 @@ from rowcast.passes.memory import residency
 from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
 from rowcast.passes.memory.loop_loads import LoopLoads
 from rowcast.passes.memory.prefetch import Overlap, store_early
-from rowcast.passes.plan.steps import Buffer, Call, For, Plan, Role, Space, Step, Transfer, View
+from rowcast.passes.plan.steps import (
+    Buffer,
+    Call,
+    For,
+    Plan,
+    Role,
+    Space,
+    Step,
+    Transfer,
+    View,
+    redirect,
+)
 from rowcast.passes.settings import Settings
 from rowcast.support.errors import LimitError
 
@@ -135,7 +146,7 @@ class _Planner:
             overlap.finish()
         for loop in self.loops:
             loop.finish(self.limit, look_ahead and self.settings.prefetch)
-        residency.redirect(self.timeline.steps, self.settled)
+        redirect(self.timeline.steps, self.settled)
 
     def _settle(self, load: Transfer, constant: Buffer) -> None:
         self.settled[load.target.buffer] = constant

@@ -13,7 +13,6 @@ from rowcast.passes.hardware import Hardware
 from rowcast.passes.hardware.memory import MemoryModel
 from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
-from rowcast.passes.memory.residency import redirect
 from rowcast.passes.plan.nest import Nest
 from rowcast.passes.plan.steps import (
     Buffer,
@@ -26,6 +25,7 @@ from rowcast.passes.plan.steps import (
     Transfer,
     View,
     buffers_of,
+    redirect,
     views_of,
     walk,
 )

@@ -4,7 +4,6 @@ The tiles that are left must be spread evenly over the computing, or the DMA wou
 some kernels and hold up others.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,12 +14,9 @@ from rowcast.passes.memory.footprint import dma_cycles
 from rowcast.passes.plan.steps import (
     Buffer,
     Space,
-    Step,
     Transfer,
     View,
     constant_buffer,
-    set_views,
-    views_of,
 )
 from rowcast.support.integers import round_up
 
@@ -136,11 +132,3 @@ def loaded_constant(load: Transfer) -> Buffer:
     written = run_through(data, load.target, [each.target for each in load.strides])
     written[...] = run_through(source.data, load.source, [each.source for each in load.strides])
     return replace(constant_buffer(data), space=Space.SRAM)
-
-
-def redirect(steps: Sequence[Step], buffers: dict[Buffer, Buffer]) -> None:
-    for step in steps:
-        views = views_of(step)
-        set_views(
-            step, [replace(view, buffer=buffers.get(view.buffer, view.buffer)) for view in views]
-        )

@@ -258,6 +258,14 @@ def set_views(step: Step, views: Sequence[View]) -> None:
             (step.view,) = views
 
 
+def redirect(steps: Sequence[Step], buffers: dict[Buffer, Buffer]) -> None:
+    for step in steps:
+        views = views_of(step)
+        set_views(
+            step, [replace(view, buffer=buffers.get(view.buffer, view.buffer)) for view in views]
+        )
+
+
 def buffers_of(steps: Sequence[Step]) -> list[Buffer]:
     """The buffers that the steps touch, in order of first use."""
     return list({view.buffer: None for step in walk(steps) for view in views_of(step)})

@@ -3,8 +3,17 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from rowcast.passes.memory.residency import redirect
-from rowcast.passes.plan.steps import Call, For, Plan, Role, View, buffers_of, walk, written_by
+from rowcast.passes.plan.steps import (
+    Call,
+    For,
+    Plan,
+    Role,
+    View,
+    buffers_of,
+    redirect,
+    walk,
+    written_by,
+)
 from rowcast.targets.dsp.library.binding import Pending
 from rowcast.targets.dsp.library.call import OUT
 from rowcast.targets.dsp.library.routines.cells import Cell

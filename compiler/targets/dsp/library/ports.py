@@ -6,7 +6,6 @@ Their transfers then wait out the DMA's latency together, and not each in a rout
 from collections import Counter
 
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.memory.residency import redirect
 from rowcast.passes.plan.steps import (
     Buffer,
     Plan,
@@ -15,6 +14,7 @@ from rowcast.passes.plan.steps import (
     Transfer,
     View,
     buffers_of,
+    redirect,
     views_of,
     walk,
     written_by,

@@ -8,8 +8,7 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.memory.residency import redirect
-from rowcast.passes.plan.steps import Call, Plan, Role, Space, Step, Transfer, View
+from rowcast.passes.plan.steps import Call, Plan, Role, Space, Step, Transfer, View, redirect
 from rowcast.support.integers import round_up
 from rowcast.targets.dsp.library.binding import Placed
 from rowcast.targets.dsp.library.call import B
