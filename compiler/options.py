@@ -68,6 +68,7 @@ class Options:
     inputs: Sequence[str] | None = None
     outputs: Sequence[str] | None = None
     state: Mapping[str, str] = field(default_factory=dict)
+    noise_inputs: bool = False
     signature: str | None = None
     weights: StrPath | None = None
 

@@ -90,6 +90,7 @@ def _add_import_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="IN=OUT",
         help="keep output OUT in the object, as input IN of the next call",
     )
+    add("--noise-inputs", action="store_true", help="make each random operator's result an input")
     add("--signature", metavar="KEY", help="which signature of a SavedModel or a TFLite file")
     add("--weights", type=Path, metavar="FILE", help="an .npz of an NNL network's parameters")
 

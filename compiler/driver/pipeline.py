@@ -210,6 +210,7 @@ def request_of(options: Options) -> ImportRequest:
         inputs=options.inputs,
         outputs=options.outputs,
         state=options.state,
+        noise_inputs=options.noise_inputs,
         signature=options.signature,
         note=options.note,
     )

@@ -16,6 +16,7 @@ VERSION = 1
 MAX_MODELS, MAX_CALLS, MAX_FILE_BYTES = 64, 1_000_000, 1 << 20
 MODEL_OPTIONS = (
     *("shapes", "dims", "versions", "constants", "inputs", "outputs", "state", "signature"),
+    "noise_inputs",
     *("weights", "precision", "layer_precision", "calibration", "calibration_method"),
     *("max_error", "min_snr"),
 )

@@ -30,6 +30,8 @@ class ImportRequest:
     """Tensors that become the outputs."""
     state: Mapping[str, str] = field(default_factory=dict)
     """For each input that is kept from call to call, the output that updates it."""
+    noise_inputs: bool = False
+    """The result of each random operator becomes an input."""
     signature: str | None = None
     """Which signature of a SavedModel or a TFLite file to compile."""
     note: Callable[[str], None] = _ignore

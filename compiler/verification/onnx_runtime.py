@@ -84,6 +84,12 @@ class OnnxRuntime:
         """The model from the tensors that are fed to those that are asked for."""
         graph = self._model.graph
         nodes, _ = needed_nodes(graph.node, self._asked, feeds)
+        nodes = [
+            onnx.helper.make_node("Identity", node.input, node.output)
+            if node.op_type == "ZipMap"
+            else node
+            for node in nodes
+        ]
         ports = [
             onnx.helper.make_tensor_value_info(
                 name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), [None] * array.ndim

@@ -29,7 +29,9 @@ def make_model(nodes, inputs, weights=None, outputs=None, opset=17):
     results = [helper.make_empty_tensor_value_info(name) for name in outputs or nodes[-1].output]
     constants = [numpy_helper.from_array(np.asarray(w), n) for n, w in (weights or {}).items()]
     graph = helper.make_graph(nodes, "test", ports, results, constants)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    opsets = {each.domain: 1 for each in nodes} | {"": opset}
+    imports = [helper.make_opsetid(*pair) for pair in opsets.items()]
+    model = helper.make_model(graph, opset_imports=imports, ir_version=10)
     return onnx.shape_inference.infer_shapes(model)
 
 

@@ -8,25 +8,27 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.sizes import NotBoundable, any_bounded
 from rowcast.dialects.types import F16, F32, ShapeError
-from rowcast.frontends.onnx.node import Node, Operator
+from rowcast.frontends.onnx.node import Node, Operator, Results
 from rowcast.frontends.onnx.schemas import Schema
-from rowcast.frontends.onnx.values import Value, typed
+from rowcast.frontends.onnx.values import Value, model_dtype, typed
 from rowcast.frontends.refusals import MALFORMED
 from rowcast.support.errors import ModelError, UnsupportedError
 
 
-def apply_operator(operator: Operator, node: Node, schema: Schema | None) -> Sequence[Value]:
+def apply_operator(operator: Operator, node: Node, schema: Schema | None) -> Results:
     inputs = list(node.inputs)
     if not operator.takes_sequences and any(isinstance(value, list) for value in inputs):
         b.refuse(f"{node.op_type} takes tensors, not sequences")
     if operator.in_fp32:
         inputs = [x.astype(F32) if isinstance(x, Tensor) and x.dtype == F16 else x for x in inputs]
-    return with_model_types(_call(operator, node, inputs), node.inputs, schema)
+    results = _call(operator, node, inputs)
+    if operator.keeps_type:
+        dtype = model_dtype(node.tensor(0))
+        return [typed(x, dtype) if isinstance(x, Tensor) else x for x in results]
+    return with_model_types(results, node.inputs, schema)
 
 
-def with_model_types(
-    results: Sequence[Value], inputs: Sequence[Value], schema: Schema | None
-) -> list[Value]:
+def with_model_types(results: Results, inputs: Sequence[Value], schema: Schema | None) -> Results:
     """Gives each result the type that the standard gives it."""
     if schema is None:
         return list(results)
@@ -37,7 +39,7 @@ def with_model_types(
     ]
 
 
-def _call(operator: Operator, node: Node, inputs: Sequence[Value]) -> Sequence[Value]:
+def _call(operator: Operator, node: Node, inputs: Sequence[Value]) -> Results:
     try:
         with np.errstate(all="ignore"):
             results = operator.handler(node, *inputs)

@@ -1,7 +1,7 @@
 """Walks graphs, subgraphs and functions, and builds each node."""
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,10 +10,14 @@ import onnx
 from onnx import AttributeProto, helper
 
 from rowcast.dialects import build as b
+from rowcast.dialects.build import Tensor
 from rowcast.frontends.limits import MAX_NESTING, MAX_NODES
+from rowcast.frontends.noise import NoisePorts
 from rowcast.frontends.onnx.apply import apply_operator, with_model_types
 from rowcast.frontends.onnx.functions import Functions
-from rowcast.frontends.onnx.node import OPERATORS, Node
+from rowcast.frontends.onnx.legacy import modernised
+from rowcast.frontends.onnx.node import OPERATORS, Node, Results
+from rowcast.frontends.onnx.operators.random import distribution_of
 from rowcast.frontends.onnx.reader import TensorReader
 from rowcast.frontends.onnx.schedule import names_read, needed_nodes
 from rowcast.frontends.onnx.schemas import Attributes, Schema, find_schema, opsets_of, plain_domain
@@ -64,8 +68,9 @@ class _Subgraph:
 class Importer:
     """Builds the nodes of one model, and collects those that it must refuse."""
 
-    def __init__(self, functions: Functions, tensors: TensorReader) -> None:
+    def __init__(self, functions: Functions, tensors: TensorReader, noise: NoisePorts) -> None:
         self.refusals = Refusals()
+        self.noise = noise
         self._functions = functions
         self._tensors = tensors
         self._nodes_left = MAX_NODES
@@ -92,7 +97,17 @@ class Importer:
                 raise ModelError(f"the graph is damaged: nothing computes {name!r}")
         for node in nodes:
             self._run_node(node, scope)
+        self._report_refused(outputs, scope)
         return _known(outputs, scope)
+
+    def _report_refused(self, names: Iterable[str], scope: Scope) -> bool:
+        """Whether any of these values is refused."""
+        values = (scope.values[name] for name in names if name)
+        refused = [value for value in values if isinstance(value, Refused)]
+        for value in refused:
+            if value.args:
+                self.refusals.add(*value.args)
+        return bool(refused)
 
     def _load_initializers(self, graph: onnx.GraphProto, names: set[str], scope: Scope) -> None:
         for tensor in graph.initializer:
@@ -118,7 +133,7 @@ class Importer:
             raise LimitError(f"the model unrolls to more than {MAX_NODES:,} nodes, the limit")
         name = scope.layer_name(node)
         with b.layer(name), self._refusing(name, node.output, scope):
-            if any(isinstance(scope.values[read], Refused) for read in names_read(node)):
+            if self._report_refused(names_read(node), scope):
                 self._refuse_unknown_operators(node, scope)
                 raise Refused
             results = self._build(node, _known(node.input, scope), scope)
@@ -133,7 +148,7 @@ class Importer:
             if reason := reason_to_refuse(inner, scope.opsets):
                 self.refusals.add(scope.layer_name(inner), reason)
 
-    def _build(self, node: onnx.NodeProto, inputs: list[Value], scope: Scope) -> Sequence[Value]:
+    def _build(self, node: onnx.NodeProto, inputs: list[Value], scope: Scope) -> Results:
         attributes = _bound_attributes(node, scope)
         inner = Scope(scope.opsets, caller=scope.layer_name(node), depth=scope.depth + 1)
         if function := self._functions.called_by(node):
@@ -153,7 +168,18 @@ class Importer:
             return with_model_types(self._call(definition, node, inputs, inner), inputs, schema)
         decoded = self._decoded(attributes, schema, scope)
         built = Node(node, inner.caller, schema.version if schema else 1, decoded, inputs)
-        return apply_operator(OPERATORS[qualified_name(node)], built, schema)
+        results = apply_operator(OPERATORS[qualified_name(node)], modernised(built), schema)
+        if distribution := distribution_of(built):
+            return [self._drawn(built, results[0], distribution, scope)]
+        return results
+
+    def _drawn(self, node: Node, like: object, distribution: str, scope: Scope) -> Tensor:
+        """Even if it is refused it has a type, so that the layers behind it are tried."""
+        assert isinstance(like, Tensor)
+        if reason := self.noise.reason_to_refuse(node.op_type, is_nested=scope.depth > 0):
+            self.refusals.add(node.name, reason)
+            return like
+        return self.noise.add(node.proto.output[0], like.shape, like.dtype, distribution)
 
     def _call(
         self, function: onnx.FunctionProto, node: onnx.NodeProto, inputs: list[Value], scope: Scope

@@ -12,6 +12,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.build.bounded import BoundFound
 from rowcast.frontends.dimensions import bounds_of, is_range
+from rowcast.frontends.noise import NoisePorts
 from rowcast.frontends.onnx.functions import Functions
 from rowcast.frontends.onnx.importer import Importer, Scope
 from rowcast.frontends.onnx.inputs import declared_inputs, dimension_names
@@ -50,19 +51,20 @@ def import_model(path: Path, request: ImportRequest) -> ir.Module:
     )
     while True:
         try:
-            return _built(model, Importer(Functions(model), TensorReader(path)), request, bounds)
+            return _built(model, TensorReader(path), request, bounds)
         except BoundFound as found:
             bounds[found.name] = found.bound
             request = replace(request, note=lambda _: None)
 
 
 def _built(
-    model: onnx.ModelProto, importer: Importer, request: ImportRequest, bounds: dict[str, int]
+    model: onnx.ModelProto, tensors: TensorReader, request: ImportRequest, bounds: dict[str, int]
 ) -> ir.Module:
     names = list(dict.fromkeys(request.outputs or [port.name for port in model.graph.output]))
-    declared, refused = declared_inputs(model, names, request, importer.refusals)
-    inputs = resolve_inputs(declared, request)
     with b.Graph(bounds) as graph:
+        importer = Importer(Functions(model), tensors, NoisePorts(graph, request))
+        declared, refused = declared_inputs(model, names, request, importer.refusals)
+        inputs = resolve_inputs(declared, request)
         scope = Scope(opsets_of(model))
         given = zip(inputs, add_inputs(graph, inputs, request), strict=True)
         scope.values.update({port.name: typed(tensor, port.dtype) for port, tensor in given})

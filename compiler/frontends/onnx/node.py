@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import onnx
@@ -11,13 +11,14 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.sizes import as_extent
 from rowcast.dialects.types import Array
-from rowcast.frontends.onnx.values import Value
+from rowcast.frontends.onnx.values import Refused, Value
 from rowcast.frontends.operator_table import OperatorTable
 from rowcast.support.errors import UnsupportedError
 
 _MOST_LISTED = 1 << 16
 
-Handler = Callable[..., Tensor | Sequence[Value]]
+Results = Sequence[Value | Refused]
+Handler = Callable[..., Tensor | Results]
 """Takes the node and then its inputs, with None for one that is left out."""
 AnyHandler = TypeVar("AnyHandler", bound=Handler)
 
@@ -31,6 +32,8 @@ class Operator:
     """What users must know, for the list of operators."""
     in_fp32: bool = False
     """It rounds more than once, so fp16 operands are widened first."""
+    keeps_type: bool = False
+    """It has no schema to say that its results have the type of its first operand."""
     takes_sequences: bool = False
 
 
@@ -83,6 +86,10 @@ class Node:
 
     def get(self, attribute: str, default: Any = None) -> Any:
         return self.attributes.get(attribute, default)
+
+    def with_defaults(self, **defaults: Any) -> "Node":
+        """For an operator outside the standard, which has no schema to give them."""
+        return replace(self, attributes=defaults | self.attributes)
 
     def tensor(self, position: int) -> Tensor:
         """An input as the model has it, before any widening."""

@@ -14,7 +14,6 @@ from rowcast.dialects.types import I64, DType
 from rowcast.frontends.onnx.values import Value, model_dtype
 from rowcast.support.errors import UnsupportedError
 
-OLDEST_OPSET = 7
 NEWEST_OPSET = 29
 
 Attributes = Mapping[str, onnx.AttributeProto]

@@ -6,18 +6,21 @@ import onnx
 
 from rowcast.frontends.onnx import operators  # noqa: F401 (fills OPERATORS)
 from rowcast.frontends.onnx.node import OPERATORS
-from rowcast.frontends.onnx.schemas import NEWEST_OPSET, OLDEST_OPSET, find_schema, plain_domain
+from rowcast.frontends.onnx.schemas import NEWEST_OPSET, find_schema, plain_domain
 
 _WHY_NOT = {
     "draws random numbers; cut the graph there with --input-at and feed them in": (
-        "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
+        "Bernoulli Multinomial"
     ),
     "works on strings or files; do that on the host, and cut the graph with --input-at": (
         "ImageDecoder RegexFullMatch StringConcat StringNormalizer StringSplit "
         "ai.onnx.ml.CategoryMapper"
     ),
-    "works on maps; export the model without it (zipmap=False), or cut the graph around it": (
-        "ai.onnx.ml.CastMap ai.onnx.ml.DictVectorizer ai.onnx.ml.ZipMap"
+    "reads a map; do that on the host, and cut the graph behind it with --input-at": (
+        "ai.onnx.ml.CastMap ai.onnx.ml.DictVectorizer"
+    ),
+    "is a tree ensemble, whose branches a vector unit cannot follow; use a compiler for trees": (
+        "ai.onnx.ml.TreeEnsemble ai.onnx.ml.TreeEnsembleClassifier ai.onnx.ml.TreeEnsembleRegressor"
     ),
 }
 REFUSED = {name: reason for reason, names in _WHY_NOT.items() for name in names.split()}
@@ -31,16 +34,15 @@ def reason_to_refuse(node: onnx.NodeProto, opsets: Mapping[str, int]) -> str | N
     """Why no node of this operator can be compiled, or None if one can."""
     name, domain = qualified_name(node), plain_domain(node.domain)
     schema = find_schema(domain, node.op_type, opsets.get(domain, 1))
-    oldest = find_schema(domain, node.op_type, OLDEST_OPSET)
-    if not domain and schema and oldest and schema.version < oldest.version:
-        return (
-            f"{name} has a meaning from before opset {OLDEST_OPSET}; "
-            "convert the model with onnx.version_converter"
-        )
     if name in OPERATORS:
         return None
     if name in REFUSED:
         return f"{name} {REFUSED[name]}"
+    if domain == "com.microsoft.nchwc":
+        return (
+            f"{name} has the layout of one processor; have onnxruntime save the model at the "
+            "level ORT_ENABLE_EXTENDED"
+        )
     if schema is None:
         return f"{name} is not a standard ONNX operator; export the model without it"
     return None if schema.has_definition else f"the operator {name} is not supported"

@@ -21,7 +21,10 @@ BFLOAT16: DType = np.dtype(ml_dtypes.bfloat16)
 
 
 class Refused(Exception):
-    """Stands for a value behind a refused layer, and is raised by whatever needs that value."""
+    """Stands for a value behind a refused layer, and is raised by whatever needs that value.
+
+    With a layer and a reason as arguments, it is one result of a node, and is reported if used.
+    """
 
 
 class Typed(Tensor):

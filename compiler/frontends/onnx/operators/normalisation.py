@@ -35,7 +35,7 @@ def batch_norm(
 
 @operator("InstanceNormalization", in_fp32=True)
 def instance_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
-    normal, _, _ = _standardised(x, tuple(range(2, x.ndim)), node["epsilon"])
+    normal, _, _ = standardised(x, tuple(range(2, x.ndim)), node["epsilon"])
     return normal * _per_channel(scale, x) + _per_channel(bias, x)
 
 
@@ -43,7 +43,7 @@ def instance_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
 def group_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
     groups = node["num_groups"]
     grouped = x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
-    normal, _, _ = _standardised(grouped, tuple(range(2, grouped.ndim)), node["epsilon"])
+    normal, _, _ = standardised(grouped, tuple(range(2, grouped.ndim)), node["epsilon"])
     # Opset 18 has one scale and bias for each group; later ones, for each channel.
     scale, bias = (_per_channel(term.reshape(groups, -1), grouped) for term in (scale, bias))
     return (normal * scale + bias).reshape(x.shape)
@@ -51,14 +51,13 @@ def group_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
 
 @operator("LayerNormalization", in_fp32=True)
 def layer_norm(node: Node, x: Tensor, scale: Tensor, bias: Tensor | None = None) -> list[Tensor]:
-    normal, mean, inverse_deviation = _standardised(x, _trailing_axes(node, x), node["epsilon"])
+    normal, mean, inverse_deviation = standardised(x, trailing_axes(node, x), node["epsilon"])
     return [normal * scale if bias is None else normal * scale + bias, mean, inverse_deviation]
 
 
 @operator("RMSNormalization", in_fp32=True)
 def rms_norm(node: Node, x: Tensor, scale: Tensor) -> Tensor:
-    mean_square = (x * x).mean(_trailing_axes(node, x), keepdims=True)
-    result = x * b.rsqrt(mean_square + float(node["epsilon"])) * scale
+    result = x * inverse_rms(x, trailing_axes(node, x), node["epsilon"]) * scale
     return typed(result, model_dtype(node.tensor(1)))
 
 
@@ -90,14 +89,18 @@ def _moments(x: Tensor, axes: Shape) -> tuple[Tensor, Tensor]:
     return mean, (centred * centred).mean(axes, keepdims=True)
 
 
-def _standardised(x: Tensor, axes: Shape, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+def standardised(x: Tensor, axes: Shape, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """x with a mean of 0 and a variance of 1, the mean, and the factor that scaled it."""
     mean, variance = _moments(x, axes)
     factor = b.rsqrt(variance + epsilon)
     return (x - mean) * factor, mean, factor
 
 
-def _trailing_axes(node: Node, x: Tensor) -> Shape:
+def inverse_rms(x: Tensor, axes: Shape, epsilon: float) -> Tensor:
+    return b.rsqrt((x * x).mean(axes, keepdims=True) + float(epsilon))
+
+
+def trailing_axes(node: Node, x: Tensor) -> Shape:
     return tuple(range(b.axis_in(node["axis"], x.ndim), x.ndim))
 
 

@@ -25,32 +25,32 @@ def sum_dtype(x: Tensor) -> DType:
 
 @operator("MatMul")
 def matmul(_node: Node, left: Tensor, right: Tensor) -> Tensor:
-    return _product(left, right)
+    return product(left, right)
 
 
 @operator("Gemm")
 def gemm(node: Node, left: Tensor, right: Tensor, addend: Tensor | None = None) -> Tensor:
     if right.ndim != 2 or (left.ndim != 2 and node.version < 29):
         b.refuse(f"Gemm multiplies matrices, not {left.type} and {right.type}")
-    left = _transposed(left) if node["transA"] and left.ndim > 1 else left
-    right = _transposed(right) if node["transB"] else right
-    result = _scaled(_product(left, right), node["alpha"])
+    left = transposed(left) if node["transA"] and left.ndim > 1 else left
+    right = transposed(right) if node["transB"] else right
+    result = scaled(product(left, right), node["alpha"])
     if addend is None or node["beta"] == 0:
         return result
-    return result + b.broadcast_to(_scaled(addend.astype(result.dtype), node["beta"]), result.shape)
+    return result + b.broadcast_to(scaled(addend.astype(result.dtype), node["beta"]), result.shape)
 
 
-def _transposed(x: Tensor) -> Tensor:
+def transposed(x: Tensor) -> Tensor:
     return transpose_keeping_codes(x, [*range(x.ndim - 2), -1, -2])
 
 
-def _scaled(x: Tensor, factor: float) -> Tensor:
+def scaled(x: Tensor, factor: float) -> Tensor:
     if factor == 1:
         return x
     return x * factor if x.dtype.kind == "f" else (x.astype(F64) * factor).astype(x.dtype)
 
 
-def _product(left: Tensor, right: Tensor) -> Tensor:
+def product(left: Tensor, right: Tensor) -> Tensor:
     if (
         isinstance(left, Dequantised)
         and isinstance(right, Dequantised)
@@ -76,7 +76,7 @@ def determinant(_node: Node, x: Tensor) -> Tensor:
     rows = b.iota((size, 1))
 
     def eliminate(step: Tensor, carried: list[Tensor]) -> list[Tensor]:
-        matrix, product = carried
+        matrix, so_far = carried
         column = b.dynamic_slice(matrix, step, 1, -1)
         best = argmax(b.where(rows >= step, abs(column), -1), -2, keepdims=True)
         order = b.where(rows == step, best, b.where(rows == best, step, rows))
@@ -85,7 +85,7 @@ def determinant(_node: Node, x: Tensor) -> Tensor:
         pivot = b.dynamic_slice(row, step, 1, -1)
         is_eliminated = (rows > step) & (pivot != 0)
         factors = b.where(is_eliminated, b.dynamic_slice(matrix, step, 1, -1) / pivot, 0)
-        return [matrix - factors * row, product * b.where(best == step, pivot, -pivot)]
+        return [matrix - factors * row, so_far * b.where(best == step, pivot, -pivot)]
 
-    _, product = b.for_loop(size, eliminate, [x, b.full((*x.shape[:-2], 1, 1), 1, x.dtype)])
-    return product.reshape(x.shape[:-2])
+    _, result = b.for_loop(size, eliminate, [x, b.full((*x.shape[:-2], 1, 1), 1, x.dtype)])
+    return result.reshape(x.shape[:-2])
