@@ -71,11 +71,14 @@ def _hlo() -> Remarks:
 
 
 def _tflite() -> Remarks:
+    from rowcast.frontends.tflite.model import custom
     from rowcast.frontends.tflite.node import EXACT, EXACT16, MOVES, REAL
     from rowcast.frontends.tflite.operators.comparisons import DIRECTIONS
     from rowcast.frontends.tflite.scales import UNSCALED
 
     def remark(name: str) -> str:
+        if name.startswith(custom("")):
+            return "custom"
         if name in EXACT16:
             return "integer, also in int16"
         if name in EXACT or name in DIRECTIONS:

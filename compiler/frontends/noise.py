@@ -6,6 +6,9 @@ from rowcast.dialects.sizes import highest
 from rowcast.dialects.types import DType, Shape
 from rowcast.frontends.request import ImportRequest
 
+STANDARD_NORMAL = "normal, with a mean of 0 and a deviation of 1"
+UNIT_UNIFORM = "uniform, from 0 to 1"
+
 
 def reason_to_refuse_noise(request: ImportRequest, operator: str, is_nested: bool) -> str | None:
     if is_nested:
@@ -18,10 +21,6 @@ def reason_to_refuse_noise(request: ImportRequest, operator: str, is_nested: boo
     return None
 
 
-def describe_noise(request: ImportRequest, name: str, distribution: str) -> None:
-    request.note(f"input {name!r} takes random numbers: {distribution}")
-
-
 class NoisePorts:
     def __init__(self, graph: b.Graph, request: ImportRequest) -> None:
         self._graph, self._request = graph, request
@@ -31,5 +30,5 @@ class NoisePorts:
 
     def add(self, name: str, shape: Shape, dtype: DType, distribution: str) -> Tensor:
         """Along a bounded axis the port has the most, of which the first are used."""
-        describe_noise(self._request, name, distribution)
+        self._request.note(f"input {name!r} takes random numbers: {distribution}")
         return b.with_shape(self._graph.input(name, tuple(map(highest, shape)), dtype), shape)

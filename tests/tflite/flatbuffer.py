@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Operator:
     """The options table, such as Conv2D."""
     options: dict = field(default_factory=dict)
     intermediates: list = field(default_factory=list)
+    custom: bytes = b""
 
 
 @dataclass
@@ -54,6 +56,11 @@ def ints(*values):
 
 def result(shape, dtype=np.float32, *quantisation):
     return Tensor(np.zeros(shape, dtype), *quantisation)
+
+
+def custom(name, inputs, outputs, **options):
+    """TFLite Micro finds an option by its place in the map, so all must be given."""
+    return Operator(name, inputs, outputs, custom=bytes(flexbuffers.Dumps(options)))
 
 
 def _table(builder, kind, **fields):
@@ -144,6 +151,8 @@ def _subgraph(builder, graph, names, buffers):
             extra[f"builtin_options{union}"] = _table(builder, kind, **op.options)
             kinds = getattr(schema, f"BuiltinOptions{union}")
             extra[f"builtin_options{union}_type"] = getattr(kinds, kind)
+        if op.custom:
+            extra["custom_options"] = np.frombuffer(op.custom, np.uint8)
         if op.intermediates:
             extra["intermediates"] = indices(op.intermediates)
         ports = {"inputs": indices(op.inputs), "outputs": indices(op.outputs)}

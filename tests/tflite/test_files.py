@@ -43,11 +43,13 @@ def test_tensorflow_is_not_imported(tmp_path):
 def test_obstacles_are_listed_together_and_can_be_cut_off(tmp_path):
     first = op("AudioMicrofrontend", [X])
     middle = op("NEG", first.outputs)
-    write_model(tmp_path / "m.tflite", first, middle, op("WHERE", middle.outputs, dtype=np.int64))
+    write_model(
+        tmp_path / "m.tflite", first, middle, op("MULTINOMIAL", middle.outputs, dtype=np.int64)
+    )
     with pytest.raises(rowcast.RowcastError) as refusal:
         evaluated(tmp_path / "m.tflite")
-    refusal.match("'t1': custom operator 'AudioMicrofrontend'")
-    refusal.match("'t3': WHERE: the shape")
+    refusal.match("'t1': custom:AudioMicrofrontend is not")
+    refusal.match("'t3': MULTINOMIAL is not")
     run = evaluated(tmp_path / "m.tflite", inputs=["t1"], outputs=["t2"])
     assert_same(run({"t1": X.data})["t2"], -X.data)
 

@@ -137,6 +137,15 @@ def window_at(x: Tensor, start: Tensor, size: int, axis: int) -> Tensor:
     return b.slice_axis(x, axis, first, first + size)
 
 
+def checked_window(x: Tensor, start: Tensor, length: int, axis: int, what: str) -> Tensor:
+    """`x[start : start + length]`. A slice that Python would cut short stops the program."""
+    size, start = x.shape[axis], start.reshape(())
+    from_front = (start >= 0) & (start <= size - length)
+    from_back = (start >= -size) & (start < -length)
+    b.check(from_front | from_back, f"{what}: the slice runs past an end of its axis")
+    return b.dynamic_slice(x, b.where(start < 0, start + size, start), length, axis)
+
+
 def update_at(x: Tensor, update: Tensor, starts: Sequence[Tensor]) -> Tensor:
     """Writes `update` at clamped `starts`, one for each axis.
 

@@ -5,6 +5,7 @@ That also covers the fields that later schemas add.
 """
 
 import re
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -35,6 +36,12 @@ class Fields:
             if np.size(value) if isinstance(value, np.ndarray) else value not in (default, [], b""):
                 self._unread.add(name)
         self._unread.update(f"number {slot} of {kind}" for slot in _newer_slots(kind, table))
+
+    @staticmethod
+    def of(values: Mapping[str, Any]) -> "Fields":
+        fields = Fields()
+        fields._values, fields._unread = dict(values), set(values)
+        return fields
 
     def read(self, name: str, default: Any = None) -> Any:
         self._unread.discard(name)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.types import F32, I32, I64, Array
+from rowcast.dialects.types import F32, I32, I64, Array, DType
 from rowcast.frontends.tflite.model import Quantisation, TensorInfo
 from rowcast.frontends.tflite.node import Node, required
 
@@ -127,8 +127,12 @@ def requantise_wide(node: Node, total: Tensor, factor: Factor) -> Tensor:
     return store(node, ((total * short + (1 << shift - 1)) >> shift).astype(I32))
 
 
+def saturated(x: Tensor, dtype: DType) -> Tensor:
+    return b.clip(x, np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+
 def top_bit(x: Tensor) -> Tensor:
-    """The position of the highest bit of a positive i32."""
+    """The position of the highest bit that is set in an i32, or 0."""
     position = b.zeros(x.shape, I32)
     for step in (16, 8, 4, 2, 1):
         position = b.where(x >> (position + step) != 0, position + step, position)

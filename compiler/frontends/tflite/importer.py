@@ -9,6 +9,7 @@ import numpy as np
 from mlir import ir
 
 from rowcast.dialects import build as b
+from rowcast.frontends.noise import NoisePorts
 from rowcast.frontends.ports import add_inputs, add_outputs
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, Input, check_names, resolve_inputs
@@ -44,7 +45,7 @@ def select_ports(model: Model, request: ImportRequest) -> Ports:
         raise ModelError("the model has no outputs")
     fed = _find(graph, request.inputs or (), "--input-at")
     operators = live_operators(model, graph, fed or graph.inputs, wanted)
-    refuse_unsupported(model, graph, operators)
+    refuse_unsupported(model, graph, operators, request)
     used = {*wanted, *(index for operator in operators for index in operator.inputs)}
     is_cut = request.inputs or request.outputs
     fed += [index for index in graph.inputs if index in used or not is_cut]
@@ -113,7 +114,9 @@ def build_module(model: Model, ports: Ports, request: ImportRequest) -> ir.Modul
     dtypes = {name: _host_dtype(subgraph.tensors[index]) for name, index in ports.outputs.items()}
     with b.Graph() as graph, np.errstate(all="ignore"):
         given = dict(zip(ports.inputs, add_inputs(graph, inputs, request), strict=True))
-        interpreter = Interpreter(model, Variables(graph), cache(request.note))
+        interpreter = Interpreter(
+            model, Variables(graph), cache(request.note), NoisePorts(graph, request)
+        )
         found = interpreter.run(subgraph, ports.operators, given, list(ports.outputs.values()))
         if not all(isinstance(result, b.Tensor) for result in found):
             raise ModelError("an output is not of the type that the file says")

@@ -9,6 +9,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.frontends.composites.fourier import Complex
 from rowcast.frontends.limits import MAX_NODES
+from rowcast.frontends.noise import NoisePorts
 from rowcast.frontends.refusals import MALFORMED
 from rowcast.frontends.tflite.fixed_point import quantise
 from rowcast.frontends.tflite.model import ABSENT, Model, Operator, Subgraph, TensorInfo
@@ -42,6 +43,7 @@ class Interpreter:
     model: Model
     variables: Variables
     note: Callable[[str], None]
+    noise: NoisePorts
     serials: Iterator[int] = field(default_factory=itertools.count)
     """Counts the operators built, at every depth."""
 

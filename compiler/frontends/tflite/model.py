@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from rowcast.dialects.types import Array, DType, Shape
+from rowcast.frontends.noise import STANDARD_NORMAL, UNIT_UNIFORM
 from rowcast.frontends.tflite.fields import Fields
 
 ABSENT = -1
 """The tensor index of an optional operand that is left out."""
 RECURRENT = ("LSTM", "RNN", "SVDF")
 """The endings of the names of the fused recurrent operators."""
+RANDOM = {"RANDOM_STANDARD_NORMAL": STANDARD_NORMAL, "RANDOM_UNIFORM": UNIT_UNIFORM}
 PACKED_BITS = {"int2": 2, "int4": 4, "uint4": 4}
 """The types of which a byte holds several elements. Each element gets a byte of its own here."""
 
@@ -72,6 +74,11 @@ class Operator:
     """Why it cannot be compiled, even with a rule."""
     intermediates: tuple[int, ...] = ()
 
+    @property
+    def is_signal(self) -> bool:
+        """Whether it belongs to TFLite Micro's Signal library."""
+        return self.name.startswith(custom("Signal"))
+
 
 @dataclass(frozen=True)
 class Subgraph:
@@ -96,3 +103,8 @@ class Model:
 
 def text(raw: bytes | None) -> str:
     return (raw or b"").decode(errors="replace")
+
+
+def custom(code: str) -> str:
+    """The name of a custom operator, which no built-in one can have."""
+    return f"custom:{code}"

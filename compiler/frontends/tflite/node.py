@@ -15,6 +15,7 @@ from ai_edge_litert import schema_py_generated as schema
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import DType
+from rowcast.frontends.noise import NoisePorts
 from rowcast.frontends.operator_table import OperatorTable
 from rowcast.frontends.tflite.fields import names_of
 from rowcast.frontends.tflite.model import RECURRENT, Model, Operator, Quantisation, TensorInfo
@@ -50,6 +51,9 @@ class Caller(Protocol):
     @property
     def note(self) -> Callable[[str], None]: ...
 
+    @property
+    def noise(self) -> NoisePorts: ...
+
     def call(self, index: int, arguments: Sequence[Any]) -> list[Any]:
         """Build a subgraph on these arguments."""
 
@@ -68,6 +72,10 @@ class Node:
     @property
     def name(self) -> str:
         return self.operator.name
+
+    @property
+    def unique_name(self) -> str:
+        return f"{self.outputs[0].name}#{self.operator.outputs[0]}"
 
     @property
     def dtype(self) -> DType:
@@ -100,6 +108,14 @@ class Node:
     def number(self, operand: Tensor, what: str) -> Any:
         """The same for an operand of one element."""
         return self.known(operand.reshape(()), what)
+
+    def keep(self, position: int, state: Tensor) -> bool:
+        """Sets an operand's value for the next call, if it is a variable."""
+        info = self.inputs[position]
+        if info is None or not info.variable:
+            return False
+        self.interpreter.variables.current[info.variable] = state
+        return True
 
     def activate(self, x: Tensor) -> Tensor:
         """Applies the fused activation to real values."""

@@ -12,6 +12,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 from rowcast.dialects.types import Array, Shape
 from rowcast.frontends.limits import MAX_NODES, check_shape
+from rowcast.frontends.refusals import MALFORMED
+from rowcast.frontends.tflite.custom_options import custom_options
 from rowcast.frontends.tflite.fields import Fields, names_of
 from rowcast.frontends.tflite.model import (
     ABSENT,
@@ -21,14 +23,17 @@ from rowcast.frontends.tflite.model import (
     Quantisation,
     Subgraph,
     TensorInfo,
+    custom,
     text,
 )
+from rowcast.frontends.tflite.signal_state import with_signal_state
+from rowcast.frontends.tflite.sparsity import stored_positions
 from rowcast.support.errors import LimitError, ModelError, UnsupportedError
 
 _MOST_OPERANDS = 1 << 16
 _EMPTY = np.zeros(0, np.int32)
+_DAMAGE = (struct.error, *MALFORMED)
 _ADVICE = {
-    "sparsity": "sparse tensors are not supported; convert without EXPERIMENTAL_SPARSITY",
     "external_buffer": "weights in an external buffer are not supported; convert to a single file",
 }
 
@@ -36,7 +41,7 @@ _ADVICE = {
 def read_model(content: bytes) -> Model:
     try:
         return _Reader(content).model()
-    except (struct.error, ValueError, TypeError, IndexError, KeyError, OverflowError) as error:
+    except _DAMAGE as error:
         raise ModelError("the TFLite file is damaged or cut short") from error
 
 
@@ -48,7 +53,8 @@ class _Reader:
         self._codes = [_operator_name(code) for code in self._tables(self._root, "OperatorCodes")]
 
     def model(self) -> Model:
-        subgraphs = tuple(map(self._subgraph, self._tables(self._root, "Subgraphs")))
+        tables = enumerate(self._tables(self._root, "Subgraphs"))
+        subgraphs = tuple(with_signal_state(self._subgraph(each), at) for at, each in tables)
         signatures = {
             text(signature.SignatureKey()): signature.SubgraphIndex()
             for signature in self._tables(self._root, "SignatureDefs")
@@ -102,6 +108,11 @@ class _Reader:
             elif found is not None:
                 obstacle = f"{name} has options that are newer than the installed ai-edge-litert"
                 return Operator(name, inputs, outputs, options, (), obstacle)
+        if name.startswith(custom("")):
+            try:
+                options = custom_options(name, bytes(fields.read("custom_options", b"")))
+            except _DAMAGE:
+                return Operator(name, inputs, outputs, options, (), f"{name} has damaged options")
         # Built-in kernels read neither custom options nor the list of what they mutate.
         fields.ignore("custom_options", "mutating_variable_inputs", "debug_metadata_index")
         inner = _indices(fields.read("intermediates", _EMPTY), tensor_count)
@@ -125,8 +136,8 @@ class _Reader:
         variable = f"{name}#{index}" if fields.read("is_variable") else None
         raw = self._buffer(fields.read("buffer"))
         fields.ignore("quantization", "has_rank")  # The first is read once all tensors are known.
-        obstacle = _unread(fields, "tensor")
-        data = None if obstacle else _decode(raw, kind, shape)
+        sparsity, obstacle = fields.read("sparsity"), _unread(fields, "tensor")
+        data = None if obstacle else _expanded(raw, kind, shape, sparsity)
         return TensorInfo(name, kind, shape, open_shape, data, None, variable, obstacle)
 
     def _buffer(self, index: int) -> Array:
@@ -157,8 +168,19 @@ def _operator_name(code: Any) -> str:
     """Writers fill in either of the two fields for the operator's number, or both."""
     number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
     if number == schema.BuiltinOperator.CUSTOM:
-        return f"custom operator {text(code.CustomCode())!r}"
+        return custom(text(code.CustomCode()))
     return names_of(schema.BuiltinOperator).get(number, f"operator number {number}")
+
+
+def _expanded(raw: Array, kind: str, shape: Shape, sparsity: Any) -> Array | None:
+    if sparsity is None:
+        return _decode(raw, kind, shape)
+    positions = stored_positions(sparsity, shape)
+    if (values := _decode(raw, kind, positions.shape)) is None:
+        return None
+    dense = np.zeros(shape, values.dtype)
+    dense.flat[positions] = values
+    return dense
 
 
 def _decode(raw: Array, kind: str, shape: Shape) -> Array | None:

@@ -1,6 +1,7 @@
-"""Runs a TFLite model on LiteRT's reference kernels, for `rowcast verify`."""
+"""Runs a TFLite model on LiteRT's reference kernels or TFLite Micro's, for `rowcast verify`."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,10 +13,14 @@ from rowcast.dialects.types import Array
 from rowcast.frontends.frameworks import blaming, quiet
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.tflite.importer import Ports, select_ports
+from rowcast.frontends.tflite.model import Subgraph
 from rowcast.frontends.tflite.reader import read_model
-from rowcast.support.errors import ModelError
+from rowcast.support.errors import ModelError, RowcastError
 
 Tensors = Mapping[str, Array]
+Kernels = Callable[[dict[int, Array]], dict[int, Array]]
+"""From the inputs to the outputs, both by their tensor index."""
+_MICRO_ARENA_BYTES = 1 << 26
 
 
 def _interpreter(content: bytes, ports: Ports, keeps_tensors: bool) -> tuple[Any, Any]:
@@ -26,13 +31,46 @@ def _interpreter(content: bytes, ports: Ports, keeps_tensors: bool) -> tuple[Any
         runtime.Interpreter, model_content=content, experimental_preserve_all_tensors=keeps_tensors
     )
     kernels = runtime.OpResolverType
+    # The reference set lacks CEIL, ELU and a few others, and blockwise weights. Only the default
+    # delegate has MediaPipe's operators.
+    for resolver in (kernels.BUILTIN_REF, kernels.BUILTIN_WITHOUT_DEFAULT_DELEGATES):
+        with suppress(ValueError, RuntimeError):
+            interpreter = load(experimental_op_resolver_type=resolver)
+            return interpreter, _invoker(interpreter, ports)
+    interpreter = load()
+    return interpreter, _invoker(interpreter, ports)
+
+
+def _on_litert(content: bytes, ports: Ports, keeps_tensors: bool) -> Kernels:
+    with quiet(), blaming("LiteRT cannot load the model"):
+        interpreter, invoke = _interpreter(content, ports, keeps_tensors)
+
+    def run(fed: dict[int, Array]) -> dict[int, Array]:
+        with blaming("LiteRT cannot run the model"):
+            invoke(fed)
+            return {at: interpreter.get_tensor(at, ports.subgraph) for at in ports.outputs.values()}
+
+    return run
+
+
+def _on_micro(content: bytes, ports: Ports, graph: Subgraph) -> Kernels:
     try:
-        interpreter = load(experimental_op_resolver_type=kernels.BUILTIN_REF)
-        return interpreter, _invoker(interpreter, ports)
-    except (ValueError, RuntimeError):
-        # The reference set lacks CEIL, ELU and a few others, and blockwise weights.
-        interpreter = load(experimental_op_resolver_type=kernels.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
-        return interpreter, _invoker(interpreter, ports)
+        from tflite_micro.python.tflite_micro import runtime
+    except ImportError:
+        raise RowcastError("verifying Signal operators needs: pip install tflite-micro") from None
+    if ports.subgraph or not set(ports.outputs.values()) <= set(graph.outputs):
+        raise ModelError("TFLite Micro gives only the outputs of a model's first signature")
+    with blaming("TFLite Micro cannot load the model"):
+        interpreter = runtime.Interpreter.from_bytes(content, arena_size=_MICRO_ARENA_BYTES)
+
+    def run(fed: dict[int, Array]) -> dict[int, Array]:
+        with blaming("TFLite Micro cannot run the model"):
+            for index, value in fed.items():
+                interpreter.set_input(value, graph.inputs.index(index))
+            interpreter.invoke()
+            return {at: interpreter.get_output(place) for place, at in enumerate(graph.outputs)}
+
+    return run
 
 
 def _invoker(interpreter: Any, ports: Ports) -> Callable[[dict[int, Any]], object]:
@@ -66,21 +104,20 @@ def reference_runner(path: Path, request: ImportRequest) -> Callable[[Tensors], 
     content = Path(path).read_bytes()
     model = read_model(content)
     ports = select_ports(model, replace(request, note=lambda _: None))
-    if not set(ports.inputs) <= set(model.subgraphs[ports.subgraph].inputs):
+    graph = model.subgraphs[ports.subgraph]
+    if request.noise_inputs or not set(ports.inputs) <= set(graph.inputs):
         raise ModelError("LiteRT runs a model only from its own inputs")
-    with quiet(), blaming("LiteRT cannot load the model"):
-        interpreter, invoke = _interpreter(content, ports, keeps_tensors=bool(request.outputs))
+    if any(operator.is_signal for each in model.subgraphs for operator in each.operators):
+        kernels = _on_micro(content, ports, graph)
+    else:
+        kernels = _on_litert(content, ports, keeps_tensors=bool(request.outputs))
     kept = {port.name: port.value for port in ports.inputs.values() if port.value is not None}
     updates = {port.name: port.updated_by for port in ports.inputs.values() if port.updated_by}
 
     def run(given: Tensors) -> Tensors:
         fed = {**given, **kept}
-        with blaming("LiteRT cannot run the model"):
-            invoke({i: np.array(fed[port.name], port.dtype) for i, port in ports.inputs.items()})
-            outputs = {
-                name: interpreter.get_tensor(index, ports.subgraph)
-                for name, index in ports.outputs.items()
-            }
+        found = kernels({i: np.array(fed[x.name], x.dtype) for i, x in ports.inputs.items()})
+        outputs = {name: found[index] for name, index in ports.outputs.items()}
         kept.update({name: outputs[output] for name, output in updates.items()})
         return outputs
 

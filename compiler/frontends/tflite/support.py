@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 
+from rowcast.frontends.noise import reason_to_refuse_noise
 from rowcast.frontends.refusals import Refusals
+from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.tflite import operators  # noqa: F401 (fills the tables of rules)
-from rowcast.frontends.tflite.model import ABSENT, PACKED_BITS, Model, Operator, Subgraph
+from rowcast.frontends.tflite.model import ABSENT, PACKED_BITS, RANDOM, Model, Operator, Subgraph
 from rowcast.frontends.tflite.node import MOVES, REAL
 from rowcast.frontends.tflite.schedule import with_called
 
-_REASONS = {
-    "WHERE": "the shape of its result depends on the data",
-    "UNIQUE": "the shape of its result depends on the data",
-    "RANDOM_UNIFORM": "random numbers are not supported",
-    "RANDOM_STANDARD_NORMAL": "random numbers are not supported",
-}
 _BLOCKWISE = {"DEQUANTIZE", "EMBEDDING_LOOKUP", "FULLY_CONNECTED"}
 _PACKING = {"QUANTIZE", "GATHER", "RESHAPE", "SLICE", "TRANSPOSE"}
 """The operators that may give elements of less than a byte."""
@@ -24,18 +20,21 @@ _KINDS = {
 }
 
 
-def refuse_unsupported(model: Model, graph: Subgraph, live: Sequence[Operator]) -> None:
+def refuse_unsupported(
+    model: Model, graph: Subgraph, live: Sequence[Operator], request: ImportRequest
+) -> None:
     """Lists at once every operator and type without a rule, here and in the called subgraphs."""
     refusals = Refusals()
     for owner, operator in with_called(model, graph, live):
-        if reason := _obstacle(owner, operator, is_called=owner is not graph):
+        reason = _obstacle(owner, operator, is_called=owner is not graph)
+        if operator.name in RANDOM:
+            reason = reason_to_refuse_noise(request, operator.name, owner is not graph) or reason
+        if reason:
             refusals.add(owner.layer_name(operator), reason)
     refusals.raise_if_any()
 
 
 def _obstacle(graph: Subgraph, operator: Operator, is_called: bool) -> str | None:
-    if operator.name in _REASONS:
-        return f"{operator.name}: {_REASONS[operator.name]}"
     if not any(operator.name in table for table in (MOVES, REAL)):
         return f"{operator.name} is not supported"
     infos = [graph.tensors[i] for i in (*operator.inputs, *operator.outputs) if i != ABSENT]
@@ -44,7 +43,7 @@ def _obstacle(graph: Subgraph, operator: Operator, is_called: bool) -> str | Non
             return f"tensors of {info.kind} are not supported"
         if info.obstacle:
             return info.obstacle
-        if info.variable and is_called:
+        if info.variable and is_called and not operator.is_signal:
             # LiteRT clears its state whenever the subgraph is entered, which no model intends.
             return "a fused recurrent layer inside a loop or a branch is not supported"
         if info.quantisation and info.quantisation.block and operator.name not in _BLOCKWISE:

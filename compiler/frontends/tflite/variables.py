@@ -87,7 +87,7 @@ def uses_by_operator(
         passed = [names.get(index) for index in operator.inputs]
         states = {info.variable: info for info in infos if info.variable}
         uses.read.update(states)
-        if operator.name.endswith(RECURRENT):
+        if operator.name.endswith(RECURRENT) or operator.is_signal:
             uses.assigned.update(states)
         match operator.name, passed, infos:
             case "VAR_HANDLE", _, _:

@@ -8,9 +8,9 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.sizes import any_bounded, as_extent, highest, larger
 from rowcast.dialects.types import F32, I64
+from rowcast.frontends.composites.offsets import constant_difference
 from rowcast.frontends.limits import check_table
 from rowcast.frontends.onnx.node import Node, operator
-from rowcast.frontends.onnx.offsets import constant_difference
 from rowcast.frontends.onnx.reader import element_dtype
 from rowcast.frontends.onnx.values import from_array, model_dtype, typed
 from rowcast.support.errors import UnsupportedError

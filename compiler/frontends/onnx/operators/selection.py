@@ -6,6 +6,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I32
 from rowcast.frontends.composites import indexing, selection
+from rowcast.frontends.composites.suppression import Suppression
 from rowcast.frontends.onnx.node import Node, operator
 
 
@@ -46,7 +47,7 @@ def non_max_suppression(
     steps = 1 << 31 if limit.array is None else max(int(limit.array), 0)
     counts = b.full(scores.shape, True) if least_score is None else scores > least_score.reshape(())
     threshold = 0.0 if overlap is None else overlap.reshape(())
-    picks = selection.suppress(boxes[:, None], scores, counts, steps, threshold)
+    picks, _ = Suppression(threshold).pick(boxes[:, None], scores, counts, steps)
     if picks.size == 0:
         return b.zeros((0, 3), I32)
     places = selection.non_zero((picks >= 0) & (b.iota(picks.shape, -1) < limit), node.name)

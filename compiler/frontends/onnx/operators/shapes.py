@@ -6,10 +6,10 @@ from typing import cast
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.sizes import highest, larger, smaller
-from rowcast.frontends.composites import padding
+from rowcast.frontends.composites import indexing, padding
+from rowcast.frontends.composites.offsets import constant_difference
 from rowcast.frontends.onnx.dequantised import transpose_keeping_codes
 from rowcast.frontends.onnx.node import Node, operator
-from rowcast.frontends.onnx.offsets import constant_difference
 from rowcast.frontends.onnx.values import Value
 from rowcast.support.integers import ceil_div
 
@@ -88,7 +88,7 @@ def slice_(
     if starts is not None and ends is not None and strides == [1]:
         length = constant_difference(ends, starts)
         if length is not None and 0 < length <= highest(x.shape[chosen[0]]):
-            return _window(node, x, starts, length, chosen[0])
+            return indexing.checked_window(x, starts, length, chosen[0], node.label)
 
     index = [slice(None)] * x.ndim
     bounds = (node.listed(starts, "starts") or [], node.listed(ends, "ends") or [])
@@ -96,15 +96,6 @@ def slice_(
         # Unlike Python, ONNX moves a start before the first element onto it when going backwards.
         index[axis] = slice(larger(start, -x.shape[axis]) if step < 0 else start, end, step)
     return x[tuple(index)]
-
-
-def _window(node: Node, x: Tensor, start: Tensor, length: int, axis: int) -> Tensor:
-    """A slice at a run-time position. One that ONNX would cut short stops the program."""
-    size, start = x.shape[axis], start.reshape(())
-    from_front = (start >= 0) & (start <= size - length)
-    from_back = (start >= -size) & (start < -length)
-    b.check(from_front | from_back, f"{node.label}: the slice runs past an end of its axis")
-    return b.dynamic_slice(x, b.where(start < 0, start + size, start), length, axis)
 
 
 @operator("Pad", "constant pads")

@@ -8,6 +8,7 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.sizes import highest, lowest
 from rowcast.dialects.types import I32
 from rowcast.frontends.composites import indexing
+from rowcast.frontends.composites.offsets import constant_difference, offset_of
 from rowcast.frontends.tflite.hybrid import Hybrid
 from rowcast.frontends.tflite.node import OPEN_SLICE, Node, OpenSlice, moves, real
 from rowcast.support.errors import UnsupportedError
@@ -58,32 +59,57 @@ def update_list(parts: Sequence[Tensor | OpenSlice], axis: int) -> Tensor:
 
 @moves("STRIDED_SLICE")
 def _strided_slice(node: Node, x: Tensor, starts: Tensor, stops: Tensor, steps: Tensor) -> Tensor:
-    bounds = [node.known(bound, "bounds") for bound in (starts, stops, steps)]
     masks = ("ellipsis", "new_axis", "shrink_axis", "begin", "end")
     bits, is_offset = {mask: node.option(f"{mask}_mask") for mask in masks}, node.option("offset")
     index: list[object] = []
     axis = 0
-    for position, (start, stop, step) in enumerate(zip(*bounds, strict=True)):
+    for position, step in enumerate(node.known(steps, "strides")):
         is_set = {mask: bits[mask] >> position & 1 for mask in masks}
         if is_set["ellipsis"]:
-            later = range(position + 1, len(bounds[0]))
+            later = range(position + 1, steps.size)
             axis = x.ndim - sum(not bits["new_axis"] >> entry & 1 for entry in later)
             index.append(...)
-        elif is_set["new_axis"]:
+            continue
+        if is_set["new_axis"]:
             index.append(None)
+            continue
+        start = None if is_set["begin"] else _entry(starts, position)
+        stop = None if is_set["end"] and not is_offset else _entry(stops, position)
+        is_moving = start is None and not is_set["begin"]
+        if is_set["shrink_axis"]:
+            x = _element_at(node, x, starts[position], axis) if is_moving else x
+            index.append(start or 0)
+        elif is_moving:
+            length = stop if is_offset else constant_difference(stops, starts, position)
+            if length is None or min(length, step) < 1 or (is_set["end"] and not is_offset):
+                raise UnsupportedError(OPEN_SLICE)
+            x = indexing.checked_window(x, starts[position], length, axis, node.name)
+            index.append(slice(None, None, step))
+        elif stop is None and (is_offset or not is_set["end"]):
+            raise UnsupportedError(OPEN_SLICE)
         else:
-            run = slice(None if is_set["begin"] else start, None if is_set["end"] else stop, step)
-            if is_set["shrink_axis"]:
-                index.append(run.start or 0)
-            else:
-                index.append(_with_extent(run, stop, x.shape[axis]) if is_offset else run)
-            axis += 1
+            run = slice(start, stop, step)
+            index.append(_with_extent(run, x.shape[axis]) if is_offset else run)
+        axis += 1
     return x[tuple(index)]
 
 
-def _with_extent(run: slice, extent: int, size: int) -> slice:
+def _element_at(node: Node, x: Tensor, position: Tensor, axis: int) -> Tensor:
+    return b.dynamic_slice(x, indexing.checked_indices(position, x.shape[axis], node.name), 1, axis)
+
+
+def _entry(bounds: Tensor, position: int) -> int | None:
+    """One element, if it is known at compile time, whether or not the others are."""
+    if bounds.sizes is not None:
+        size: int = bounds.sizes.tolist()[position]
+        return size
+    found = offset_of(bounds, position)
+    return found.constant if found and found.base is None else None
+
+
+def _with_extent(run: slice, size: int) -> slice:
     """With the option `offset`, the end is counted from the clamped start, and is never masked."""
-    start, _, step = run.indices(size)
+    (start, _, step), extent = run.indices(size), run.stop
     taken = range(start, start + extent, step)
     if extent * step < 0 or (taken and not (0 <= taken[0] < size and 0 <= taken[-1] < size)):
         b.refuse(f"a slice of {extent} from {start} is out of range for an axis of {size}")

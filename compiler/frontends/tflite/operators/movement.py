@@ -13,6 +13,7 @@ from rowcast.frontends.composites import resize
 from rowcast.frontends.composites.padding import pad_with_mode
 from rowcast.frontends.limits import check_shape, check_table
 from rowcast.frontends.tflite.fixed_point import dequantise, nearest, quantise
+from rowcast.frontends.tflite.model import RANDOM
 from rowcast.frontends.tflite.node import Node, OpenSlice, exact, exact16, moves, real
 from rowcast.frontends.tflite.operators.indexing import update_list
 from rowcast.support.errors import UnsupportedError
@@ -270,3 +271,17 @@ def _range(node: Node, start: Tensor, stop: Tensor, step: Tensor) -> Tensor:
     terms = np.full(count, stride, start.dtype)
     terms[:1] = first
     return b.constant(np.add.accumulate(terms))
+
+
+@moves("DENSIFY")
+def _densify(_: Node, x: Tensor) -> Tensor:
+    """A sparse tensor is expanded when it is read."""
+    return x
+
+
+@moves(*RANDOM)
+def _random(node: Node, shape: Tensor) -> Tensor:
+    node.operator.options.ignore("seed", "seed2")
+    name = node.outputs[0].name or node.unique_name
+    sizes = tuple(node.known(shape, "shape"))
+    return node.interpreter.noise.add(name, sizes, node.dtype, RANDOM[node.name])

@@ -22,6 +22,7 @@ from rowcast.frontends.tflite.fixed_point import (
     store,
 )
 from rowcast.frontends.tflite.hybrid import Hybrid
+from rowcast.frontends.tflite.model import custom
 from rowcast.frontends.tflite.node import Node, exact, exact16, real
 from rowcast.support.errors import UnsupportedError
 
@@ -166,6 +167,15 @@ def _transposed_convolution(
         return _finish(node, total * (image.scale * stored.scales.reshape(-1)), bias)
     w = b.moveaxis(w, 0, -1) if node.name == "TRANSPOSE_CONV" else b.swapaxes(w, -1, -2)
     return _finish(node, _transposed(node, shape, w)(x, w), bias)
+
+
+@real(custom("Convolution2DTransposeBias"))
+def _mediapipe_transposed_convolution(node: Node, x: Tensor, w: Tensor, bias: Tensor) -> Tensor:
+    """The file states the result's shape, for the operand's shape that it states."""
+    stated, strides = node.inputs[0] or node.outputs[0], [node.option(f"stride_{a}") for a in "hw"]
+    sizes = np.subtract(x.shape[1:3], stated.shape[1:3]) * strides + node.outputs[0].shape[1:3]
+    shape, w = b.constant([x.shape[0], *sizes.tolist(), w.shape[0]]), b.moveaxis(w, 0, -1)
+    return _transposed(node, shape, w)(x, w) + bias
 
 
 @exact("TRANSPOSE_CONV")

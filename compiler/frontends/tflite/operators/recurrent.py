@@ -20,9 +20,7 @@ _NORM_EPSILON = 1e-8
 
 def keep(node: Node, position: int, state: Tensor) -> None:
     """An operand's value for the next call."""
-    info = node.inputs[position]
-    if info is not None and info.variable:
-        node.interpreter.variables.current[info.variable] = state
+    if node.keep(position, state):
         node.interpreter.note(
             "the recurrent layers keep their state from call to call, as in LiteRT; "
             "reset the program between sequences"
