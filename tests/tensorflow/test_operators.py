@@ -211,11 +211,11 @@ def test_obstacles_are_listed_together(tf, freeze):
     def model(x):
         text = tf.strings.to_number(tf.strings.as_string(x, name="spell"))
         noise = tf.random.normal(x.shape, name="noise")
-        return text + noise + tf.cast(tf.size(tf.where(x > 0, name="positives")), tf.float32)
+        return text + noise + tf.cast(tf.where(x > 0, name="positives")[0, 0], tf.float32)
 
     with pytest.raises(rowcast.RowcastError) as refusal:
         evaluated(freeze(model, X))
-    for words in ("'spell'.*: strings", "'noise/.*: random", "'positives'.*: the shape"):
+    for words in ("'spell'.*: strings", "'noise/.*: .*random", "'positives'.*: the shape"):
         refusal.match(words)
 
 

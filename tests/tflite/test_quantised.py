@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.tensorflow.running import assert_same, both_ways
+from tests.tensorflow.running import assert_same, both_ways, evaluated
 from tests.tflite.flatbuffer import Operator, Tensor, ints, result, weight, write_model
 
 IMAGE = (2, 7, 6, 4)
@@ -203,3 +203,20 @@ def test_convolutions_round_twice_and_dense_layers_once(tmp_path, load, name, wa
     table = ("FullyConnected", {}) if is_dense else ("Conv2D", {"stride_h": 1, "stride_w": 1})
     inputs = write_model(tmp_path / "m.tflite", Operator(name, [x, w, None], [y], *table))
     assert load(tmp_path / "m.tflite")(inputs)["t2"].ravel().tolist() == wanted
+
+
+@pytest.mark.parametrize("name", ["CONV_2D", "BATCH_MATMUL"])
+def test_the_product_of_the_scales_is_rounded_as_in_litert(tmp_path, litert, name):
+    """With these scales, a sum of 3,509 tells a product in fp32 from one in fp64."""
+    first, second, last = np.float32([0.33529118, 0.00348904, 0.02352848])
+    if name == "CONV_2D":
+        x, w = np.uint8([[[[121]]]]), np.uint8([[[[29]]]])
+        options = "Conv2D", {"stride_w": 1, "stride_h": 1}
+        operands = [Tensor(x, first), weight(w, second), weight(np.int32([0]), first * second)]
+    else:
+        x, w, options = np.int8([[121]]), np.int8([[29]]), ("BatchMatMul", {})
+        operands = [Tensor(x, first), weight(w, second)]
+    zero_point = np.iinfo(x.dtype).min
+    operator = Operator(name, operands, [result(x.shape, x.dtype, last, zero_point)], *options)
+    inputs = write_model(path := tmp_path / "m.tflite", operator)
+    np.testing.assert_equal(evaluated(path)(inputs), litert(path)(inputs))

@@ -108,11 +108,11 @@ def test_roots_beside_a_square(tmp_path, litert):
     assert_same(*(load(path)({"t0": values})["t2"] for load in (simulated, litert)))
 
 
-def test_auto_scale_leaves_a_clipped_frame_alone(tmp_path):
+def test_auto_scale_of_silence_and_of_clipped_frames(tmp_path, litert):
     write_model(path := tmp_path / "m.tflite", CASES[1])
-    x = I16([-32768, *range(49)])
-    got = simulated(path)({"t0": x})
-    assert (got["t1"].tolist(), got["t2"]) == (x.tolist(), 0)
+    run, reference = simulated(path), litert(path)
+    for frame in ([0] * 50, [900, -32768, *range(48)], [*range(49), -32768]):
+        np.testing.assert_equal(run({"t0": I16(frame)}), reference({"t0": I16(frame)}))
 
 
 def test_state_inside_a_branch_moves_only_when_it_is_taken(tmp_path, litert):

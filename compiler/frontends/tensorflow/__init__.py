@@ -16,6 +16,7 @@ from rowcast.frontends.frameworks import blaming, quiet, require
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import Input, resolve_inputs
 from rowcast.frontends.tensorflow.keras_config import read_config
+from rowcast.support.errors import ModelError
 
 if TYPE_CHECKING:
     from mlir import ir
@@ -35,7 +36,7 @@ def import_model(path: Path, request: ImportRequest) -> "ir.Module":
 
     with quiet():
         compiled = compile_source(source, inputs)
-    return build_module(source, inputs, compiled)
+    return build_module(source, inputs, compiled, request)
 
 
 def _import_bounded(path: Path, request: ImportRequest) -> "ir.Module":
@@ -52,6 +53,8 @@ def _import_bounded(path: Path, request: ImportRequest) -> "ir.Module":
 
 def reference_runner(path: Path, request: ImportRequest) -> Callable[[Tensors], Tensors]:
     """Runs the model in TensorFlow itself, without XLA. State lasts from call to call."""
+    if request.noise_inputs:
+        raise ModelError("TensorFlow draws its own random numbers; cut there with --input-at")
     source, inputs = _load(path, replace(request, note=lambda _: None))
     function = source.function(inputs, through_xla=False)
     free = [port for port in inputs if not port.is_pinned]

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.eager import context
-from tensorflow.python.framework import op_def_registry
+from tensorflow.python.framework import convert_to_constants, op_def_registry
 
 from rowcast.frontends.tensorflow.source import HIDDEN_SCOPE
 
@@ -36,6 +36,13 @@ def register_functions(definition: Any) -> None:
                     called.name = names[called.name]
     for function in library.function:
         context.context().add_function_def(function)
+
+
+def inlined(function: Any) -> Any:
+    """A concrete function's GraphDef, with the bodies of its calls in their place."""
+    return convert_to_constants._run_inline_graph_optimization(
+        function, lower_control_flow=False, aggressive_inlining=True
+    )
 
 
 def inputs_of(node: Any) -> list[Edge]:

@@ -17,10 +17,19 @@ from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import DeclaredInput, check_names
 from rowcast.frontends.tensorflow.functions import register_functions
-from rowcast.frontends.tensorflow.replay import Replay, is_write, node_name, tensor_name
+from rowcast.frontends.tensorflow.replay import (
+    Replay,
+    is_write,
+    node_name,
+    static_value,
+    tensor_name,
+)
 from rowcast.frontends.tensorflow.screening import refusal_for
 from rowcast.frontends.tensorflow.sizes import check_constants
-from rowcast.frontends.tensorflow.source import Source, declare_input
+from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
+from rowcast.frontends.tensorflow.strings import cuts_behind
+from rowcast.frontends.tensorflow.substitutes import ON_ROWS, SUBSTITUTES
+from rowcast.frontends.tensorflow.substitutes.tables import TABLE_FILLERS, table_of
 from rowcast.support.errors import ModelError
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
@@ -135,7 +144,21 @@ def load_frozen_graph(path: Path, request: ImportRequest) -> Source:
     if not definition.node or not all(node.name and node.op for node in definition.node):
         raise ModelError("not a frozen TensorFlow graph; a checkpoint must be frozen first")
     with blaming("the frozen graph is damaged"):
-        return graph_source(Graph(definition), request, {}, {})
+        tables = _constant_tables(Graph(definition))
+        handles = {name: table.resource_handle for name, table in tables.items()}
+        return graph_source(Graph(definition, handles, owner=tables), request, {}, {})
+
+
+def _constant_tables(graph: Graph) -> dict[str, Any]:
+    """Those that the graph's initialisers fill from constants, by the tensor of their handle."""
+    fillers = [name for name, node in graph.nodes.items() if node.op in TABLE_FILLERS]
+    tables = {}
+    for name in fillers if fillers and graph.imported else ():
+        handle, *contents = graph.imported.get_operation_by_name(name).inputs
+        keys, values = map(static_value, contents)
+        if handle.op.type == "HashTableV2" and keys is not None and values is not None:
+            tables[handle.name] = table_of(keys, values)
+    return tables
 
 
 def with_tensor_names(request: ImportRequest) -> ImportRequest:
@@ -190,7 +213,7 @@ def _refuse_unusable(graph: Graph, needed: list[Any], fed: Mapping[str, str]) ->
     for port, tensor in fed.items():
         node = graph.nodes[node_name(tensor)]
         if node.op in _PLACEHOLDERS and node.attr["dtype"].type == tf.string.as_datatype_enum:
-            refusals.add(port, "the input is a string; cut the graph after its decoding")
+            refusals.add(port, f"the input is a string; {_advised_cut(graph, needed, tensor)}")
     for node in needed:
         if re.fullmatch(r"Variable(V2)?|VarHandleOp", node.op):
             refusals.add(node.name, "the file holds no value for this variable; freeze the graph")
@@ -198,9 +221,19 @@ def _refuse_unusable(graph: Graph, needed: list[Any], fed: Mapping[str, str]) ->
             refusals.add(node.name, f"TensorFlow does not know the operator {node.op}")
     if refusals:
         for node in needed:
-            if op_def_registry.get(node.op) and (reason := refusal_for(node)):
-                refusals.add(node.name, reason)
+            is_judged = op_def_registry.get(node.op) and node.op not in {*SUBSTITUTES, *ON_ROWS}
+            if is_judged and (reason := refusal_for(node)):
+                refusals.add(node_path(node.name), reason)
     refusals.raise_if_any()
+
+
+def _advised_cut(graph: Graph, needed: list[Any], tensor: str) -> str:
+    cuts, names = [], {node.name for node in needed}
+    if graph.imported is not None:
+        operations = [op for op in graph.imported.get_operations() if op.name in names]
+        cuts = cuts_behind(graph.imported.get_tensor_by_name(tensor), operations)
+    flags = " ".join(f"--input-at {node_path(x.name) if graph.aliases else x.name}" for x in cuts)
+    return f"leave it to the host, with {flags}" if flags else "cut the graph after its decoding"
 
 
 def _unused_tensors(graph: Graph) -> list[str]:

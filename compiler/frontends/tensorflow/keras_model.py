@@ -25,7 +25,7 @@ from rowcast.frontends.tensorflow.keras_config import (
     unzipped_files,
 )
 from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
-from rowcast.support.errors import ModelError
+from rowcast.support.errors import ModelError, UnsupportedError
 
 _LAYER_MARK = "rowcast_layer_"
 _loading = threading.Lock()
@@ -94,6 +94,7 @@ def _source(keras: ModuleType, model: Any, request: ImportRequest) -> Source:
         if unused := [names[id(cut)][1] for cut in cuts if id(cut) not in used]:
             raise ModelError(f"--input-at: no output depends on the layer {unused[0]!r}")
         inputs = cuts + [t for t in inputs if id(t) in used - {id(cut) for cut in cuts}]
+    _refuse_strings(inputs, outputs, names)
     declared = [declare_input(_name_of(t, names), t.dtype, tuple(t.shape)) for t in inputs]
     output_names = [_name_of(tensor, names) for tensor in outputs]
     layer_name = _mark_layers(model)
@@ -103,6 +104,24 @@ def _source(keras: ModuleType, model: Any, request: ImportRequest) -> Source:
         return list(tf.nest.flatten(flat(arguments, training=False)))
 
     return Source(declared, output_names, call, layer_name, owner=model)
+
+
+def _refuse_strings(
+    inputs: Sequence[Any], outputs: Sequence[Any], names: dict[int, tuple[Any, str]]
+) -> None:
+    if any(tensor.dtype == "string" for tensor in inputs):
+        cuts = [
+            f"--input-at {_name_of(tensor, names)}"
+            for tensor in _upstream(outputs, inputs)
+            if tensor.dtype != "string" and any(x.dtype == "string" for x in _sources(tensor))
+        ]
+        raise UnsupportedError(f"the model takes strings; leave them to the host: {' '.join(cuts)}")
+
+
+def _sources(tensor: Any) -> Sequence[Any]:
+    layer, call, _ = tensor._keras_history
+    node = layer._inbound_nodes[call]
+    return list(node.keras_inputs if hasattr(node, "keras_inputs") else node.input_tensors)
 
 
 def _name_of(tensor: Any, names: dict[int, tuple[Any, str]]) -> str:
@@ -116,10 +135,7 @@ def _upstream(outputs: Sequence[Any], cuts: Sequence[Any] = ()) -> list[Any]:
     pending = list(outputs)
     while pending:
         tensor = pending.pop()
-        layer, call, _ = tensor._keras_history
-        node = layer._inbound_nodes[call]
-        sources = node.keras_inputs if hasattr(node, "keras_inputs") else node.input_tensors
-        for source in () if id(tensor) in stops else sources:
+        for source in () if id(tensor) in stops else _sources(tensor):
             if id(source) not in found:
                 found[id(source)] = source
                 pending.append(source)

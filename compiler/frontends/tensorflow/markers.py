@@ -102,7 +102,7 @@ def _add_check(function: Any, node: Any) -> None:
     controls = [name.removeprefix("^") for name in node.input if name.startswith("^")]
     guards = [Edge(f"{name}:output:0", tf.bool) for name in controls if GUARD in name]
     operands = [_as_numbers(function, node, edge) for edge in inputs] + guards
-    operator = Operator(node.op, _plain_attributes(node), bool(guards))
+    operator = Operator(node.op, plain_attributes(node), bool(guards))
     marker = _add_marker(function, node, CHECK, operator, operands, tf.bool)
     node.input.append(f"^{marker.name.split(':')[0]}")
 
@@ -116,7 +116,7 @@ def _add_replacement(function: Any, node: Any) -> dict[str, str]:
     (output,) = op_def_registry.get(node.op).output_arg
     old = Edge(f"{node.name}:{output.name}:0", dtype_of(node, output))
     shape = add_node(function, node, "Shape", [old], tf.int32, T=old.dtype, out_type=tf.int32)
-    operator = Operator(node.op, _plain_attributes(node))
+    operator = Operator(node.op, plain_attributes(node))
     marker = _add_marker(
         function, node, REPLACEMENT, operator, [shape, *inputs_of(node)], old.dtype
     )
@@ -138,12 +138,12 @@ def _as_numbers(function: Any, node: Any, edge: Edge) -> Edge:
     return add_node(function, node, "ReadVariableOp", [edge], dtype, dtype=dtype)
 
 
-def _plain_attributes(node: Any) -> dict[str, Any]:
-    """Those that are integers, booleans, text or lists of numbers."""
+def plain_attributes(node: Any) -> dict[str, Any]:
+    """Those that are numbers, booleans, text or lists of numbers."""
     plain: dict[str, Any] = {}
     for key, value in sorted(node.attr.items()):
         match value.WhichOneof("value"):
-            case "i" | "b" as field:
+            case "i" | "b" | "f" as field:
                 plain[key] = getattr(value, field)
             case "s":
                 plain[key.removeprefix("_")] = value.s.decode(errors="replace")

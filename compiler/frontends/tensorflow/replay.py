@@ -6,7 +6,7 @@ branch dead. After any other Switch both branches are computed, and the Merge se
 The branch that is not taken neither loops nor fails a check.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -63,8 +63,15 @@ class _Frame:
 class Replay:
     """One scope of the graph: the whole of it, or the condition or body of a loop."""
 
-    def __init__(self, nodes: Mapping[str, Any], library: Any, given: Mapping[str, Any]) -> None:
-        self._nodes, self._library = nodes, library
+    def __init__(
+        self,
+        nodes: Mapping[str, Any],
+        library: Any,
+        given: Mapping[str, Any],
+        substitute: Callable[[Any, list[Any]], list[Any] | None] = lambda *_: None,
+    ) -> None:
+        """`substitute` may give a node's results from its operands, in place of the node."""
+        self._nodes, self._library, self._substitute = nodes, library, substitute
         self._values = {name: _Value(tensor) for name, tensor in given.items()}
         self._values |= {f"^{node_name(name)}": _Value(None) for name in given}
         if library.function:
@@ -126,7 +133,9 @@ class Replay:
         elif node.op in _DROPPED:
             self._define(node.name, [], _Value(None, guards))
         else:
-            outputs = _create(node, [value.tensor for value in data], guards)
+            operands = [value.tensor for value in data]
+            outputs = self._substitute(node, operands)
+            outputs = create(node, operands, guards) if outputs is None else outputs
             self._define(node.name, [_Value(out, guards) for out in outputs], _Value(None, guards))
 
     def _define(self, name: str, values: list[_Value], control: _Value | None = None) -> None:
@@ -204,7 +213,7 @@ class Replay:
                 given[f"{merge.name}:0"] = variable
                 if merge.name in frame.switches:
                     given[f"{frame.switches[merge.name].name}:1"] = variable
-            return Replay(self._nodes, self._library, given)
+            return Replay(self._nodes, self._library, given, self._substitute)
 
         updates = [self._inputs(merge, "NextIteration")[0].name for merge in frame.merges]
         finals = tf.while_loop(
@@ -221,17 +230,21 @@ class Replay:
                     self._define(user.name, [_Value(final, guards)])
 
 
+def static_value(tensor: Any) -> Any:
+    """An array, or None for a tensor that depends on an input or a variable."""
+    known = tf.get_static_value(tensor)
+    return tensor_util.try_evaluate_constant(tensor) if known is None else known
+
+
 def _switch(tensor: Any, predicate: Any, guards: _Guards) -> list[_Value]:
     """The false output, then the true one."""
-    known = tf.get_static_value(predicate)
-    if known is None:
-        known = tensor_util.try_evaluate_constant(predicate)
+    known = static_value(predicate)
     if known is None:
         return [_Value(tensor, guards | {(predicate.ref(), side)}) for side in (False, True)]
     return [_Value(tensor, guards) if side == bool(known) else _DEAD for side in (False, True)]
 
 
-def _create(node: Any, inputs: list[Any], guards: _Guards) -> list[Any]:
+def create(node: Any, inputs: list[Any], guards: _Guards = frozenset()) -> list[Any]:
     schema = op_def_registry.get(node.op)
     if schema and any(argument.is_ref for argument in schema.input_arg):
         raise UnsupportedError(

@@ -5,16 +5,17 @@ from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.framework import convert_to_constants
 from tensorflow.python.saved_model import loader_impl
 
 from rowcast.frontends.frameworks import blaming
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.signature import check_names
+from rowcast.frontends.tensorflow.functions import inlined
 from rowcast.frontends.tensorflow.graph_def import Graph, graph_source
 from rowcast.frontends.tensorflow.replay import tensor_name
 from rowcast.frontends.tensorflow.sizes import check_constants
 from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
+from rowcast.frontends.tensorflow.substitutes.tables import table_of
 from rowcast.support.errors import ModelError, UnsupportedError
 
 _DEFAULT_SIGNATURE = "serving_default"
@@ -58,7 +59,8 @@ def _load_version_2(folder: Path, meta: Any, request: ImportRequest) -> Source:
     for key, spec in (specs | results).items():
         if not isinstance(spec, tf.TensorSpec | tf.Tensor):
             raise UnsupportedError(f"{key!r} is sparse or ragged; only dense tensors compile")
-    if request.inputs or request.outputs:
+    takes_strings = any(spec.dtype == tf.string for spec in specs.values())
+    if request.inputs or request.outputs or takes_strings:
         return _cut_function(function, list(specs), list(results), request, model)
 
     def call(arguments: list[tf.Tensor]) -> list[tf.Tensor]:
@@ -73,9 +75,7 @@ def _cut_function(
     function: Any, inputs: Sequence[str], outputs: Sequence[str], request: ImportRequest, model: Any
 ) -> Source:
     """Inlines the signature's calls, so that its inner tensors can be named."""
-    flat = convert_to_constants._run_inline_graph_optimization(
-        function, lower_control_flow=False, aggressive_inlining=True
-    )
+    flat = inlined(function)
     captured = zip(function.inputs[len(inputs) :], function.captured_inputs, strict=True)
     graph = Graph(
         flat,
@@ -105,13 +105,16 @@ def _load_version_1(folder: Path, meta: Any, request: ImportRequest) -> Source:
         if node.op == "VarHandleOp":
             variables.append(tf.Variable(values[node.name], name=node.name))
             bound[f"{node.name}:0"] = variables[-1].handle
+        elif node.op == "HashTableV2":
+            variables.append(table_of(*values[node.name]))
+            bound[f"{node.name}:0"] = variables[-1].resource_handle
         else:
             bound[f"{node.name}:0"] = tf.constant(values[node.name])
     return graph_source(Graph(meta.graph_def, bound, owner=variables), request, inputs, outputs)
 
 
 def _restored_variables(folder: Path, meta: Any) -> dict[str, Any]:
-    """Each variable's value, by node. Only the graph's own restore op knows the checkpoint."""
+    """Each variable and table, by node. Only the graph's own ops know where their values are."""
     values = {}
     with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
         tf.compat.v1.saved_model.load(session, list(meta.meta_info_def.tags), str(folder))
@@ -120,10 +123,17 @@ def _restored_variables(folder: Path, meta: Any) -> dict[str, Any]:
                 read = tf.raw_ops.ReadVariableOp(resource=op.outputs[0], dtype=op.get_attr("dtype"))
             elif op.type in ("Variable", "VariableV2"):
                 read = op.outputs[0]
+            elif op.type == "HashTableV2":
+                types = {"Tkeys": op.get_attr("key_dtype"), "Tvalues": op.get_attr("value_dtype")}
+                read = tf.raw_ops.LookupTableExportV2(table_handle=op.outputs[0], **types)
             else:
                 continue
             try:
                 values[op.name] = session.run(read)
-            except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
+            except (
+                tf.errors.FailedPreconditionError,
+                tf.errors.NotFoundError,
+                tf.errors.AbortedError,
+            ):
                 continue  # Not saved. The replay refuses it by name if an output needs it.
     return values

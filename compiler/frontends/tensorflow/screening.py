@@ -1,7 +1,7 @@
 """Explains why a graph did not compile: lists every node that cannot, with the way out."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import cache
 from typing import Any
 
@@ -10,16 +10,18 @@ from tensorflow.python.framework import kernels
 
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.tensorflow.hlo.movement import DYNAMIC_SHAPE
-from rowcast.frontends.tensorflow.hlo.translator import RANDOM
 
 _REASONS = {
     r"(Eager)?PyFunc(Stateless)?": "it calls Python code, which never runs here",
-    r"Random.*|TruncatedNormal|Multinomial|Stateful(Uniform|Standard).*": RANDOM,
-    r"Where|Unique.*|DynamicPartition|NonMaxSuppression(V[235])?": DYNAMIC_SHAPE,
-    r".*HashTable.*|LookupTable.*": "lookup tables are not supported; cut the graph after them",
-    r"DecodeWav|AudioSpectrogram|Mfcc|Decode(Jpeg|Png|Image|Raw)": (
-        "this decoding or front-end operator runs on a host only; cut the graph after it"
+    r"Random.*|TruncatedNormal|Multinomial": (
+        "it draws random numbers; export the model for inference, or pass --noise-inputs"
     ),
+    r"Where|Unique.*|DynamicPartition|NonMaxSuppression(V[235])?|(Dense)?Bincount": DYNAMIC_SHAPE,
+    r".*HashTable.*|LookupTable.*": (
+        "a table compiles if its keys are integers, the model does not change it, and it is read "
+        "outside loops and branches; cut the graph after this one"
+    ),
+    r"Decode(Wav|Jpeg|Png|Image|Raw)": "this decoder runs on a host only; cut the graph after it",
 }
 _NEED_NO_KERNEL = re.compile(
     r"Placeholder.*|Const|Enter|Exit|Merge|Switch|NextIteration|LoopCond|(Ref)?Identity|NoOp|Assert"
@@ -56,11 +58,16 @@ def refusal_for(node: Any) -> str | None:
     return None
 
 
-def screen(graph_def: Any, layer_name: Callable[[str], str], refusals: Refusals) -> None:
+def screen(
+    graph_def: Any,
+    layer_name: Callable[[str], str],
+    refusals: Refusals,
+    spared: Container[str] = (),
+) -> None:
     """Adds each obstacle in a traced graph, and in the functions that it calls."""
     library = {function.signature.name: function for function in graph_def.library.function}
     for name, node in _all_nodes(graph_def.node, library, "", set()):
-        if node.op not in library and (reason := refusal_for(node)):
+        if node.op not in library and node.op not in spared and (reason := refusal_for(node)):
             refusals.add(layer_name(name), reason)
 
 

@@ -11,6 +11,7 @@ from tensorflow.compiler.xla.service import hlo_pb2
 
 from rowcast.dialects import build as b
 from rowcast.frontends.frameworks import blaming, cause_of
+from rowcast.frontends.noise import NoisePorts
 from rowcast.frontends.ports import add_inputs, add_outputs
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.request import ImportRequest
@@ -21,6 +22,7 @@ from rowcast.frontends.tensorflow.markers import with_markers
 from rowcast.frontends.tensorflow.screening import screen
 from rowcast.frontends.tensorflow.sizes import check_results
 from rowcast.frontends.tensorflow.source import Source
+from rowcast.frontends.tensorflow.substitutes import ON_ROWS, SUBSTITUTES, substituted
 from rowcast.support.errors import UnsupportedError
 
 
@@ -31,6 +33,7 @@ class Compiled:
     hlo: Any
     traced: Any
     """TensorFlow's concrete function."""
+    variables: Sequence[Any]
 
     @property
     def updates(self) -> dict[int, int]:
@@ -47,18 +50,23 @@ def compile_source(source: Source, inputs: Sequence[Input]) -> Compiled:
     with blaming("TensorFlow cannot trace the model with these inputs"):
         traced = function.get_concrete_function(*specs)
     check_results(traced.graph)
+    refusals, variables = Refusals(), traced.variables
+    with blaming("TensorFlow cannot trace the model with these inputs"):
+        traced = substituted(traced, source.layer_name, refusals)
+    if refusals:
+        screen(traced.graph.as_graph_def(), source.layer_name, refusals, {*SUBSTITUTES, *ON_ROWS})
+        refusals.raise_if_any()
     marked = with_markers(traced)
     try:
         with tf.device("CPU:0"):
             serialized = marked.experimental_get_compiler_ir(*specs)(stage="hlo_serialized")
     except (ValueError, tf.errors.OpError) as error:
-        refusals = Refusals()
         screen(traced.graph.as_graph_def(), source.layer_name, refusals)
         refusals.raise_if_any()
         raise UnsupportedError(
             _explain(cause_of(error).replace("StatefulPartitionedCall/", ""))
         ) from error
-    return Compiled(hlo_pb2.HloModuleProto.FromString(serialized), traced)
+    return Compiled(hlo_pb2.HloModuleProto.FromString(serialized), traced, variables)
 
 
 def _explain(cause: str) -> str:
@@ -67,11 +75,13 @@ def _explain(cause: str) -> str:
     return f"XLA cannot compile the model: {cause}"
 
 
-def build_module(source: Source, inputs: Sequence[Input], compiled: Compiled) -> ir.Module:
+def build_module(
+    source: Source, inputs: Sequence[Input], compiled: Compiled, request: ImportRequest
+) -> ir.Module:
     computations = {computation.id: computation for computation in compiled.hlo.computations}
     entry = computations[compiled.hlo.entry_computation_id]
-    translator = Translator(computations, source.layer_name)
     with b.Graph() as graph:
+        translator = Translator(computations, source.layer_name, NoisePorts(graph, request))
         free = [port for port in inputs if not port.is_pinned]
         arguments: list[Value] = [*add_inputs(graph, free, ImportRequest())]
         state = _add_captures(graph, compiled, arguments, [port.name for port in inputs])
@@ -104,15 +114,15 @@ def _add_captures(
             continue
         if array.dtype.kind not in "biuf":
             raise UnsupportedError(f"the model keeps state of type {array.dtype}; it must be real")
-        name = _fresh_name(_variable_name(compiled.traced, captured), [*taken, *state.values()])
+        name = _fresh_name(_variable_name(compiled, captured), [*taken, *state.values()])
         state[len(arguments)] = name
         arguments.append(graph.state(name, array))
     return state
 
 
-def _variable_name(traced: Any, handle: Any) -> str:
+def _variable_name(compiled: Compiled, handle: Any) -> str:
     """Names repeat, so a variable is known by its handle."""
-    names = [variable.name for variable in traced.variables if variable.handle is handle]
+    names = [variable.name for variable in compiled.variables if variable.handle is handle]
     return str(names[0]).removesuffix(":0") if names else "state"
 
 

@@ -178,7 +178,8 @@ def _link(content: bytes) -> Any:
     """LLVM aborts at a symbol that it cannot find, so each is looked up first."""
     with _LOADING:
         machine = host_processor().target_machine()
-        empty = binding.parse_assembly("", binding.create_context())
+        # In the global context: the collector could free one of its own before the engine.
+        empty = binding.parse_assembly("")
         engine = binding.create_mcjit_compiler(empty, machine, use_lmm=True)
         for symbol in NativeFile(content).undefined_symbols():
             _provide(symbol)

@@ -8,6 +8,9 @@ from rowcast.dialects.types import F32, F64, I32, I64, U32
 from rowcast.frontends.composites import functions
 from rowcast.frontends.tensorflow.hlo.translator import Instruction, rule
 from rowcast.frontends.tensorflow.hlo.values import BFLOAT16
+from rowcast.support.errors import UnsupportedError
+
+_RNG_NORMAL = 2
 
 
 @rule("remainder", "maximum", "minimum", "sign", "atan2")
@@ -99,3 +102,17 @@ def _count_bits(op: Instruction, x: Tensor) -> Tensor:
     for width, mask in ((1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F)):
         bits = (bits & mask) + ((bits >> width) & mask)
     return ((bits * 0x01010101) >> 24).astype(x.dtype)
+
+
+@rule("rng")
+def _random(op: Instruction, first: Tensor, second: Tensor) -> Tensor:
+    """The operands are the mean and the deviation, or the bounds."""
+    noise = op.translator.noise
+    if reason := noise.reason_to_refuse(op.label, op.translator.is_nested):
+        raise UnsupportedError(reason)
+    low, high = ("?" if x.array is None else f"{x.array.item():g}" for x in (first, second))
+    kinds = (
+        f"uniform, from {low} to {high}",
+        f"normal, with a mean of {low} and a deviation of {high}",
+    )
+    return noise.add(op.layer, op.shape, op.dtype, kinds[op.proto.distribution == _RNG_NORMAL])

@@ -37,6 +37,11 @@ class Operator:
         return json.dumps(asdict(self)).encode()
 
 
+def marked_name(operator: str) -> str:
+    """The name in `REPLACEMENTS` of an operator that XLA cannot compile at all."""
+    return f"missing {operator}"
+
+
 check, replacement = CHECKS.register, REPLACEMENTS.register
 
 

@@ -13,10 +13,10 @@ from rowcast.dialects.types import F32, I32, Array, Shape
 from rowcast.frontends.composites import indexing, resize
 from rowcast.frontends.tensorflow.hlo.operators import Operator, replacement
 
-_SPATIAL_AXES = (1, 2)
+SPATIAL_AXES = (1, 2)
 
 
-def _positions(operator: Operator, old: int, new: int) -> Array:
+def positions_among(operator: Operator, old: int, new: int) -> Array:
     """Where each new pixel lies among the old ones. TensorFlow computes this in fp32."""
     ends = int(operator.attributes.get("align_corners", False) and new > 1)
     centre = np.float32(0.5 if operator.attributes.get("half_pixel_centers") else 0)
@@ -27,8 +27,8 @@ def _positions(operator: Operator, old: int, new: int) -> Array:
 @replacement("ResizeNearestNeighbor")
 def _nearest(operator: Operator, shape: Shape, x: Tensor, _: Tensor) -> Tensor:
     rounding = 0.5 if operator.attributes.get("align_corners") else 0
-    for axis in _SPATIAL_AXES:
-        positions = _positions(operator, x.shape[axis], shape[axis]).astype(np.float64)
+    for axis in SPATIAL_AXES:
+        positions = positions_among(operator, x.shape[axis], shape[axis]).astype(np.float64)
         x = resize.pick(x, axis, np.floor(positions + rounding))
     return x
 
@@ -37,9 +37,9 @@ def _nearest(operator: Operator, shape: Shape, x: Tensor, _: Tensor) -> Tensor:
 def _bilinear(operator: Operator, shape: Shape, x: Tensor, _: Tensor) -> Tensor:
     centre = 0.5 if operator.attributes.get("half_pixel_centers") else 0
     x = x.astype(F32)
-    for axis in _SPATIAL_AXES:
+    for axis in SPATIAL_AXES:
         if shape[axis] != x.shape[axis]:
-            positions = _positions(operator, x.shape[axis], shape[axis])
+            positions = positions_among(operator, x.shape[axis], shape[axis])
             x = resize.interpolate(x, axis, positions.astype(np.float64) - centre)
     return x
 
@@ -48,8 +48,8 @@ def _bilinear(operator: Operator, shape: Shape, x: Tensor, _: Tensor) -> Tensor:
 def _bilinear_gradient(operator: Operator, shape: Shape, x: Tensor, image: Tensor) -> Tensor:
     """Each pixel is shared out between the two that it was interpolated from."""
     centre = 0.5 if operator.attributes.get("half_pixel_centers") else 0
-    for axis in _SPATIAL_AXES:
-        positions = _positions(operator, shape[axis], x.shape[axis]) - np.float32(centre)
+    for axis in SPATIAL_AXES:
+        positions = positions_among(operator, shape[axis], x.shape[axis]) - np.float32(centre)
         share = (positions - np.floor(positions)).reshape(-1, 1, 1, 1)
         rows = b.moveaxis(x, axis, 0)
         total = b.zeros((shape[axis], *rows.shape[1:]), F32)
@@ -67,7 +67,7 @@ def _patches(operator: Operator, shape: Shape, x: Tensor) -> Tensor:
     if 0 in shape:
         return b.zeros(shape, x.dtype)
     low, high, taps = [0] * x.ndim, [0] * x.ndim, []
-    for axis in _SPATIAL_AXES:
+    for axis in SPATIAL_AXES:
         span, reach = (shape[axis] - 1) * strides[axis] + 1, (sizes[axis] - 1) * rates[axis]
         missing = max(span + reach - x.shape[axis], 0)
         low[axis], high[axis] = missing // 2, missing - missing // 2

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from rowcast.dialects import build as b
 from rowcast.dialects.types import DType, Shape
 from rowcast.frontends.composites.fourier import Complex
+from rowcast.frontends.noise import NoisePorts
 from rowcast.frontends.operator_table import OperatorTable
 from rowcast.frontends.refusals import Refusals
 from rowcast.frontends.tensorflow.hlo.values import COMPLEX, Value, dtype_of, stand_in
@@ -16,7 +17,10 @@ Rule = Callable[..., Any]
 """Takes the `Instruction` and then its operands, and gives its `Value`."""
 _Rule = TypeVar("_Rule", bound=Rule)
 
-RANDOM = "random numbers are not supported; export the model for inference (training=False)"
+_SEEDED = (
+    "random numbers from a seed are not supported; export the model for inference "
+    "(training=False), or cut the graph behind them"
+)
 CHECK = "rowcast.check"
 """The target of a custom call that may stop the program."""
 
@@ -50,8 +54,11 @@ class Translator:
 
     computations: dict[int, Any]
     layer_name: Callable[[str], str]
+    noise: NoisePorts
     refusals: Refusals = field(default_factory=Refusals)
     scope: str = ""
+    is_nested: bool = False
+    """The computation is inside a loop or a branch."""
     is_mapped: bool = False
     """The computation is written for scalars, but is being applied to whole tensors."""
 
@@ -77,8 +84,8 @@ class Translator:
         is_complex = proto.shape.element_type in COMPLEX or Complex in map(type, operands)
         found = (COMPLEX_RULES if is_complex else RULES).get(proto.opcode)
         try:
-            if proto.opcode.startswith("rng"):
-                raise UnsupportedError(RANDOM)
+            if proto.opcode.startswith("rng-"):
+                raise UnsupportedError(_SEEDED)
             if found is None:
                 raise op.unsupported(" on complex numbers" if proto.opcode in RULES else "")
             with b.layer(name):
@@ -126,7 +133,8 @@ class Instruction:
         return self.translator.computations[self.proto.called_computation_ids[index]]
 
     def call(self, index: int, *arguments: Value) -> Any:
-        return self.translator.run(self.computation(index), arguments)
+        is_nested = self.translator.is_nested or self.proto.opcode in ("while", "conditional")
+        return replace(self.translator, is_nested=is_nested).run(self.computation(index), arguments)
 
     def map(self, *arguments: Value) -> Any:
         """Applies the instruction's scalar computation to each element of the arguments."""

@@ -89,8 +89,8 @@ def _dense(node: Node, x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tens
 
 def _factor(node: Node, data: int = 0) -> Factor:
     scales = node.quantisation(1).scales
-    if node.name == "BATCH_MATMUL" or (node.dtype == U8 and node.name != "FULLY_CONNECTED"):
-        # These kernels of LiteRT round the product of the scales to fp32.
+    if node.name == "BATCH_MATMUL":
+        # This kernel of LiteRT rounds the product of the scales to fp32.
         product = (scales * np.float32(node.quantisation(data).scale)).astype(np.float64)
     else:
         product = scales.astype(np.float64) * node.quantisation(data).scale

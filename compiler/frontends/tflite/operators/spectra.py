@@ -1,5 +1,7 @@
 """From samples to spectra: TFLite's audio operators, and those of TFLite Micro's Signal library."""
 
+import numpy as np
+
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, I16, I32, U32
@@ -32,9 +34,14 @@ def _window(node: Node, x: Tensor, weights: Tensor) -> Tensor:
 
 @moves(custom("SignalFftAutoScale"))
 def _auto_scale(node: Node, x: Tensor) -> list[Tensor]:
-    """Shifts the samples up as far as they fit, and gives the shift too."""
-    wide = x.astype(I32)
-    bits = b.relu(14 - top_bit(abs(wide).max()))
+    """Shifts the samples up as far as they fit, and gives the shift too.
+
+    TFLite Micro's search for the peak starts anew after each -32768, whose negation overflows.
+    """
+    wide, places = x.astype(I32), b.iota((x.size,)).reshape(x.shape)
+    last_lowest = b.where(wide == np.iinfo(I16).min, places, -1).max()
+    peak = b.where(places > last_lowest, abs(wide), 0).max()
+    bits = b.where(peak == 0, 0, 14 - top_bit(peak))
     return [(wide << bits).astype(I16), bits.reshape(node.outputs[1].shape)]
 
 

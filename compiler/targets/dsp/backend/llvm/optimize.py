@@ -7,6 +7,7 @@ order that the producer chose to keep register pressure low reaches the schedule
 import functools
 import re
 import threading
+from contextlib import ExitStack
 
 import llvmlite.binding as llvm
 
@@ -36,8 +37,11 @@ def _parse(text: str, name: str, context: llvm.ContextRef) -> llvm.ModuleRef:
     # LLVM's passes skip a function marked `optnone`, as clang -O0 marks them all.
     text = _OPTNONE.sub(r"\1", text) if "optnone" in text else text
     try:
-        module = llvm.parse_assembly(text.removeprefix("\ufeff"), context)
-        module.verify()
+        with ExitStack() as unless_valid:  # The collector could free the context before it.
+            module = llvm.parse_assembly(text.removeprefix("\ufeff"), context)
+            unless_valid.callback(module.close)
+            module.verify()
+            unless_valid.pop_all()
     except (RuntimeError, UnicodeError) as error:
         detail = str(error).removeprefix("LLVM IR parsing error\n").replace("<string>:", "line ")
         raise FormatError(f"{name}: invalid LLVM IR: {detail[:_LONGEST_MESSAGE].strip()}") from None
