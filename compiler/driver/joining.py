@@ -1,5 +1,6 @@
 """Makes one program of a system's models, and of the versions of each, once they are kernels."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -133,9 +134,18 @@ def _links(member: Member, ports: dict[_Key, Port]) -> dict[_Key, _Key]:
             raise ModelError(
                 f"{flag}: a tensor of bounded size, as {source.name!r}, cannot be linked"
             )
-        if replace(target, name="") != replace(source, name=""):
+        if not _can_take(target, source):
             raise ModelError(f"{flag}: {_spelled(target)} cannot take {_spelled(source)}")
     return found
+
+
+def _can_take(target: Port, source: Port) -> bool:
+    """The target may be the source flattened, and may give a scale to plain integers."""
+    wanted, given = ([size for size in port.shape if size != 1] for port in (target, source))
+    if source.scale is None and source.storage == source.dtype:
+        source = replace(source, scale=target.scale, zero_point=target.zero_point)
+    is_alike = target == replace(source, name=target.name, shape=target.shape)
+    return is_alike and wanted in (given, [math.prod(given)])
 
 
 def _spelled(port: Port) -> str:

@@ -13,6 +13,7 @@ from mlir import ir
 
 from rowcast.dialects.ports import read_ports
 from rowcast.dialects.structure import is_graph
+from rowcast.driver.history import add_history
 from rowcast.driver.plugins import load_plugins
 from rowcast.driver.precision import tensor_passes, version_passes
 from rowcast.driver.resume import Dump, blaming_dump, provenance_of, read_dump, settled
@@ -131,6 +132,8 @@ def _versions_of(member: Member) -> tuple[ir.Module, list[ir.Module]]:
     modules = [imported(box) for box in boxes] if len(boxes) > 1 else []
     for module in modules:
         conform(module, read_ports(whole))
+    for module in (whole, *modules) if member.history else ():
+        add_history(module, member.history)
     return whole, modules or [whole]
 
 
@@ -186,7 +189,7 @@ def _read_if_dump(model: Path, options: Options) -> Dump | None:
     if request_of(options) != ImportRequest(note=options.note):
         raise ModelError(
             f"{model}: the ports of an IR dump are fixed; --shape, --dim, --const, --state, "
-            "--signature, --input-at and --output-at apply to the source model"
+            "--noise-inputs, --signature, --input-at and --output-at apply to the source model"
         )
     return read_dump(model)
 

@@ -16,9 +16,8 @@ VERSION = 1
 MAX_MODELS, MAX_CALLS, MAX_FILE_BYTES = 64, 1_000_000, 1 << 20
 MODEL_OPTIONS = (
     *("shapes", "dims", "versions", "constants", "inputs", "outputs", "state", "signature"),
-    "noise_inputs",
-    *("weights", "precision", "layer_precision", "calibration", "calibration_method"),
-    *("max_error", "min_snr"),
+    *("noise_inputs", "weights", "precision", "layer_precision", "calibration"),
+    *("calibration_method", "max_error", "min_snr"),
 )
 """Those that belong to one model. The others are the same for the whole system."""
 _PATHS = ("path", "weights", "calibration")
@@ -35,6 +34,8 @@ class Member:
     calls: int = 1
     links: Mapping[str, str] = field(default_factory=dict)
     """For each input that stays on the chip, the output that it takes, as `model/output`."""
+    history: Mapping[str, int] = field(default_factory=dict)
+    """For each output that holds the results of its last calls, how many."""
 
 
 def read_system(path: Path, options: Options) -> list[Member]:
@@ -68,7 +69,7 @@ def _member(name: str, table: dict[str, Any], folder: Path, options: Options) ->
     where = f"in [models.{name}]"
     if not C_NAME.fullmatch(name):
         raise FormatError(f"the model {name!r} needs a name of letters, digits and underscores")
-    _check_keys(table, ("path", "calls", "links", *MODEL_OPTIONS), where)
+    _check_keys(table, ("path", "calls", "links", "history", *MODEL_OPTIONS), where)
     if "path" not in table:
         raise FormatError(f"there is no `path` {where}")
     for key in set(_PATHS) & set(table):
@@ -80,10 +81,13 @@ def _member(name: str, table: dict[str, Any], folder: Path, options: Options) ->
         raise FormatError(f"`calls` {where} must be a whole number from 1 to {MAX_CALLS:,}")
     if not _is_table_of(links, str):
         raise FormatError(f'`links` {where} must be a table of "input" = "model/output"')
+    history = table.pop("history", {})
+    if not _is_table_of(history, int) or not all(1 < n <= MAX_CALLS for n in history.values()):
+        raise FormatError(f'`history` {where} must be a table of "output" = calls, from 2 on')
     if not path.exists():
         raise FormatError(f"the `path` {where} is {path}, which does not exist")
     try:
-        return Member(path, replace(options, **table), name, calls, links)
+        return Member(path, replace(options, **table), name, calls, links, history)
     except OptionError as error:
         raise FormatError(f"{where}, {error}") from None
 

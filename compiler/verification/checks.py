@@ -58,7 +58,10 @@ class Verifier:
         self.module = import_graph(model, options)
         self._entry, self._interface = entry, Interface(signature_of(self.module))
         self._ports = self._interface.signature.inputs
-        self._linked = entry.linked_inputs if entry else {}
+        held = entry.linked_inputs if entry else {}
+        self._linked = {
+            x.name: held[x.name].reshape(x.shape) for x in self._ports if x.name in held
+        }
         self.inputs = tuple(port for port in self._ports if port.name not in self._linked)
         self.options = options if options.max_error is None else self._with_mix_fixed(options)
         self._quiet = self.options.quietly()
@@ -95,7 +98,9 @@ class Verifier:
     def outputs(self, trial: Trial) -> list[Difference]:
         """The compiled program's outputs against the framework's."""
         if self._entry:
-            got = self._run(self._entry.run, trial.frames)
+            names = [port.name for port in self._interface.signature.outputs]
+            held = self._run(self._entry.run, trial.frames)
+            got = [{name: each[name] for name in names} for each in held]
         elif request_of(self.options).has_bounds:
             program = build(self.path, self.options)
             got = self._run(lambda inputs: program.run(inputs).outputs, trial.frames)

@@ -7,7 +7,7 @@ from rowcast.runtime.program import Program, Tensors
 
 class Entry:
     def __init__(self, system: Program, member: Member) -> None:
-        self._program = system.entry(member.name)
+        self._program, self._history = system.entry(member.name), member.history
         held = system.state()
         self.linked_inputs = {
             name: held[source]
@@ -19,4 +19,5 @@ class Entry:
     def run(self, inputs: Tensors) -> Tensors:
         given = {name: value for name, value in inputs.items() if name not in self.linked_inputs}
         outputs = self._program.run(given).outputs
-        return self._program.state() | outputs
+        found = self._program.state() | outputs
+        return found | {name: found[name][-1] for name in self._history}

@@ -91,6 +91,8 @@ def test_the_commands_know_the_entries(system):
     ("old", "new", "message"),
     [
         ("calls", "cals", r"no key 'cals' in \[models.back\]; did you mean 'calls'"),
+        ('"front.onnx"', '"front.onnx"\nhistory = { hidden = 3 }', "no output named 'hidden'"),
+        ('"front.onnx"', '"front.onnx"\nhistory = { hidden_out = 0 }', "calls, from 2 on"),
         ("front.onnx", "gone.onnx", "gone.onnx, which does not exist"),
         ("version = 1\n\n", "version = 2\n", "has version 2"),
         ('"front/*_out"', '"frnt/*_out"', "no output named 'frnt/hidden_out'"),
