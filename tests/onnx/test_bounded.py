@@ -230,3 +230,16 @@ def test_the_commands_take_bounds(attention):
         (file,) = attention.parent.glob(f"dumps/{dump}")
         inputs = attention_inputs(3, 4)
         assert_close(rowcast.compile(file).run(inputs).outputs, oracle(attention, inputs))
+
+
+def test_a_scatter_whose_sizes_agree_only_at_run_time(tmp_path):
+    """PyTorch writes `x[mask] = -x[mask]` with one `NonZero` for each side."""
+    nodes = [node("Relu", "x", "mask"), node("Neg", "x", "negated")]
+    for side in "ab":
+        nodes += [
+            node("NonZero", "mask", f"found_{side}"),
+            node("Transpose", f"found_{side}", side),
+        ]
+    nodes += [node("GatherND", "negated a", "values"), node("ScatterND", "x b values", "y")]
+    path, x = saved(tmp_path, nodes, {"x": (2, 5)}), normal(2, 5)
+    assert_close(rowcast.compile(path).run({"x": x}).outputs, {"y": -abs(x)})

@@ -84,6 +84,7 @@ def gather_nd(x: Tensor, indices: Tensor, batch_rank: int = 0) -> Tensor:
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, combine: str = "replace") -> Tensor:
     """The last axis of `indices` addresses the leading axes of x."""
     depth = indices.shape[-1]
+    updates = _with_sizes_of(updates, indices.shape[:-1] + x.shape[depth:])
     if depth > x.ndim or updates.shape != indices.shape[:-1] + x.shape[depth:]:
         b.refuse(f"{updates.type} cannot be scattered into {x.type} at {indices.type}")
     if updates.size == 0:
@@ -98,10 +99,18 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, combine: str = "repl
     return b.scatter(table, rows, updates.reshape(count, table.shape[1]), combine).reshape(x.shape)
 
 
+def _with_sizes_of(x: Tensor, shape: Sequence[int]) -> Tensor:
+    """Bounded sizes that are not provably those of `shape` are compared at run time."""
+    axes = zip(x.shape, shape, strict=False)
+    may_agree = all(own == wanted or any_bounded((own, wanted)) for own, wanted in axes)
+    return b.broadcast_to(x, shape) if may_agree and x.ndim == len(shape) else x
+
+
 def scatter_along_axis(
     x: Tensor, indices: Tensor, updates: Tensor, axis: int, combine: str = "replace"
 ) -> Tensor:
     """The inverse of `take_along_axis`."""
+    updates = _with_sizes_of(updates, indices.shape)
     if updates.shape != indices.shape:
         b.refuse(f"{updates.type} cannot be scattered at {indices.type}")
     if updates.size == 0:
