@@ -29,6 +29,8 @@ COMMANDS = {
     "compare": "cycles against the handwritten library, layer by layer",
     "verify": "results against the source framework",
     "profile": "where the cycles go",
+    "diff": "two objects, layer by layer",
+    "sweep": "cycles and memory over a grid of machines and precisions",
     "calibrate": "measure the ranges that int8 needs, and write them to a table",
     "train": "train an NNL network",
     "opt": "run passes on an MLIR file",

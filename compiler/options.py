@@ -76,6 +76,7 @@ class Options:
     layer_precision: Mapping[str, str] = field(default_factory=dict)
     calibration: StrPath | Samples | None = None
     calibration_method: str | None = None
+    hop: int | None = None
     max_error: float | None = None
     min_snr: float = MIN_SNR
     fp16_accumulate: bool = False
@@ -164,6 +165,7 @@ class Options:
     def _check_values(self) -> None:
         self._expect("opt_level", _is_size(self.opt_level) and self.opt_level <= 2, "0, 1 or 2")
         self._expect("threads", _is_size(self.threads) and self.threads > 0, "1 or more")
+        self._expect("hop", self.hop is None or (_is_size(self.hop) and self.hop > 0), "1 or more")
         self._expect("memory", self.memory is None or _is_size(self.memory), "a number of bytes")
         self._expect("precision", self.precision in PRECISIONS, _one_of(PRECISIONS))
         self._expect(

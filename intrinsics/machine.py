@@ -1,6 +1,7 @@
 """A machine: the figures that the cost model, the scheduler and the simulator all read."""
 
 import dataclasses
+import json
 import os
 import tomllib
 from collections import Counter
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 from rowcast.intrinsics.opcode import Latency, Opcode, Resource
 from rowcast.support.errors import FormatError
 from rowcast.support.files import read_text
+from rowcast.support.quantities import parse_hertz
 
 FORMAT_VERSION = 1
 
@@ -90,6 +92,8 @@ class Machine:
     branch_penalty: int = _between(0, 64)
     """The extra cycles of a taken branch, call or return."""
     description: str = ""
+    clock: str = ""
+    """Such as "400MHz". It turns cycles into time, and changes no count."""
     flat_memory: bool = False
     """All memory is as fast as SRAM, and nothing needs alignment."""
     serial: bool = False
@@ -143,7 +147,8 @@ class Machine:
 
     def to_dict(self) -> dict[str, Any]:
         """The content of this machine's file, which `machine_from_dict` reads back."""
-        return {"version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        content = {"version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        return {key: value for key, value in content.items() if key != "clock" or value}
 
 
 def machine_names() -> list[str]:
@@ -181,7 +186,13 @@ def machine_from_dict(content: Mapping[str, Any], source: str) -> Machine:
             f"{source}: the machine has format version {version!r}, "
             f"but this rowcast reads version {FORMAT_VERSION}"
         )
+    if type(figures.get("clock")) in (int, float):
+        figures["clock"] = f"{figures['clock']:.0f}Hz"
     machine = _read_section(Machine, figures, f"{source}: ")
+    try:
+        parse_hertz(machine.clock or "1Hz")
+    except ValueError as error:
+        raise FormatError(f"{source}: clock must be {error}") from None
     if machine.vector_bits.bit_count() != 1:
         raise FormatError(f"{source}: vector_bits must be 512, 1024, 2048 or 4096")
     if machine.sram_bytes % machine.vector_bytes:
@@ -225,3 +236,15 @@ def _read_value(entry: dataclasses.Field[Any], value: Any, where: str) -> Any:
         wanted = "true or false" if entry.type is bool else "a string"
         raise FormatError(f"{where} must be {wanted}, not {value!r}")
     return value
+
+
+def machine_text(content: Mapping[str, Any]) -> str:
+    """A machine's file. It holds only integers, booleans and strings, which TOML spells as JSON."""
+    tables = {key: value for key, value in content.items() if isinstance(value, dict)}
+    lines = [
+        f"{key} = {json.dumps(value, ensure_ascii=False)}"
+        for key, value in content.items()
+        if key not in tables
+    ]
+    lines += [f"\n[{key}]\n{machine_text(table)}" for key, table in tables.items()]
+    return "\n".join(lines)

@@ -26,6 +26,8 @@ class Settings:
     """Queue a kernel's transfers while earlier kernels run."""
     fp16_accumulate: bool = False
     """Sum fp16 products in fp16, not in a pair of fp32 registers."""
+    is_cramped: bool = False
+    """A tile did not fit beside what was kept in SRAM, so now nothing is that need not be."""
     stack_bytes: int | None = None
     """SRAM to leave for the stack; None takes an allowance that suits most programs."""
     note: Callable[[str], None] = _ignore

@@ -17,6 +17,14 @@ class LimitError(RowcastError):
     """An input is past a stated limit, or does not fit the machine."""
 
 
+class MemoryBoundError(LimitError):
+    """A model does not fit `--memory`, but would fit `least` bytes."""
+
+    def __init__(self, message: str, least: int = 0) -> None:
+        super().__init__(message)
+        self.least = least
+
+
 class FormatError(RowcastError):
     """An object, assembly, IR, machine or calibration file cannot be read."""
 

@@ -6,7 +6,7 @@ The table is JSON that can be edited, and `--calibration` takes it in place of t
 import argparse
 from pathlib import Path
 
-from rowcast.commands.model_flags import add_model_arguments, read_options
+from rowcast.commands.model_flags import add_hop_argument, add_model_arguments, read_options
 from rowcast.commands.output import write_or_print
 from rowcast.driver.pipeline import import_graph
 from rowcast.driver.precision import plan_of
@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="write here instead of printing"
     )
+    add_hop_argument(parser)
     add_model_arguments(parser)
 
 

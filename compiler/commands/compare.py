@@ -8,7 +8,7 @@ import json
 import sys
 from dataclasses import replace
 
-from rowcast.commands.input_flags import add_input_arguments, read_frames
+from rowcast.commands.input_flags import add_input_arguments, read_inputs
 from rowcast.commands.measuring import add_format_arguments, compile_to_measure
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.tolerance import add_tolerance_argument
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> int:
     target_of(options)
     compiled = compile_to_measure(args.model, replace(options, library=False, routines=()))
     compiled = compiled.entry(args.entry)
-    inputs = read_frames(args, compiled.signature.inputs)[0]
+    inputs = read_inputs(args, compiled.signature.inputs).frame(0)
     our_outputs, ours = compiled.measure(inputs)
     their_outputs, theirs = compile_to_measure(args.model, _baseline(options)).measure(inputs)
     assert isinstance(ours, Report) and isinstance(theirs, Report)

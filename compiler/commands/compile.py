@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from rowcast.commands.model_flags import add_model_arguments, read_options
+from rowcast.commands.model_flags import add_hop_argument, add_model_arguments, read_options
 from rowcast.commands.output import is_printed, object_path, write_or_print
 from rowcast.options import OptionError
 from rowcast.support.file_guard import claim
@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--emit", choices=[*TEXT_FORMS, "obj"], default="obj", help="obj by default")
     add("--header", type=Path, metavar="FILE", help="also write a C header")
+    add_hop_argument(parser)
     add_model_arguments(parser)
 
 

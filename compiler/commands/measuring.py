@@ -1,10 +1,15 @@
-"""What `profile` and `compare` share."""
+"""What the commands that count cycles share."""
 
 import argparse
+import math
 from pathlib import Path
 
+from rowcast.commands.flag_types import explained
+from rowcast.commands.input_flags import Inputs
 from rowcast.options import OptionError, Options
+from rowcast.reports.real_time import Timing
 from rowcast.runtime.program import Program
+from rowcast.support.quantities import parse_hertz, parse_seconds
 from rowcast.targets.base import kind_named
 
 
@@ -12,6 +17,29 @@ def add_format_arguments(parser: argparse.ArgumentParser) -> None:
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON in place of the table")
     formats.add_argument("--csv", action="store_true", help="print CSV in place of the table")
+
+
+def add_timing_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("real time").add_argument
+    add("--clock", type=explained(parse_hertz), metavar="400MHz", help="or the machine file's")
+    add(
+        "--frame",
+        type=explained(parse_seconds),
+        metavar="20ms",
+        help="how much signal one call stands for; with audio, the hop",
+    )
+
+
+def read_timing(args: argparse.Namespace, program: Program, inputs: Inputs) -> Timing:
+    frame = args.frame
+    for clip in inputs.clips[:1]:
+        frame = clip.hop / clip.rate
+        if args.frame and not math.isclose(frame, args.frame, rel_tol=0.01):
+            raise OptionError(
+                f"--frame is {args.frame * 1e3:g} ms, but the frames of {clip.path} are "
+                f"{frame * 1e3:g} ms apart; leave it out, or change --hop"
+            )
+    return Timing(args.clock or program.clock, frame)
 
 
 def compile_to_measure(model: Path, options: Options) -> Program:

@@ -7,9 +7,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from rowcast.commands.flag_types import explained, positive
 from rowcast.options import CALIBRATION_METHODS, PRECISIONS, Extent, Options
 from rowcast.runtime.tensor_files import TENSOR_SUFFIXES, read_tensor
 from rowcast.support.precisions import MIN_SNR
+from rowcast.support.quantities import parse_bytes
 from rowcast.support.terminal import print_note
 
 
@@ -34,6 +36,7 @@ def read_options(args: argparse.Namespace) -> Options:
             name: read_tensor(value) if isinstance(value, Path) else value
             for name, value in given["constants"].items()
         }
+    given["hop"] = given["calibration"] and given["hop"]  # The inputs of a run take it too.
     return Options.from_keywords(given | {"note": print_note})
 
 
@@ -123,7 +126,7 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
         add(f"--no-{option}", dest=option.replace("-", "_"), action="store_false", help=meaning)
     add(
         "--memory",
-        type=_read_bytes,
+        type=explained(parse_bytes),
         metavar="BYTES",
         help="the most SRAM that the object may take, such as 256K; on a chip, RAM with the ports",
     )
@@ -131,11 +134,9 @@ def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     _add_native_arguments(parser)
 
 
-def _read_bytes(text: str) -> int:
-    found = re.fullmatch(r"(\d+)(?:([KM])(?:i?B)?)?", text, re.IGNORECASE)
-    if found is None:
-        raise argparse.ArgumentTypeError(f"takes a size such as 65536, 256K or 1M, not {text!r}")
-    return int(found[1]) << {"": 0, "K": 10, "M": 20}[(found[2] or "").upper()]
+def add_hop_argument(parser: argparse._ActionsContainer) -> None:
+    meaning = "samples from one frame of audio to the next; a whole frame by default"
+    parser.add_argument("--hop", type=positive, metavar="N", help=meaning)
 
 
 def add_plugin_argument(parser: argparse.ArgumentParser) -> None:
@@ -162,7 +163,7 @@ def add_precision_arguments(parser: argparse.ArgumentParser) -> None:
         "--calibration",
         type=Path,
         metavar="FILE",
-        help="sample inputs (an .npz, or a folder of them), or a table from `rowcast calibrate`",
+        help="sample inputs (.npz, audio, or a folder), or a table from `rowcast calibrate`",
     )
     add("--calibration-method", choices=CALIBRATION_METHODS, help="how samples become ranges")
     add(

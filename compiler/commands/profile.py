@@ -6,17 +6,27 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from rowcast.commands.input_flags import add_input_arguments, read_frames
-from rowcast.commands.measuring import add_format_arguments, compile_to_measure
+from rowcast.commands.flag_types import positive
+from rowcast.commands.input_flags import add_input_arguments, read_inputs
+from rowcast.commands.measuring import (
+    add_format_arguments,
+    add_timing_arguments,
+    compile_to_measure,
+    read_timing,
+)
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.output import own_name
 from rowcast.intrinsics import elf
 from rowcast.options import OptionError, Options
+from rowcast.reports.grouping import Arrangement
 from rowcast.reports.html import html_page
 from rowcast.reports.instructions import InstructionReport
+from rowcast.reports.layers import Report
+from rowcast.reports.real_time import Timing
 from rowcast.reports.summary import profile_csv, profile_table
 from rowcast.reports.timeline import chrome_trace
 from rowcast.runtime.program import Program
+from rowcast.support.errors import MemoryBoundError
 from rowcast.support.file_guard import claim
 from rowcast.support.files import write_file
 from rowcast.targets.base import load
@@ -27,13 +37,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--html", type=Path, metavar="FILE", help="also write a page that works offline")
     add("--trace", type=Path, metavar="FILE", help="also write a trace for Perfetto")
+    add("--group-by", choices=("operator", "prefix"), help="one row for each group of layers")
+    add("--depth", type=positive, metavar="N", help="the parts of a name that make its prefix")
+    add("--top", type=positive, metavar="N", help="only the largest rows, and one for the rest")
+    add("--least-memory", action="store_true", help="also find the least --memory that compiles")
     add_input_arguments(parser)
+    add_timing_arguments(parser)
     add_model_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     options = read_options(args)
     claim(args.html, args.trace)
+    if args.least_memory and _is_object(args.model):
+        raise OptionError(f"--least-memory compiles the model again, and {args.model} is an object")
     with tempfile.TemporaryDirectory() as scratch:
         stages: list[Path] = []
         if _is_object(args.model):
@@ -47,29 +64,51 @@ def run(args: argparse.Namespace) -> int:
         else:
             program, how = compile_to_measure(args.model, options), _describe(options)
         program = program.entry(args.entry)
-        report = program.measure(read_frames(args, program.signature.inputs)[0])[1]
-        if isinstance(report, InstructionReport):
-            return _print_instructions(report, args)
-        if args.html:
-            write_file(args.html, html_page(report, own_name(args.model), how, stages))
-    if args.trace:
-        write_file(args.trace, chrome_trace(report))
-    if args.json:
-        print(json.dumps(report.to_dict(), indent=2))
-    elif args.csv:
-        print(profile_csv(report), end="")
-    else:
-        print(profile_table(report))
+        inputs = read_inputs(args, program.signature.inputs)
+        timing, report = read_timing(args, program, inputs), program.measure(inputs.frame(0))[1]
+        if args.html or args.trace:
+            _write_files(args, report, timing, how, stages)
+    _print(args, report, timing, _least_memory(args.model, options) if args.least_memory else None)
     return 0
 
 
-def _print_instructions(report: InstructionReport, args: argparse.Namespace) -> int:
-    if args.html or args.trace:
+def _write_files(
+    args: argparse.Namespace,
+    report: Report | InstructionReport,
+    timing: Timing,
+    how: str,
+    stages: list[Path],
+) -> None:
+    if not isinstance(report, Report):
         raise OptionError(f"--html and --trace need cycles, which {report.target} does not count")
+    if args.html:
+        write_file(args.html, html_page(report, own_name(args.model), how, stages, timing))
+    if args.trace:
+        write_file(args.trace, chrome_trace(report))
+
+
+def _print(
+    args: argparse.Namespace, report: Report | InstructionReport, timing: Timing, least: int | None
+) -> None:
+    group_by = args.group_by or ("prefix" if args.depth else None)
+    report = report.arranged(Arrangement(group_by, args.depth, args.top))
+    count = sum(report.counts.values())
     if args.json:
-        print(json.dumps(report.to_dict(), indent=2))
+        more = timing.figures(count, report.unit) | ({"least_memory": least} if least else {})
+        print(json.dumps(report.to_dict() | more, indent=2))
+    elif args.csv:
+        print(profile_csv(report) if isinstance(report, Report) else report.to_csv(), end="")
     else:
-        print(report.to_csv().rstrip("\n") if args.csv else report.to_table())
+        lines = [profile_table(report) if isinstance(report, Report) else report.to_table()]
+        lines += [f"the least --memory that compiles: {least:,} bytes"] if least else []
+        print("\n".join([*lines, *timing.lines(count, report.unit)]))
+
+
+def _least_memory(model: Path, options: Options) -> int:
+    try:
+        compile_to_measure(model, replace(options.quietly(), memory=0))
+    except MemoryBoundError as error:
+        return error.least
     return 0
 
 

@@ -2,26 +2,26 @@
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from rowcast.commands.input_flags import (
-    add_input_arguments,
-    natural,
-    read_inputs,
-    split_frames,
-)
+from rowcast.commands.flag_types import natural
+from rowcast.commands.input_flags import Inputs, add_input_arguments, named_file, read_inputs
+from rowcast.commands.measuring import add_timing_arguments, read_timing
 from rowcast.options import OptionError
+from rowcast.runtime.audio import AUDIO_SUFFIXES
+from rowcast.runtime.collected import Collected
 from rowcast.runtime.program import Program, Result, Tensors
-from rowcast.runtime.tensor_files import npz_bytes
+from rowcast.runtime.recording import Recording
+from rowcast.runtime.tensor_files import write_npz
 from rowcast.support.errors import InputError
 from rowcast.support.file_guard import claim
-from rowcast.support.files import write_file
-from rowcast.support.terminal import printable, progress
+from rowcast.support.files import writing
+from rowcast.support.terminal import print_note, printable, progress
 from rowcast.targets.base import load
 
 _SHOWN_VALUES = 6
@@ -30,50 +30,64 @@ _SHOWN_VALUES = 6
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("object", type=Path, metavar="OBJECT", help="what `rowcast compile` wrote")
-    add("--outputs", type=Path, metavar="FILE", help="write the outputs to this .npz")
+    add("--outputs", type=Path, metavar="FILE", help="an .npz of all, or one output as WAV or FLAC")
+    add("--overlap", choices=("add", "mean"), help="how frames of sound that overlap are joined")
     add("--trace", action="store_true", help="list the bundles as they issue")
     add("--max-cycles", type=natural, metavar="N", help="stop a call that takes longer")
     add("--json", action="store_true", help="print JSON")
     add_input_arguments(parser)
+    add_timing_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    claim(args.outputs)
+    is_sound = (args.outputs or Path()).suffix.lower() in AUDIO_SUFFIXES
+    claim(None if is_sound else args.outputs)
     program = load(args.object).entry(args.entry)
     ports = program.signature.inputs
     if ports and not (args.inputs_file or args.input_files or args.random):
         needed = "; ".join(map(str, ports))
         raise InputError(f"pass --inputs, --input or --random: {args.object} takes {needed}")
-    tensors = read_inputs(args, ports)
-    frames = split_frames(tensors, ports)
-    call = _caller(program, args)
-    results = [call(frame) for frame in progress(frames or [tensors], "running", "frame")]
-
-    outputs = results[0].outputs
-    if frames:
-        outputs = _gathered([each.outputs for each in results])
-    if args.outputs:
-        write_file(args.outputs, npz_bytes(outputs))
-    cycles = [result.cycles for result in results if result.cycles is not None]
-    instructions = [each.instructions for each in results if each.instructions is not None]
-    if args.json:
-        print(_as_json(outputs, cycles, instructions))
-    else:
-        unit = "cycles" if cycles else "emulated instructions"
-        print(_as_text(outputs, cycles or instructions, unit))
+    inputs = read_inputs(args, ports)
+    timing, call = read_timing(args, program, inputs), _caller(program, args)
+    counts: list[int] = []
+    with Collected() as collected:
+        with _sound(args, program, inputs) if is_sound else nullcontext(lambda _: None) as play:
+            for frame in progress(inputs, "running", "frame"):
+                result = call(frame)
+                counts += [n for n in (result.cycles, result.instructions) if n is not None]
+                collected.add(result.outputs)
+                play(result.outputs)
+        outputs = collected.stacked() if inputs.sequences else result.outputs
+        if args.outputs and not is_sound:
+            with writing(args.outputs) as stream:
+                write_npz(stream, outputs)
+        unit, most = "instructions" if result.cycles is None else "cycles", max(counts, default=0)
+        if args.json:
+            timed = timing.figures(most, unit) if counts else {}
+            print(json.dumps(_as_dict(outputs, counts, unit) | timed, indent=2))
+        else:
+            which = "the longest call" if len(counts) > 1 else "the call"
+            timed_lines = timing.lines(most, unit, which) if counts else []
+            print("\n".join([*_as_lines(outputs, counts, unit), *timed_lines]))
     return 0
 
 
-def _gathered(frames: list[Tensors]) -> Tensors:
-    """An output whose size changes cannot be stacked, and is `NAME/FRAME` for each frame."""
-    outputs = {}
-    for name in frames[0]:
-        values = [frame[name] for frame in frames]
-        if len({value.shape for value in values}) == 1:
-            outputs[name] = np.stack(values)
-        else:
-            outputs |= {f"{name}/{at}": value for at, value in enumerate(values)}
-    return outputs
+@contextmanager
+def _sound(
+    args: argparse.Namespace, program: Program, inputs: Inputs
+) -> Iterator[Callable[[Tensors], None]]:
+    source, ports = next(iter(inputs.clips), None), program.signature.outputs
+    port, path = named_file(str(args.outputs), ports, "--outputs")
+    claim(path)
+    if not (rate := source.rate if source else args.rate):
+        raise OptionError(f"no input is audio, so {path} needs its sample rate: pass --rate")
+    recording = Recording(path, port, source, rate, args.overlap == "mean")
+    if recording.overlaps and not args.overlap:
+        print_note("the frames overlap, and are added; if each is whole sound, pass --overlap mean")
+    with recording.opened() as write:
+        yield lambda outputs: write(outputs[port.name])
+    if recording.clipped:
+        print_note(f"{recording.clipped:,} samples were past full scale, and are clipped")
 
 
 def _caller(program: Program, args: argparse.Namespace) -> Callable[[Tensors], Result]:
@@ -84,15 +98,16 @@ def _caller(program: Program, args: argparse.Namespace) -> Callable[[Tensors], R
     return program.run
 
 
-def _as_text(outputs: Tensors, counts: list[int], unit: str) -> str:
+def _as_lines(outputs: Tensors, counts: list[int], unit: str) -> list[str]:
     lines = [f"{printable(name)}: {_preview(tensor)}" for name, tensor in outputs.items()]
+    unit = unit if unit == "cycles" else f"emulated {unit}"
     if len(counts) > 1:
         lines.append(
             f"{sum(counts):,} {unit} in {len(counts):,} frames, at most {max(counts):,} each"
         )
     elif counts:
         lines.append(f"{counts[0]:,} {unit}")
-    return "\n".join(lines)
+    return lines
 
 
 def _preview(tensor: NDArray[Any]) -> str:
@@ -102,13 +117,11 @@ def _preview(tensor: NDArray[Any]) -> str:
     return f"{tensor.dtype}{list(tensor.shape)} {' '.join(shown)}".rstrip()
 
 
-def _as_json(outputs: Tensors, cycles: list[int], instructions: list[int]) -> str:
+def _as_dict(outputs: Tensors, counts: list[int], unit: str) -> dict[str, Any]:
     """The values themselves are for `--outputs`: JSON has no NaN and no fp32."""
     described = {
         name: {"dtype": tensor.dtype.name, "shape": tensor.shape}
         for name, tensor in outputs.items()
     }
-    counts = {"cycles": sum(cycles) if cycles else None, "frame_cycles": cycles}
-    if instructions:
-        counts |= {"instructions": sum(instructions), "frame_instructions": instructions}
-    return json.dumps({"outputs": described, **counts}, indent=2)
+    counted = {unit: sum(counts), f"frame_{unit}": counts} if counts else {}
+    return {"outputs": described, "cycles": None, "frame_cycles": [], **counted}

@@ -4,6 +4,7 @@ import argparse
 import json
 from typing import Any
 
+from rowcast.intrinsics.machine import machine_text
 from rowcast.reports.table import format_table
 from rowcast.targets.base import all_kinds, kind_named
 
@@ -16,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.machine:
         figures = kind_named(args.machine).describe(args.machine)
-        print(json.dumps(figures, indent=2) if args.json else _toml(figures))
+        print(json.dumps(figures, indent=2) if args.json else machine_text(figures))
         return 0
     targets = [kind.describe(name) for kind in all_kinds() for name in kind.names()]
     header = ("target", "vector bits", "SRAM KiB", "what it is")
@@ -32,15 +33,3 @@ def _row(figures: dict[str, Any]) -> tuple[object, ...]:
     has_sram = "sram_bytes" in figures and not figures["flat_memory"]
     kibibytes = figures["sram_bytes"] // 1024 if has_sram else None
     return figures["name"], figures.get("vector_bits"), kibibytes, figures["description"]
-
-
-def _toml(figures: dict[str, Any]) -> str:
-    """A machine holds only integers, booleans and strings, which TOML spells as JSON does."""
-    tables = {key: value for key, value in figures.items() if isinstance(value, dict)}
-    lines = [
-        f"{key} = {json.dumps(value, ensure_ascii=False)}"
-        for key, value in figures.items()
-        if key not in tables
-    ]
-    lines += [f"\n[{key}]\n{_toml(table)}" for key, table in tables.items()]
-    return "\n".join(lines)

@@ -10,11 +10,11 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from rowcast.commands.input_flags import (
+    Inputs,
     add_input_arguments,
     given_inputs,
     makes_up_inputs,
     random_inputs,
-    split_frames,
 )
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.tolerance import add_tolerance_argument
@@ -23,6 +23,7 @@ from rowcast.driver.system_file import read_system
 from rowcast.frontends import Format, detect_format
 from rowcast.options import OptionError, Options
 from rowcast.reports.table import format_table
+from rowcast.runtime.audio import Clip
 from rowcast.runtime.program import Tensors
 from rowcast.support.precisions import Precision
 from rowcast.support.terminal import printable
@@ -147,14 +148,15 @@ def _verify(args: argparse.Namespace, options: Options, verifier: Verifier) -> i
 
 def _trial(args: argparse.Namespace, verifier: Verifier, tolerance: float) -> Trial:
     ports = verifier.inputs
-    given = given_inputs(args, ports)
+    files = given_inputs(args, ports).items()
+    given = {name: x.whole() if isinstance(x, Clip) else x for name, x in files}
     missing = [port for port in ports if port.name not in given and makes_up_inputs(args)]
 
     def drawn(number: int) -> Tensors:
         return random_inputs(missing, args.seed + number, _SIZE_SHARE**number)
 
     made_up = draws(drawn) if missing else [{}]
-    rounds = (split_frames(each | given, ports) or [each | given] for each in made_up)
+    rounds = (list(Inputs(ports, each | given)) for each in made_up)
     return verifier.trial(rounds, [port.name for port in missing], tolerance)
 
 

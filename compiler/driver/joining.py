@@ -86,7 +86,13 @@ def join(versions: Sequence[Version]) -> tuple[ir.Module, Signature]:
         tuple(port for (role, _), port in ports.items() if role is wanted)
         for wanted in (Role.INPUT, Role.OUTPUT, Role.STATE)
     )
-    metadata = Metadata((), 0, parts=parts).to_dict() if versions[0].signature.metadata else {}
+    operators = [
+        each._replace(layer=version.prefix + each.layer)
+        for version in versions
+        for each in read_metadata(version.signature).operators
+    ]
+    whole = Metadata((), 0, parts=parts, operators=operators)
+    metadata = whole.to_dict() if versions[0].signature.metadata else {}
     return versions[0].module, Signature(
         inputs, outputs, state, metadata=metadata, models=tuple(models)
     )

@@ -11,6 +11,7 @@ from rowcast.dialects.types import Array
 from rowcast.intrinsics.signature import Port
 from rowcast.options import Samples, StrPath
 from rowcast.passes.precision.calibrate import Sample
+from rowcast.runtime.audio import AUDIO_SUFFIXES, Clip, audio_port, is_audio, require_one_rate
 from rowcast.runtime.port_values import fits, is_sequence, stored_inputs
 from rowcast.runtime.tensor_files import NUMPY_MAGICS, TENSOR_SUFFIXES, read_tensors
 from rowcast.support.errors import InputError
@@ -18,7 +19,7 @@ from rowcast.support.errors import InputError
 
 def holds_samples(path: Path) -> bool:
     """What does not is taken for a calibration table."""
-    if path.is_dir() or path.suffix.lower() in TENSOR_SUFFIXES:
+    if path.is_dir() or path.suffix.lower() in TENSOR_SUFFIXES or is_audio(path):
         return True
     try:
         with path.open("rb") as file:
@@ -33,13 +34,13 @@ def sample_files(source: Path) -> list[Path]:
         return [source]
     # A folder of ONNX tensors would hold the expected outputs as well.
     files = sorted(source.glob("[!.]*"))
-    return [file for file in files if file.suffix.lower() in (".npz", ".npy")]
+    return [file for file in files if file.suffix.lower() in (".npz", ".npy", *AUDIO_SUFFIXES)]
 
 
-def read_samples(source: StrPath | Samples, ports: Sequence[Port]) -> list[Sample]:
+def read_samples(source: StrPath | Samples, ports: Sequence[Port], hop: int | None) -> list[Sample]:
     """Checked samples. A file or a dict with a leading sample axis is one sequence."""
     samples: list[Sample] = []
-    for where, tensors in _groups(source):
+    for where, tensors in _groups(source, ports, hop):
         if not isinstance(tensors, Mapping):
             raise InputError(f"{where} is a {type(tensors).__name__}, not a dict of inputs by name")
         try:
@@ -52,14 +53,23 @@ def read_samples(source: StrPath | Samples, ports: Sequence[Port]) -> list[Sampl
     return samples
 
 
-def _groups(source: StrPath | Samples) -> Iterator[tuple[str, Mapping[str, ArrayLike]]]:
+def _groups(
+    source: StrPath | Samples, ports: Sequence[Port], hop: int | None
+) -> Iterator[tuple[str, Mapping[str, ArrayLike]]]:
     """Each file or dict, with its name for messages."""
     if not isinstance(source, str | PathLike):
         for number, tensors in enumerate(source):
             yield f"calibration sample {number}", tensors
     else:
+        clips: list[Clip] = []
         for file in sample_files(Path(source)):
-            yield str(file), read_tensors(file)
+            if not is_audio(file):
+                yield str(file), read_tensors(file)
+                continue
+            port = audio_port(list(ports), file)
+            clips = [*clips[:1], Clip(file, port, hop)]
+            require_one_rate(clips)
+            yield str(file), {port.name: clips[-1].whole()}
 
 
 def _samples_in(tensors: Mapping[str, ArrayLike], ports: Sequence[Port]) -> Iterator[Sample]:

@@ -17,7 +17,7 @@ MAX_MODELS, MAX_CALLS, MAX_FILE_BYTES = 64, 1_000_000, 1 << 20
 MODEL_OPTIONS = (
     *("shapes", "dims", "versions", "constants", "inputs", "outputs", "state", "signature"),
     *("noise_inputs", "weights", "precision", "layer_precision", "calibration"),
-    *("calibration_method", "max_error", "min_snr"),
+    *("calibration_method", "hop", "max_error", "min_snr"),
 )
 """Those that belong to one model. The others are the same for the whole system."""
 _PATHS = ("path", "weights", "calibration")

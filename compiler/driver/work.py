@@ -11,6 +11,7 @@ from mlir import ir
 from rowcast.dialects import read
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.types import I8, U8, ElementType
+from rowcast.driver.operators import operators_of
 from rowcast.options import Options
 from rowcast.passes.graph.match import PRODUCTS, splat_of
 from rowcast.passes.precision.products import matches
@@ -28,7 +29,8 @@ def describe_work(module: ir.Module, options: Options) -> Metadata:
         bits = Precision([options.precision, *named][-1]).activation_bits
         return product._replace(element_bytes=min(product.element_bytes, bits // 8))
 
-    return Metadata(list(map(as_asked, products_of(module))), weight_bytes(module))
+    products = list(map(as_asked, products_of(module)))
+    return Metadata(products, weight_bytes(module), operators=operators_of(module))
 
 
 def products_of(module: ir.Module) -> list[Product]:

@@ -9,17 +9,20 @@ from typing import Any
 from rowcast.intrinsics.assembly import Bundle, Label
 from rowcast.intrinsics.disassembler import lift
 from rowcast.intrinsics.printer import format_bundle
-from rowcast.reports.layers import Layer, Report, sizes_of
+from rowcast.reports.grouping import prefixes
+from rowcast.reports.layers import Layer, Report
+from rowcast.reports.memory import memory_of
+from rowcast.reports.real_time import Timing
 from rowcast.reports.summary import stand_in_note
 from rowcast.reports.timeline import route_of, sram_map
 
 _PARTS = Path(__file__).parent / "page"
-_SCRIPTS = ("common.js", "layers.js", "roofline.js", "timeline.js", "passes.js")
+_SCRIPTS = ("common.js", "rows.js", "layers.js", "roofline.js", "timeline.js", "passes.js")
 _MOST_LINES = 20_000
 _LONGEST_LINE = 400
 
 
-def html_page(report: Report, model: str, how: str, dumps: list[Path]) -> str:
+def html_page(report: Report, model: str, how: str, dumps: list[Path], timing: Timing) -> str:
     """`how` says how the model was compiled, and `dumps` are the files of `--dump-ir`."""
     machine, profile = report.program.machine, report.profile
     rows = {layer.name: row for row, layer in enumerate(report.layers)}
@@ -37,7 +40,10 @@ def html_page(report: Report, model: str, how: str, dumps: list[Path]) -> str:
             "peak_macs": max(round(fastest), machine.peak_macs()),
             "dma_bytes_per_cycle": machine.dma.bytes_per_cycle,
         },
-        "sizes": sizes_of(report.program),
+        "sizes": report.sizes,
+        "sram": memory_of(report.program)["sram"],
+        "timing": timing.figures(report.total.cycles, report.unit),
+        "prefixes": prefixes([layer.name for layer in report.layers]),
         "roofline_share": report.roofline_share,
         "total": _layer(report.total),
         "layers": [_layer(layer) for layer in report.layers],
@@ -59,21 +65,25 @@ def html_page(report: Report, model: str, how: str, dumps: list[Path]) -> str:
         "stages": list(_stages(dumps)),
         "bundles": list(_bundles(report, row_of)),
     }
-    return Template(_part("page.html")).substitute(
-        style=_part("page.css"),
-        script="\n".join(map(_part, _SCRIPTS)),
+    return Template(page_part("page.html")).substitute(
+        style=page_part("page.css"),
+        script="\n".join(map(page_part, _SCRIPTS)),
         # With no `<` in it, the data cannot close its element, whatever a layer is named.
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     )
 
 
-def _part(name: str) -> str:
+def page_part(name: str) -> str:
     return (_PARTS / name).read_text(encoding="utf-8")
 
 
 def _layer(layer: Layer) -> dict[str, Any]:
     name = f"{layer.name} *" if layer.stand_in else layer.name
-    return layer.to_dict() | {"name": name, "stalls": layer.grouped_stalls}
+    return layer.to_dict() | {
+        "name": name,
+        "stalls": layer.grouped_stalls,
+        "peak": layer.peak_cycles,
+    }
 
 
 def _stages(dumps: list[Path]) -> Iterator[dict[str, str | None]]:

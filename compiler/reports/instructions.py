@@ -1,9 +1,12 @@
 """A run on an emulated chip, layer by layer. An emulator counts instructions, and no cycles."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from rowcast.reports.grouping import Arrangement, operator_fields
+from rowcast.reports.memory import Memory, memory_lines
+from rowcast.reports.metadata import Operator
 from rowcast.reports.summary import shown_name
 from rowcast.reports.table import csv_table, format_table, percent
 
@@ -22,39 +25,56 @@ class Loop:
 class InstructionReport:
     target: str
     unit: str
-    layers: Mapping[str, int]
+    counts: Mapping[str, int]
+    """By layer."""
+    operators: Sequence[Operator]
     sizes: Mapping[str, int]
+    memory: Memory
     loops: Sequence[Loop]
 
     @property
     def total(self) -> int:
-        return sum(self.layers.values())
+        return sum(self.counts.values())
+
+    def arranged(self, arrangement: Arrangement) -> "InstructionReport":
+        rows = arrangement.rows(self.operators, self.counts)
+        counts = {row.operator.layer: sum(self.counts[name] for name in row.layers) for row in rows}
+        return replace(self, counts=counts, operators=[row.operator for row in rows])
 
     def to_dict(self) -> dict[str, Any]:
+        layers = [
+            {"name": each.layer, **operator_fields(each), "instructions": self.counts[each.layer]}
+            for each in self.operators
+        ]
         return {
             "target": self.target,
             "instructions": self.total,
             "sizes": dict(self.sizes),
-            "layers": [{"name": name, "instructions": n} for name, n in self.layers.items()],
+            "memory": self.memory,
+            "layers": layers,
             "loops": [asdict(loop) for loop in self.loops],
         }
 
     def to_csv(self) -> str:
-        return csv_table(["layer", "instructions"], self.layers.items())
+        rows = [(each.layer, self.counts[each.layer], *each[1:]) for each in self.operators]
+        return csv_table(["layer", "instructions", "operator", "shape", "precision"], rows)
 
     def to_table(self) -> str:
+        counted = [(each, self.counts[each.layer]) for each in self.operators]
         rows = [
-            (shown_name(name), count, percent(count / self.total))
-            for name, count in [*self.layers.items(), ("total", self.total)]
+            (shown_name(each.layer), *each[1:], count, percent(count / self.total))
+            for each, count in [*counted, (Operator("total"), self.total)]
         ]
-        parts = [format_table(["layer", self.unit, "share"], rows)]
+        header = ["layer", "operator", "shape", "precision", self.unit, "share"]
+        parts = [format_table(header, rows)]
         if self.loops:
             header = ["hottest loops", "trips", "instructions a trip", "cycles a trip, by llvm-mca"]
             parts.append(format_table(header, map(_loop_row, self.loops)))
         sizes = "flash {flash:,} bytes, RAM {ram:,} bytes, stack {stack:,} bytes".format(
             **self.sizes
         )
-        parts.append(f"{self.unit} on {self.target}, counted by QEMU; they are not cycles\n{sizes}")
+        source = f"{self.unit} on {self.target}, counted by QEMU; they are not cycles"
+        parts.append("\n".join([source, sizes, *memory_lines(self.memory)]))
         return "\n\n".join(parts)
 
 

@@ -1,15 +1,17 @@
 """A run, layer by layer: the simulator's counters beside the work that the model asks for."""
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 from rowcast.dsp_sim.profile import SLOTS, STALLS, Counts, Profile
 from rowcast.intrinsics.machine import Machine
 from rowcast.intrinsics.objects import Object
 from rowcast.intrinsics.signature import Signature
 from rowcast.reports.extents import layer_extents
-from rowcast.reports.metadata import Part, read_metadata
+from rowcast.reports.grouping import Arrangement, operator_fields
+from rowcast.reports.memory import memory_of
+from rowcast.reports.metadata import Operator, Part, read_metadata
 from rowcast.reports.roofline import roofline_cycles
 
 STALL_GROUPS = {
@@ -32,6 +34,7 @@ _BINDING_STALL = 0.2
 class Layer:
     name: str
     machine: Machine
+    operator: Operator = field(default=Operator(""))
     cycles: int = 0
     macs: int = 0
     """Those that the model asks for."""
@@ -45,9 +48,13 @@ class Layer:
     stand_in: bool = False
     """The library has no routine for it, so it was compiled."""
 
-    def count(self, counts: Counts) -> None:
+    def count(self, counts: "Counts | Layer") -> None:
         self.cycles += counts.cycles
-        self.issued_macs += counts.macs
+        if isinstance(counts, Layer):
+            self.macs += counts.macs
+            self.peak_cycles += counts.peak_cycles
+            self.stand_in |= counts.stand_in
+        self.issued_macs += counts.issued_macs if isinstance(counts, Layer) else counts.macs
         self.dma_bytes += counts.dma_bytes
         self.dma_cycles += counts.dma_cycles
         self.slots.update(counts.slots)
@@ -91,6 +98,7 @@ class Layer:
     def to_dict(self) -> dict[str, Any]:
         return {
             "name": self.name,
+            **operator_fields(self.operator),
             "cycles": self.cycles,
             "macs": self.macs,
             "issued_macs": self.issued_macs,
@@ -123,13 +131,37 @@ class Report:
     def roofline_share(self) -> float:
         return self.roofline / self.total.cycles
 
+    unit: ClassVar = "cycles"
+
+    @property
+    def target(self) -> str:
+        return self.program.machine.name
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {layer.name: layer.cycles for layer in self.layers}
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return sizes_of(self.program)
+
+    def arranged(self, arrangement: Arrangement) -> "Report":
+        """For printing: its layers are rows, which the profile does not know."""
+        named, merged = {layer.name: layer for layer in self.layers}, []
+        for row in arrangement.rows([layer.operator for layer in self.layers], self.counts):
+            merged.append(Layer(row.operator.layer, self.program.machine, row.operator))
+            for name in row.layers:
+                merged[-1].count(named[name])
+        return replace(self, layers=merged)
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "target": self.program.machine.name,
             "cycles": self.total.cycles,
             "roofline_cycles": self.roofline,
             "roofline_share": self.roofline_share,
-            "sizes": sizes_of(self.program),
+            "sizes": self.sizes,
+            "memory": memory_of(self.program),
             "total": self.total.to_dict(),
             "layers": [layer.to_dict() for layer in self.layers],
         }
@@ -153,8 +185,9 @@ def make_report(program: Object, profile: Profile) -> Report:
             for layer in (layers.setdefault(name, Layer(name, machine)), total):
                 layer.macs += work.macs
                 layer.peak_cycles += work.macs / machine.peak_macs(work.element_bytes)
-    for name in layers.keys() & metadata.compiled_layers:
-        layers[name].stand_in = True
+    compiled = set(metadata.compiled_layers)
+    for name, layer in layers.items():
+        layer.operator, layer.stand_in = metadata.operator_of(name), name in compiled
     roofline = roofline_cycles(machine, total.peak_cycles, part.port_bytes, part.weight_bytes)
     return Report(program, profile, list(layers.values()), total, roofline)
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from rowcast.intrinsics.signature import Signature
@@ -11,7 +12,7 @@ from rowcast.support.errors import FormatError
 ARENA = "sram.arena"
 """The symbol whose bytes the temporary buffers share."""
 
-_Record = TypeVar("_Record", "Product", "Buffer")
+_Record = TypeVar("_Record", "Product", "Buffer", "Operator")
 
 
 class Product(NamedTuple):
@@ -33,6 +34,16 @@ class Buffer(NamedTuple):
     is_tile: bool
 
 
+class Operator(NamedTuple):
+    """What a layer mostly does, after the graph passes."""
+
+    layer: str
+    kind: str = ""
+    shape: str = ""
+    """Of its result."""
+    precision: str = ""
+
+
 class Part(NamedTuple):
     """The work of one model of a system, or of one version of a model."""
 
@@ -51,6 +62,14 @@ class Metadata:
     """In a build with the library, the layers for which it has no routine."""
     parts: Sequence[Part] = ()
     """Where a call runs one of several, these hold the products and the weights."""
+    operators: Sequence[Operator] = ()
+
+    def operator_of(self, layer: str) -> Operator:
+        return self._by_layer.get(layer, Operator(layer))
+
+    @cached_property
+    def _by_layer(self) -> dict[str, Operator]:
+        return {each.layer: each for each in self.operators}
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -58,6 +77,7 @@ class Metadata:
             "weight_bytes": self.weight_bytes,
             "compiled_layers": list(self.compiled_layers),
             "buffers": [list(buffer) for buffer in self.buffers],
+            "operators": [list(operator) for operator in self.operators],
             **({"parts": json.loads(json.dumps(self.parts))} if self.parts else {}),
         }
 
@@ -74,6 +94,7 @@ def read_metadata(signature: Signature) -> Metadata:
                 Part(list(map(str, layers)), records(Product, products), int(weights), int(ports))
                 for layers, products, weights, ports in content.get("parts", ())
             ],
+            records(Operator, content.get("operators", ())),
         )
         products = [
             *metadata.products,

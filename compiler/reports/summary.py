@@ -3,6 +3,7 @@
 from rowcast.dsp_sim.profile import SLOTS, STALLS
 from rowcast.intrinsics.objects import Object
 from rowcast.reports.layers import STALL_GROUPS, Layer, Report, sizes_of
+from rowcast.reports.memory import memory_lines, memory_of
 from rowcast.reports.table import csv_table, format_table, percent
 
 _LONGEST_NAME = 44
@@ -10,11 +11,22 @@ _LONGEST_NAME = 44
 
 def profile_table(report: Report) -> str:
     stalls = [cause for cause in STALL_GROUPS if report.total.grouped_stalls[cause]]
-    header = ["layer", "cycles", "share", "MACs", "of peak", "lanes"]
+    header = [
+        "layer",
+        "operator",
+        "shape",
+        "precision",
+        "cycles",
+        "share",
+        "MACs",
+        "of peak",
+        "lanes",
+    ]
     header += [*(f"{cause} stalls" for cause in stalls), "DMA bytes", "bound by"]
     rows = [
         (
             shown_name(layer.name, layer.stand_in),
+            *layer.operator[1:],
             layer.cycles,
             percent(layer.cycles / report.total.cycles),
             layer.macs or None,
@@ -36,6 +48,7 @@ def profile_table(report: Report) -> str:
         f"this reaches {percent(report.roofline_share)} of it",
         f"busy: {', '.join(f'{name} {percent(share)}' for name, share in busy.items())}",
         size_line(report.program),
+        *memory_lines(memory_of(report.program)),
         *stand_in_note(report),
     ]
     return "\n".join(lines)
@@ -45,6 +58,7 @@ def profile_csv(report: Report) -> str:
     plain = ["cycles", "macs", "issued_macs", "peak_share", "lane_use", "dma_bytes", "dma_cycles"]
     header = ["layer", *plain, *(f"{slot}_slot_use" for slot in SLOTS)]
     header += [*(f"{cause}_stalls" for cause in STALLS), "bound", "stand_in"]
+    header += ["operator", "shape", "precision"]
 
     def row(layer: Layer) -> list[object]:
         figures = layer.to_dict()
@@ -55,6 +69,7 @@ def profile_csv(report: Report) -> str:
             *figures["stalls"].values(),
             layer.bound,
             layer.stand_in,
+            *layer.operator[1:],
         ]
 
     return csv_table(header, map(row, report.layers))

@@ -19,7 +19,7 @@ def percent(share: float | None) -> str:
 
 def format_table(header: Sequence[str], rows: Rows) -> str:
     """Columns parted by two spaces, with numbers set to the right."""
-    cells = [list(header), *([_cell(value) for value in row] for row in rows)]
+    cells = [list(header), *([cell_text(value) for value in row] for row in rows)]
     columns = []
     for column in zip(*cells, strict=True):
         justify = str.rjust if _is_numeric(column[1:]) else str.ljust
@@ -29,7 +29,7 @@ def format_table(header: Sequence[str], rows: Rows) -> str:
 
 
 def markdown_table(header: Sequence[str], rows: Rows) -> str:
-    cells = [[_cell(value).replace("|", r"\|") for value in row] for row in rows]
+    cells = [[cell_text(value).replace("|", r"\|") for value in row] for row in rows]
     columns = ([row[at] for row in cells] for at in range(len(header)))
     rule = ["---:" if _is_numeric(column) else "---" for column in columns]
     return "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *cells])
@@ -49,7 +49,7 @@ def _csv_cell(value: object) -> object:
     return printable(f"'{value}" if value.startswith(_FORMULA_STARTS) else value)
 
 
-def _cell(value: object) -> str:
+def cell_text(value: object) -> str:
     if value is None:
         return ""
     return f"{value:,}" if isinstance(value, int) else printable(str(value))

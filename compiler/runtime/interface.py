@@ -79,6 +79,7 @@ class InterfacedProgram(Program):
         self.inner, self._interface = inner, Interface(inner.signature, entry)
         self._needs_entry = bool(inner.signature.models) and entry is None
         super().__init__(self._interface.signature)
+        self.clock = inner.clock
 
     def run(
         self, inputs: Mapping[str, ArrayLike] | None = None, *, entry: str | None = None, **how: Any

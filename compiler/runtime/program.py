@@ -41,6 +41,8 @@ class Program(ABC):
         self.signature = signature
         self.sources: tuple[str, ...] = ()
         """The files that it was compiled from, which `save` does not overwrite."""
+        self.clock: int | None = None
+        """In hertz, if its machine states one."""
         self._lock = threading.RLock()
 
     @abstractmethod

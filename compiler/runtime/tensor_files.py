@@ -4,7 +4,7 @@ import io
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,15 +48,19 @@ def read_tensor(path: Path) -> NDArray[Any]:
 
 
 def npz_bytes(tensors: Mapping[str, NDArray[Any]]) -> bytes:
-    """An .npz file. Unlike `np.savez`, it takes any name, `file` included."""
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
+    write_npz(buffer, tensors)
+    return buffer.getvalue()
+
+
+def write_npz(stream: BinaryIO, tensors: Mapping[str, NDArray[Any]]) -> None:
+    """Unlike `np.savez`, it takes any name, `file` included."""
+    with zipfile.ZipFile(stream, "w") as archive:
         for name, tensor in tensors.items():
             if "\0" in name:
                 raise InputError(f"an .npz cannot hold the name {name!r}; rename that tensor")
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.save(member, tensor, allow_pickle=False)
-    return buffer.getvalue()
 
 
 def _read_numpy(path: Path, data: bytes) -> dict[str, NDArray[Any]]:

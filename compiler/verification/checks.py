@@ -100,7 +100,7 @@ class Verifier:
         if self._entry:
             names = [port.name for port in self._interface.signature.outputs]
             held = self._run(self._entry.run, trial.frames)
-            got = [{name: each[name] for name in names} for each in held]
+            got: Frames = [{name: each[name] for name in names} for each in held]
         elif request_of(self.options).has_bounds:
             program = build(self.path, self.options)
             got = self._run(lambda inputs: program.run(inputs).outputs, trial.frames)

@@ -9,6 +9,7 @@ import onnx
 
 from rowcast.dialects.types import Array
 from rowcast.frontends import ImportRequest
+from rowcast.frontends.onnx.operators.random import RANDOM
 from rowcast.frontends.onnx.reader import read_model
 from rowcast.frontends.onnx.schedule import needed_nodes
 from rowcast.frontends.signature import expand_state
@@ -34,6 +35,7 @@ class OnnxRuntime:
         self.outputs = list(request.outputs or [port.name for port in graph.output])
         self._asked = list(dict.fromkeys([*self.outputs, *request.state.values(), *extra]))
         self._session = None
+        self._noise = _slice_noise(graph) if request.noise_inputs else {}
 
     def layers(self) -> dict[str, str]:
         """The layer of each tensor that the outputs need, in the order of computing."""
@@ -52,6 +54,7 @@ class OnnxRuntime:
             message = "verifying an ONNX model needs onnxruntime: pip install onnxruntime"
             raise RowcastError(message) from None
         feeds = {**self._constants(), **inputs, **self._state}
+        feeds = {self._noise.get(name, name): value for name, value in feeds.items()}
         settings = onnxruntime.SessionOptions()
         settings.log_severity_level = _FATAL_ONLY
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -108,3 +111,14 @@ class OnnxRuntime:
             ir_version=max(self._model.ir_version, 4),
         )
         return bytes(model.SerializeToString())
+
+
+def _slice_noise(graph: onnx.GraphProto) -> dict[str, str]:
+    """A port of noise has its largest shape. Gives the new name under which each is to be fed."""
+    make, names = onnx.helper.make_node, {}
+    for node in [node for node in graph.node if node.op_type in RANDOM and node.input]:
+        (like,), (result,) = node.input, node.output
+        names[result], ends, starts = (f"{result}/{part}" for part in ("port", "ends", "starts"))
+        node.CopyFrom(make("Slice", [names[result], starts, ends], [result]))
+        graph.node.extend([make("Shape", [like], [ends]), make("Sub", [ends, ends], [starts])])
+    return names

@@ -16,7 +16,13 @@ from rowcast.passes.plan.steps import (
     views_of,
 )
 from rowcast.passes.settings import Settings
+from rowcast.support.errors import LimitError
 from rowcast.support.integers import round_up
+
+
+class TileOverflow(LimitError):
+    """The tiles of a layer do not fit in the SRAM that is left."""
+
 
 # The back end's spills fit in this many vectors, in all the benchmarks.
 _STACK_VECTORS = 24

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.memory import residency
-from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
+from rowcast.passes.memory.arena import Arena, TileOverflow, Timeline, occupied_bytes, shared_sram
 from rowcast.passes.memory.loop_loads import LoopLoads
 from rowcast.passes.memory.prefetch import Overlap, store_early
 from rowcast.passes.plan.steps import (
@@ -20,7 +20,6 @@ from rowcast.passes.plan.steps import (
     redirect,
 )
 from rowcast.passes.settings import Settings
-from rowcast.support.errors import LimitError
 
 
 def plan_dma(plan: Plan, settings: Settings) -> None:
@@ -37,7 +36,7 @@ def plan_dma(plan: Plan, settings: Settings) -> None:
     if not planner.place_tiles(overlapped):
         planner = _Planner(plan, settings, tables)
         if not planner.place_tiles(double_buffered=False):
-            raise LimitError("the tiles of a layer do not fit in SRAM; use a machine with more")
+            raise TileOverflow("the tiles of a layer do not fit in SRAM; use a machine with more")
     planner.place_tables()
     if overlapped:
         planner.overlap_neighbours()

@@ -83,6 +83,10 @@ def spilled(plan: Plan, settings: Settings) -> set[Buffer]:
 
 def _fill_sram(plan: Plan, settings: Settings) -> None:
     memory = settings.hardware.memory
+    if settings.is_cramped:
+        timeline, sram = Timeline(plan), shared_sram(plan, settings)
+        _place_activations(timeline.steps, Arena(timeline, memory, Space.SRAM), sram, sram)
+        return
     side = int(memory.sram_bytes * _SIDE_SHARE)
     _keep([port for port in plan.ports if port.role is Role.STATE], side, memory)
     for body in plan.bodies():

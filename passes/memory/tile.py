@@ -10,7 +10,7 @@ from math import prod
 
 from rowcast.passes.hardware.memory import MemoryModel
 from rowcast.passes.kernels.plan_ir import plan_pass
-from rowcast.passes.memory.arena import Arena, Timeline, shared_sram
+from rowcast.passes.memory.arena import Arena, TileOverflow, Timeline, shared_sram
 from rowcast.passes.memory.footprint import as_transfers, footprint
 from rowcast.passes.memory.partial_totals import piece_of, totals_of
 from rowcast.passes.memory.tile_sizes import Staging, Tiling, choose_tiling, depth_of
@@ -29,7 +29,6 @@ from rowcast.passes.plan.steps import (
 )
 from rowcast.passes.settings import Settings
 from rowcast.passes.vectorize.search import best_block
-from rowcast.support.errors import LimitError
 from rowcast.support.integers import ceil_div
 
 # The share of the free SRAM that tiles may take: addresses do not pack perfectly.
@@ -71,7 +70,7 @@ class _Stager:
         room = max(map(len, self.arena.gaps([self.timeline.moment[call]], self.sram)), default=0)
         nest, tiling = self._tiling(nest, staging, room)
         if tiling is None:
-            raise LimitError(
+            raise TileOverflow(
                 f"layer {call.layer!r}: not even its smallest tile fits in the {room:,} free "
                 f"bytes of SRAM; use a machine with more"
             )

@@ -16,7 +16,6 @@ from tests.support.onnx_models import assert_close
 ONE_IN = 16
 REFUSED = {
     "test_adam_multiple",
-    "test_ai_onnx_ml_binarizer",
     "test_ai_onnx_ml_tree_ensemble_set_membership",
     "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
     "test_dequantizepacked_empty",

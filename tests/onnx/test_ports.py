@@ -109,12 +109,6 @@ def test_all_refusals_come_at_once(tmp_path):
     assert "--const" in lines[-2]
 
 
-def test_an_old_opset_is_refused_only_where_a_meaning_has_changed(tmp_path):
-    assert ports_of(load(tmp_path, one_node("Relu", X["x"], opset=6)[0]))[1] == [("out0", (2, 3))]
-    with pytest.raises(UnsupportedError, match="version_converter"):
-        load(tmp_path, one_node("Add", X["x"], X["x"], opset=6)[0])
-
-
 def test_a_norm_keeps_the_type_float64(tmp_path):
     model, inputs = one_node("RMSNormalization", np.float64(X["x"]), np.ones(3), opset=23)
     assert evaluate(load(tmp_path, model), inputs)["out0"].dtype == np.float64

@@ -19,6 +19,7 @@ import pytest
 
 import rowcast
 from rowcast.cli import command_parser
+from rowcast.commands.grid import MAX_POINTS
 from rowcast.dialects import build
 from rowcast.dialects.build.builder import MAX_OPS
 from rowcast.driver import system_file
@@ -31,6 +32,7 @@ from rowcast.intrinsics.object_file import MAX_OBJECT_BYTES
 from rowcast.options import Options
 from rowcast.passes.manager import PassRunner
 from rowcast.passes.memory.workspace import MAX_BUFFER_BYTES
+from rowcast.runtime.audio import MAX_HELD_SAMPLES
 from rowcast.runtime.tensor_files import MAX_TENSOR_FILE_BYTES
 from rowcast.support.files import read_text
 from rowcast.targets.base import target_of
@@ -142,6 +144,8 @@ def test_the_stated_limits_are_the_real_ones():
         MAX_OBJECT_BYTES,
         inspect.signature(read_text).parameters["max_bytes"].default,
         system_file.MAX_FILE_BYTES,
+        MAX_HELD_SAMPLES,
+        MAX_POINTS,
         PROGRAM_BUNDLES,
         DRAM_BYTES,
         MAX_CYCLES,

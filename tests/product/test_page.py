@@ -3,6 +3,7 @@
 import html
 import json
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,21 @@ def test_names_stay_text(seen, report):
 def test_layers_sort(seen, report):
     cycles = sorted(layer["cycles"] for layer in report["layers"])
     assert (seen["descending"], seen["ascending"]) == (cycles[::-1], cycles)
+
+
+def test_rows_are_grouped_cut_and_filtered(seen, report):
+    cycles, by_operator = {layer["name"]: layer["cycles"] for layer in report["layers"]}, Counter()
+    for layer in report["layers"]:
+        by_operator[layer["operator"] or "(other)"] += layer["cycles"]
+    assert seen["grouped"] == by_operator
+    assert list(seen["top"].values()) == [most := max(cycles.values()), report["cycles"] - most]
+    assert seen["filtered"] == {name: n for name, n in cycles.items() if "=1+1" in name}
+
+
+def test_the_lane_of_the_dma_is_as_full_as_it_is_busy(seen, report):
+    assert seen["dmaShare"] == pytest.approx(
+        report["total"]["dma_cycles"] / report["cycles"], abs=0.02
+    )
 
 
 def test_the_plots_are_drawn(seen):

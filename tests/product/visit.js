@@ -12,9 +12,26 @@ function visit() {
   seen.title = document.title;
   seen.names = column(2);
   press("th button", "cycles");
-  seen.descending = column(3).map(number);
+  seen.descending = column(6).map(number);
   press("th button", "cycles");
-  seen.ascending = column(3).map(number);
+  seen.ascending = column(6).map(number);
+
+  const enter = (name, value) => {
+    form[name].value = value;
+    form[name].dispatchEvent(new Event("input", { bubbles: true }));
+    return Object.fromEntries(column(2).map((name, i) => [name, number(column(6)[i])]));
+  };
+  seen.grouped = enter("group", "operator");
+  enter("group", "");
+  seen.top = enter("top", "1");
+  enter("top", "");
+  seen.filtered = enter("filter", "=1+1");
+  enter("filter", "");
+
+  const lane = all("#timeline")[0];
+  const [left, top] = [MARGIN.left, yOfLevel(lane, 0.45)];
+  const area = lane.getContext("2d").getImageData(left, top, plotWidth(lane), yOfLevel(lane, 0) - top).data;
+  seen.dmaShare = area.reduce((sum, value, i) => sum + (i % 4 === 3 ? value : 0), 0) / 255 / (area.length / 4);
 
   seen.circles = all("circle").length;
   seen.painted = all("canvas").map((canvas) => {

@@ -238,7 +238,7 @@ def test_a_string_input_is_cut_off(keras, tmp_path):
     ids = keras.layers.Hashing(5, name="ids")(text)
     table = keras.layers.Embedding(5, 2, name="vectors")
     keras.Model(text, table(ids)).save(tmp_path / "m.keras")
-    with pytest.raises(rowcast.RowcastError, match=r"'text' has type string.*--input-at"):
+    with pytest.raises(rowcast.RowcastError, match=r"takes strings.*--input-at ids"):
         evaluated(tmp_path / "m.keras")
     got = evaluated(tmp_path / "m.keras", inputs=["ids"])({"ids": np.int64([[3]])})
     assert_same(got["vectors"], table(np.int64([[3]])))

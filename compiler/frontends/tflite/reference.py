@@ -1,7 +1,6 @@
 """Runs a TFLite model on LiteRT's reference kernels or TFLite Micro's, for `rowcast verify`."""
 
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,13 +12,15 @@ from rowcast.dialects.types import Array
 from rowcast.frontends.frameworks import blaming, quiet
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.tflite.importer import Ports, select_ports
-from rowcast.frontends.tflite.model import Subgraph
+from rowcast.frontends.tflite.model import Subgraph, custom
 from rowcast.frontends.tflite.reader import read_model
 from rowcast.support.errors import ModelError, RowcastError
 
 Tensors = Mapping[str, Array]
 Kernels = Callable[[dict[int, Array]], dict[int, Array]]
 """From the inputs to the outputs, both by their tensor index."""
+_DELEGATED = custom("Convolution2DTransposeBias")
+"""Only LiteRT's default delegate has it."""
 _MICRO_ARENA_BYTES = 1 << 26
 
 
@@ -31,14 +32,16 @@ def _interpreter(content: bytes, ports: Ports, keeps_tensors: bool) -> tuple[Any
         runtime.Interpreter, model_content=content, experimental_preserve_all_tensors=keeps_tensors
     )
     kernels = runtime.OpResolverType
-    # The reference set lacks CEIL, ELU and a few others, and blockwise weights. Only the default
-    # delegate has MediaPipe's operators.
-    for resolver in (kernels.BUILTIN_REF, kernels.BUILTIN_WITHOUT_DEFAULT_DELEGATES):
-        with suppress(ValueError, RuntimeError):
-            interpreter = load(experimental_op_resolver_type=resolver)
-            return interpreter, _invoker(interpreter, ports)
-    interpreter = load()
-    return interpreter, _invoker(interpreter, ports)
+    # The reference set lacks CEIL, ELU and a few others, and blockwise weights.
+    wider = kernels.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    if any(operator.name == _DELEGATED for operator in ports.operators):
+        wider = kernels.AUTO
+    try:
+        interpreter = load(experimental_op_resolver_type=kernels.BUILTIN_REF)
+        return interpreter, _invoker(interpreter, ports)
+    except (ValueError, RuntimeError):
+        interpreter = load(experimental_op_resolver_type=wider)
+        return interpreter, _invoker(interpreter, ports)
 
 
 def _on_litert(content: bytes, ports: Ports, keeps_tensors: bool) -> Kernels:

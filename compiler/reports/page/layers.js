@@ -13,14 +13,22 @@ for (const [name, value] of [
   ["code", bytes(data.sizes.code)],
   ["SRAM", bytes(data.sizes.sram)],
   ["DRAM", bytes(data.sizes.dram)],
-]) {
+  ["ms a call", data.timing.milliseconds?.toPrecision(3)],
+  ["MCPS", data.timing.mcps?.toPrecision(3)],
+  ["real-time factor", data.timing.real_time_factor?.toPrecision(3)],
+].filter(([, value]) => value)) {
   byId("summary").append(html("div", {}, html("dt", {}, name), html("dd", {}, value)));
 }
+
+byId("sram-kinds").textContent = Object.entries(data.sram)
+  .filter(([, size]) => size)
+  .map(([kind, size]) => `${kind} ${bytes(size)}`)
+  .join(", ");
 
 const CAUSES = Object.keys(data.total.stalls);
 const CAUSE_COLOURS = ["#e08a1e", "#c9485b", "#8562c2", "#a3862b", "#1f9fb5", "#cf62a8"];
 const ISSUE_COLOUR = "#3572c6";
-const longestLayer = data.layers.reduce((most, layer) => Math.max(most, layer.cycles), 1);
+let longestRow = 1;
 
 const swatch = (colour) => html("span", { class: "swatch", style: `background: ${colour}` });
 const stalled = (layer) => CAUSES.reduce((sum, cause) => sum + layer.stalls[cause], 0);
@@ -29,7 +37,7 @@ function cycleBar(layer) {
   const part = (title, cycles, colour) =>
     html("span", {
       title: `${title}: ${count(cycles)}`,
-      style: `width: ${(100 * cycles) / longestLayer}%; background: ${colour}`,
+      style: `width: ${(100 * cycles) / longestRow}%; background: ${colour}`,
     });
   const stalls = CAUSES.map((cause, i) => part(cause, layer.stalls[cause], CAUSE_COLOURS[i]));
   return html("div", { class: "bar" }, part("issuing", layer.cycles - stalled(layer), ISSUE_COLOUR), ...stalls);
@@ -37,8 +45,11 @@ function cycleBar(layer) {
 
 // `key` sorts a column, and `show` turns that value into the cell.
 const COLUMNS = [
-  { title: "#", key: (_, index) => index, show: String },
+  { title: "#", key: (row) => row.members[0], show: String },
   { title: "layer", key: (layer) => layer.name, text: true },
+  { title: "operator", key: (layer) => layer.operator, text: true },
+  { title: "shape", key: (layer) => layer.shape, text: true },
+  { title: "precision", key: (layer) => layer.precision, text: true },
   { title: "cycles", key: (layer) => layer.cycles, show: count },
   { title: "share", key: (layer) => layer.cycles / data.total.cycles, show: percent },
   { title: "issuing and stalled", key: stalled, show: (_, layer) => cycleBar(layer), text: true },
@@ -58,20 +69,27 @@ function sortBy(column) {
   drawLayers();
 }
 
-function layerRow(index) {
-  const layer = data.layers[index];
+function rowOf(row) {
+  const [first] = row.members;
   const cells = COLUMNS.map(({ key, show = String, text }) =>
-    html("td", text ? { class: "text" } : {}, show(key(layer, index), layer)),
+    html("td", text ? { class: "text" } : {}, show(key(row), row)),
   );
-  cells[1].prepend(swatch(layerColour(index)));
-  cells[1].title = layer.name;
-  return html("tr", { class: index === chosen ? "chosen" : "", onclick: () => choose(index) }, ...cells);
+  cells[1].prepend(swatch(row.members.length > 1 ? GREY : layerColour(first)));
+  cells[1].title = row.name;
+  const onclick = () => (row.members.length > 1 ? openGroup(row) : choose(first));
+  return html("tr", { class: row.members.includes(chosen) ? "chosen" : "", onclick }, ...cells);
 }
 
 function drawLayers() {
-  const keys = data.layers.map((layer, index) => sortedBy.key(layer, index) ?? -1);
-  const ascending = (a, b) => (keys[a] > keys[b]) - (keys[a] < keys[b]);
-  const order = [...keys.keys()].sort((a, b) => (descending ? ascending(b, a) : ascending(a, b)));
+  const key = (row) => sortedBy.key(row) ?? -1;
+  const ascending = (a, b) => (key(a) > key(b)) - (key(a) < key(b));
+  const [rows, rest] = shownRows();
+  const order = [...rows.sort((a, b) => (descending ? ascending(b, a) : ascending(a, b))), ...rest];
+  longestRow = order.reduce((most, row) => Math.max(most, row.cycles), 1);
+  const whole = merged("", order.flatMap((row) => row.members));
+  byId("shown").textContent =
+    `${count(whole.members.length)} of ${count(data.layers.length)} layers, ` +
+    `${percent(whole.cycles / data.total.cycles)} of the cycles`;
   const direction = descending ? "descending" : "ascending";
   const headings = COLUMNS.map((column) =>
     html(
@@ -82,7 +100,7 @@ function drawLayers() {
   );
   byId("layers").replaceChildren(
     html("thead", {}, html("tr", {}, ...headings)),
-    html("tbody", {}, ...order.map(layerRow)),
+    html("tbody", {}, ...order.map(rowOf)),
   );
 }
 
@@ -91,4 +109,16 @@ byId("layers-legend").append(
   "issuing",
   ...CAUSES.flatMap((cause, i) => [swatch(CAUSE_COLOURS[i]), `stalled: ${cause}`]),
 );
+form.onsubmit = (event) => event.preventDefault();
+form.oninput = (event) => {
+  if (event.target !== form.filter) [sortedBy, descending] = [COLUMNS.find((x) => x.title === "cycles"), true];
+  drawLayers();
+};
+
+function openGroup(row) {
+  if (form.group.value && row.isGroup) [form.filter.value, form.group.value] = [row.name, ""];
+  else form.top.value = "";
+  drawLayers();
+}
+
 drawNowAndOnChoice(drawLayers);

@@ -13,7 +13,7 @@ const CHARTS = [
     marks: [[0.78, "core"], [0.22, "DMA"]],
     boxes: [
       ...data.spans.map((span) => ({ ...span, low: 0.55, high: 1, name: layerName(span.layer) })),
-      ...data.transfers.map((transfer) => ({ ...transfer, low: 0, high: 0.45 })),
+      ...data.transfers.map((transfer) => ({ ...transfer, low: 0, high: 0.45, isTransfer: true })),
     ],
     describe: (box) => [layerName(box.layer), box.size && `${box.route}, ${bytes(box.size)}`, duration(box)],
   },
@@ -53,6 +53,34 @@ function drawAxes(pen, { canvas, marks }) {
   }
 }
 
+// Many transfers may share a pixel, so each column is as high as the share of it that they fill.
+function drawTransfers(pen, canvas, transfers) {
+  const columns = new Map();
+  for (const box of transfers) {
+    const [from, to] = [Math.max(box.start, view[0]), Math.min(box.end, view[1])].map((c) => xOfCycle(canvas, c));
+    for (let x = Math.floor(from); x < to; x++) {
+      if (!columns.has(x)) columns.set(x, new Map());
+      const shares = columns.get(x);
+      shares.set(box.layer, (shares.get(box.layer) ?? 0) + Math.min(to, x + 1) - Math.max(from, x));
+    }
+  }
+  const floor = yOfLevel(canvas, 0);
+  const lane = floor - yOfLevel(canvas, 0.45);
+  for (const [x, shares] of columns) {
+    let y = floor;
+    for (const [layer, share] of shares) {
+      setColour(pen, layer);
+      y -= share * lane;
+      pen.fillRect(x, y, 1, share * lane);
+    }
+  }
+}
+
+function setColour(pen, layer) {
+  pen.globalAlpha = chosen === null || layer === chosen ? 1 : 0.25;
+  pen.fillStyle = layerColour(layer);
+}
+
 function drawChart(chart) {
   const { canvas } = chart;
   canvas.width = canvas.clientWidth * devicePixelRatio;
@@ -63,10 +91,11 @@ function drawChart(chart) {
   pen.textBaseline = "middle";
   drawAxes(pen, chart);
   pen.textAlign = "left";
-  for (const box of visible(chart.boxes)) {
+  const boxes = visible(chart.boxes);
+  drawTransfers(pen, canvas, boxes.filter((box) => box.isTransfer));
+  for (const box of boxes.filter((box) => !box.isTransfer)) {
     const [x, y, width, height] = rectangle(canvas, box);
-    pen.globalAlpha = chosen === null || box.layer === chosen ? 1 : 0.25;
-    pen.fillStyle = layerColour(box.layer);
+    setColour(pen, box.layer);
     pen.fillRect(x, y, width > 3 ? width - 1 : width, height > 3 ? height - 1 : height);
     if (box.name && height > 13 && width > 40 && pen.measureText(box.name).width < width - 8) {
       pen.fillStyle = "#fff";

@@ -18,6 +18,7 @@ from rowcast.reports.summary import size_line
 from rowcast.runtime.port_values import host_values
 from rowcast.runtime.program import Program, Result, Tensors
 from rowcast.support.errors import FormatError
+from rowcast.support.quantities import parse_hertz
 
 
 class DspProgram(Program):
@@ -29,6 +30,7 @@ class DspProgram(Program):
         super().__init__(program.signature)
         self.object = program
         self.machine = program.machine
+        self.clock = parse_hertz(self.machine.clock) if self.machine.clock else None
 
     @cached_property
     def simulator(self) -> Simulator:

@@ -12,7 +12,7 @@ from rowcast.intrinsics.objects import HostObject, Object
 from rowcast.intrinsics.signature import Signature
 from rowcast.options import Options, StrPath
 from rowcast.runtime.program import Program
-from rowcast.support.errors import FormatError, LimitError
+from rowcast.support.errors import FormatError, LimitError, MemoryBoundError
 from rowcast.targets.base import Target
 
 if TYPE_CHECKING:
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from rowcast.passes.manager import Pass, PassRunner
     from rowcast.passes.provenance import Listing
 
-# A second round knows the stack's size, but its smaller tiles may change that once more.
-_ATTEMPTS = 3
+# A round may make room for tiles. Another knows the stack's size, which smaller tiles may change.
+_ATTEMPTS = 4
 _KIB = 1024
 
 
@@ -101,14 +101,15 @@ class DspTarget(Target):
         from rowcast.dialects.cursor import copy_of
 
         if self.machine.sram_bytes == self._sram_bytes:
-            return self._with_stack(module, signature, passes, runner)
+            return self._with_reruns(module, signature, passes, runner)
         try:
-            return self._with_stack(copy_of(module), signature, passes, runner)
+            return self._with_reruns(copy_of(module), signature, passes, runner)
         except LimitError as error:
             least = self._least_memory(module, signature, passes, runner)
-            raise LimitError(
+            raise MemoryBoundError(
                 f"the model does not fit --memory {self.options.memory:,}; the least that would "
-                f"do is --memory {least // _KIB}K"
+                f"do is --memory {least // _KIB}K",
+                least,
             ) from error
 
     def _least_memory(
@@ -125,9 +126,10 @@ class DspTarget(Target):
         def attempt(memory: int) -> None:
             target = DspTarget(replace(self.options.quietly(), memory=memory), {})
             own = {step.name: step for step in target.passes()}
-            settings = replace(runner.settings, hardware=target.hardware(), stack_bytes=None)
+            anew = replace(runner.settings, stack_bytes=None, is_cramped=False)
+            settings = replace(anew, hardware=target.hardware())
             quiet = PassRunner(replace(settings, note=target.options.note))
-            target._with_stack(
+            target._with_reruns(
                 copy_of(module), signature, [own.get(p.name, p) for p in passes], quiet
             )
 
@@ -142,25 +144,31 @@ class DspTarget(Target):
                 low = middle
         return high * _KIB
 
-    def _with_stack(
+    def _with_reruns(
         self,
         module: "ir.Module",
         signature: Signature,
         passes: Sequence["Pass"],
         runner: "PassRunner",
     ) -> Program:
-        """Memory is planned before the stack's size is known, so a deep stack needs a rerun."""
+        """Memory is placed before tiles and stack are known, so large ones need a rerun."""
         from rowcast.dialects.cursor import copy_of
+        from rowcast.passes.memory.arena import TileOverflow
 
         start = runner.provenance
         for _ in range(_ATTEMPTS - 1):
             try:
                 return super().compile(copy_of(module), signature, passes, runner)
+            except TileOverflow:
+                if runner.settings.is_cramped:
+                    raise
+                runner.settings = replace(runner.settings, is_cramped=True)
             except SramOverflow as overflow:
                 if overflow.stack_bytes <= (runner.settings.stack_bytes or 0):
                     raise
                 runner.settings = replace(runner.settings, stack_bytes=overflow.stack_bytes)
-                runner.provenance = start and replace(start, stack_bytes=overflow.stack_bytes)
+                start = start and replace(start, stack_bytes=overflow.stack_bytes)
+            runner.provenance = start
         return super().compile(module, signature, passes, runner)
 
 

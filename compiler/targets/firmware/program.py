@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from rowcast.intrinsics.native_object import WEIGHTS_SECTION, NativeFile
 from rowcast.intrinsics.objects import HostObject
 from rowcast.reports.instructions import InstructionReport
+from rowcast.reports.metadata import read_metadata
 from rowcast.runtime.port_values import host_values
 from rowcast.runtime.program import Program, Result, Tensors
 from rowcast.support.errors import TrapError
@@ -32,12 +33,19 @@ class FirmwareProgram(Program):
     @cached_property
     def sizes(self) -> dict[str, int]:
         """The bytes of flash, RAM and stack."""
-        description, ports = self.description, (*self.signature.inputs, *self.signature.outputs)
-        own = description.workspace_bytes + description.state_bytes
         return {
             "flash": NativeFile(self._content).loaded_bytes(),
-            "ram": own + sum(port.size_bytes for port in ports),
-            "stack": description.stack_bytes or 0,
+            "ram": sum(self._ram.values()),
+            "stack": self.description.stack_bytes or 0,
+        }
+
+    @property
+    def _ram(self) -> dict[str, int]:
+        ports = (*self.signature.inputs, *self.signature.outputs)
+        return {
+            "activations": self.description.workspace_bytes,
+            "state": self.description.state_bytes,
+            "ports": sum(port.size_bytes for port in ports),
         }
 
     def run(
@@ -53,7 +61,12 @@ class FirmwareProgram(Program):
         name = self.signature.layer_name
         layers = {name(number): count for number, count in sorted(counts.layers.items())}
         loops = hot_loops(self.chip, self._emulator.executable, counts, name)
-        return outputs, InstructionReport(self.chip.name, self.chip.unit, layers, self.sizes, loops)
+        operators = list(map(read_metadata(self.signature).operator_of, layers))
+        weights = len(self._content[NativeFile(self._content).sections()[WEIGHTS_SECTION]])
+        flash = {"weights": weights, "code": self.sizes["flash"] - weights}
+        memory = {"ram": self._ram, "flash": flash}
+        chip = self.chip.name, self.chip.unit
+        return outputs, InstructionReport(*chip, layers, operators, self.sizes, memory, loops)
 
     def reset(self) -> None:
         start = NativeFile(self._content).sections()[WEIGHTS_SECTION].start

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from rowcast.intrinsics.objects import HostObject, Object
 from rowcast.options import Options, StrPath
 from rowcast.runtime.program import Program
-from rowcast.support.errors import FormatError, LimitError, UnsupportedError
+from rowcast.support.errors import FormatError, MemoryBoundError, UnsupportedError
 from rowcast.targets.firmware.chip import Chip
 from rowcast.targets.firmware.program import FirmwareProgram
 from rowcast.targets.native.description import description_of
@@ -71,9 +71,10 @@ class FirmwareTarget(NativeTarget):
         program, bound = super().assemble(listing, runner), self.options.memory
         assert isinstance(program, FirmwareProgram)
         if bound is not None and (ram := program.sizes["ram"]) > bound:
-            raise LimitError(
+            raise MemoryBoundError(
                 f"the model needs {ram:,} bytes of RAM with its ports, which is past --memory "
-                f"{bound:,}; the least that would do is --memory {ram}"
+                f"{bound:,}; the least that would do is --memory {ram}",
+                ram,
             )
         return program
 

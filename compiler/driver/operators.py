@@ -1,0 +1,76 @@
+"""Says what each layer does, from its ops. Fused or imported from any format, it reads the same."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from mlir import ir
+
+from rowcast.dialects import read
+from rowcast.dialects.types import I8, DType, ElementType
+from rowcast.passes.graph.match import PRODUCTS
+from rowcast.reports.metadata import Operator
+
+_MOVES = {
+    *("broadcast_in_dim", "concatenate", "dynamic_slice", "dynamic_update_slice", "pad"),
+    *("reshape", "reverse", "slice", "transpose"),
+}
+_FUNCTIONS = ("erf", "exponential", "log", "logistic", "power", "sine", "cosine", "sqrt", "tanh")
+_KINDS = {
+    "softmax": {"reduce", "exponential"},
+    "norm": {"reduce", "rsqrt"},
+    "pool": {"reduce_window"},
+    **{name: {name} for name in ("scatter", "gather", "reduce", *_FUNCTIONS)},
+}
+"""A layer without a product is of the first kind all of whose ops it has."""
+_IGNORED = {"dsp.constant", "dsp.check", "dsp.iota", "dsp.from_scalar", "dsp.to_scalar"}
+
+
+def operators_of(module: ir.Module) -> list[Operator]:
+    layers = defaultdict(list)
+    for op in read.walk(module):
+        if op.name.startswith("dsp.") and op.name not in _IGNORED:
+            layers[read.layer_of(op)].append(op)
+    return [_described(name, ops) for name, ops in layers.items()]
+
+
+def _described(layer: str, ops: Sequence[read.Op]) -> Operator:
+    if products := [op for op in ops if op.name in PRODUCTS]:
+        main = max(products, key=lambda op: sum(read.type_of(x).size for x in op.operands))
+        return Operator(layer, _kind_of(main), _shape(main), _precision(main, products))
+    names = {op.name.removeprefix("dsp.") for op in ops}
+    computed = [op for op in ops if op.name.removeprefix("dsp.") not in _MOVES] or ops
+    last = max(reversed(computed), key=lambda op: read.type_of(op.result).size)
+    plain = "copy" if names <= _MOVES else "elementwise"
+    kind = next((kind for kind, needed in _KINDS.items() if needed <= names), plain)
+    shown = ops[-1] if kind in ("pool", "reduce") else last
+    return Operator(layer, kind, _shape(shown), _type_name(read.dtype_of(shown.result)))
+
+
+def _kind_of(product: read.Op) -> str:
+    if product.name != "dsp.convolution":
+        return "matmul"
+    image, filters = (read.shape_of(operand) for operand in product.operands)
+    return "depthwise" if filters[-2] == 1 < image[-1] else "convolution"
+
+
+def _shape(op: read.Op) -> str:
+    return "x".join(map(str, read.shape_of(op.result))) or "1"
+
+
+def _precision(main: read.Op, products: Sequence[read.Op]) -> str:
+    """An int16 is multiplied as two bytes, a signed and an unsigned one."""
+    narrow, wide = sorted(main.operands, key=lambda operand: read.dtype_of(operand).itemsize)
+    twins = {
+        read.dtype_of(op.operands[0]).name for op in products if op.operands[1] == main.operands[1]
+    }
+    if twins == {"int8", "uint8"}:
+        return "int16"
+    if read.dtype_of(wide).kind != "f" or read.dtype_of(narrow) != I8:
+        return _type_name(read.dtype_of(wide))
+    weights = read.constant_of(narrow)
+    return "w4" if weights is not None and ElementType.I4.holds(weights) else "w8"
+
+
+def _type_name(dtype: DType) -> str:
+    return np.dtype(dtype).name.replace("float", "fp")
