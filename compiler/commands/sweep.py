@@ -102,7 +102,7 @@ class _Outcome:
 @contextmanager
 def _pool(jobs: int | None, points: int) -> Iterator[ProcessPoolExecutor]:
     """The workers leave an interrupt to this process, which ends them."""
-    workers = min(jobs or len(os.sched_getaffinity(0)), points)
+    workers = min(jobs or os.cpu_count() or 1, points)
     others, deaf = set(active_children()), partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
     with ProcessPoolExecutor(workers, get_context("spawn"), deaf) as pool:
         try:

@@ -83,9 +83,10 @@ def tiles_of(group: Group, cut: Cut) -> Iterator[Tile]:
         _add(tile, wanted, [_box(group.root, cut.loops, [*outer, start], count)])
         for writer in writers:
             if writer.buffer in wanted:
-                _add(tile, wanted, writer.advance(wanted[writer.buffer]))
-        for box in tile.boxes[:-1]:
-            _widen(wanted, box.call.views[-1].buffer, box.span(-1))
+                _add(tile, wanted, boxes := writer.advance(wanted[writer.buffer]))
+                # An earlier writer, such as a fill, must not come to these bytes in a later tile.
+                for box in boxes:
+                    _widen(wanted, writer.buffer, box.span(-1))
         for buffer, window in wanted.items():
             window = range(window.start - window.start % _WORD_BYTES, window.stop)
             if buffer in group.inner:

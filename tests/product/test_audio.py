@@ -141,9 +141,9 @@ def test_verify_and_calibration_take_audio():
     frames = np.lib.stride_tricks.sliding_window_view(np.pad([*MONO // 4, 30000], (0, 23)), 64)
     np.savez("frames.npz", x=frames[::32] / 32768)
     method = "--calibration-method=minmax"
-    from_audio = succeed("calibrate", path, "--calibration=clips", "--hop=32", method)
+    from_audio = succeed("calibrate", path, "--calibration=clips/loud.flac", "--hop=32", method)
     from_frames = succeed("calibrate", path, "--calibration=frames.npz", method)
-    assert json.loads(from_audio)["ranges"] == json.loads(from_frames)["ranges"]
+    assert json.loads(from_audio)["products"] == json.loads(from_frames)["products"]
     flags = "--precision=int8", "--calibration=clips", "--input=clips/quiet.wav", "--hop=32"
     assert "within" in succeed("verify", path, *flags)
     clip(MONO, "clips/slow.wav", rate=8000)

@@ -9,14 +9,15 @@ import numpy as np
 import pytest
 
 import rowcast
-from tests.support.onnx_models import assert_close, oracle
+from tests.chips.support import need_emulator
+from tests.support.onnx_models import assert_close, normal, oracle
 
-RELEASES = sorted(Path(__file__).with_name("release").glob("[0-9]*"))
+RELEASES = Path(__file__).with_name("release")
 PYTHONS = ("3.11", "3.12", "3.13")
 
 
-@pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
-def test_the_files_of_a_release_still_open(folder):
+def test_the_files_of_release_0_1_still_open():
+    folder = RELEASES / "0.1"
     model, inputs = folder / "model.onnx", dict(np.load(folder / "inputs.npz"))
     expected = oracle(model, inputs)
     result = rowcast.load(folder / "model.o").run(inputs)
@@ -29,6 +30,29 @@ def test_the_files_of_a_release_still_open(folder):
         model, target=folder / "machine.toml", precision="int8", calibration=folder / "ranges.json"
     )
     assert_close(program.run(inputs).outputs, expected, tolerance=5e-2)
+
+
+@pytest.mark.parametrize(
+    "name", ["system.toml", "system-dsp.o", "system-cortex-m55.o", "system-hexagon.o"]
+)
+def test_the_systems_of_release_0_2_still_open(name):
+    folder, calls, z = RELEASES / "0.2", normal(3, 1, 8), normal(2, 3)
+    if name not in ("system.toml", "system-dsp.o"):
+        need_emulator(name.removeprefix("system-").removesuffix(".o"))
+    program = (rowcast.load if name.endswith(".o") else rowcast.compile)(folder / name)
+    for x in calls:
+        program.run({"x": x}, entry="front")
+    frames = np.vstack([oracle(folder / "front.onnx", {"x": x})["frame"] for x in calls])
+    assert_close(program.run({"z": z}, entry="back").outputs, {"y": z @ frames})
+
+
+def test_the_lowered_dumps_and_the_clock_of_release_0_2_still_open():
+    folder, inputs = RELEASES / "0.2", {"x": normal(1, 8)}
+    programs = list(map(rowcast.compile, folder.glob("dumps/*-*")))
+    programs.append(rowcast.compile(folder / "front.onnx", target=folder / "machine.toml"))
+    assert [program.clock for program in programs] == [400_000_000] * 3
+    for program in programs:
+        assert_close(program.run(inputs).outputs, oracle(folder / "front.onnx", inputs))
 
 
 def succeed(*command):
@@ -47,6 +71,8 @@ def use_installed(python, requirement):
     assert "cycles" in succeed(tool, "run", "speech.o", "--random")
     assert "saving" in succeed(tool, "compare", "speech.onnx")
     assert "roofline" in succeed(tool, "profile", "speech.onnx", "--html", "page.html")
+    sweep = "sweep", "speech.onnx", "--set", "vector_bits=1024,2048", "--html", "sweep.html"
+    assert "Pareto" in succeed(tool, *sweep)
     succeed(tool, "example", "mlp")
     succeed(tool, "compile", "mlp.nnl", "--target", "cpu")
     assert "float32" in succeed(tool, "run", "mlp.o", "--random")

@@ -13,7 +13,7 @@ from rowcast.dialects.read import walk
 from rowcast.frontends import ImportRequest, import_model
 from rowcast.support.errors import LimitError
 from tests.tensorflow.running import assert_same, both_ways, evaluated, normal
-from tests.tflite import test_float, test_quantised
+from tests.tflite import test_deployed, test_float, test_quantised, test_signal
 from tests.tflite.flatbuffer import Tensor, ints, weight, write_model
 from tests.tflite.test_float import X, assert_matches, op, w
 
@@ -123,7 +123,7 @@ def test_a_huge_tensor_in_a_small_file_is_refused(tmp_path, operator):
 def test_damage_gives_an_error_or_a_sound_module(tmp_path, trials):
     rng, path, refused = np.random.default_rng(trials), tmp_path / "m.tflite", 0
     quantised = [make(test_quantised.Draw(np.int8, 1)) for make in test_quantised.EXACT.values()]
-    for operator in test_float.CASES + quantised:
+    for operator in [*test_float.CASES, *quantised, *test_signal.CASES[::2], *test_deployed.CASES]:
         write_model(path, operator)
         content = path.read_bytes()
         for trial in range(trials):

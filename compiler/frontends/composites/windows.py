@@ -14,7 +14,10 @@ from rowcast.dialects.dsp.reductions import identity
 from rowcast.dialects.sizes import any_bounded
 from rowcast.dialects.types import Array, Shape
 from rowcast.frontends.composites.indexing import take
+from rowcast.support.errors import LimitError
 from rowcast.support.integers import ceil_div
+
+_MOST_PHASES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,8 @@ def transposed_convolution(
     if w.dtype.kind == "f" and (w.array is None or not np.isfinite(w.array).all()):
         return _tap_by_tap(x, w, window, groups, dtype)
     rank, strides = x.ndim - 2, window.strides
+    if math.prod(strides) > _MOST_PHASES:
+        raise LimitError(f"a transposed convolution's strides, {list(strides)}, are past the limit")
     coarse = [
         range(run.start // stride, ceil_div(run.stop, stride))
         for run, stride in zip(wanted, strides, strict=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 
@@ -100,10 +101,12 @@ def _fetch_rows(
     table = nest.body[0].operand
     lookup, size = nest.operands[table].lookup, nest.output.dtype.itemsize
     assert lookup is not None
-    if loop == len(nest.extents) - 1:
+    # A row of one element may have lost its loop.
+    steps = [nest.operands[at].strides[loop:] for at in (lookup.operand, table, -1)]
+    if steps in ([(), (), ()], [(0,), (1,), (1,)]):
         index = cursor.load(bases[lookup.operand])
         row = cursor.moved(bases[table], cursor.scaled(index, lookup.stride * size))
-        intrinsic(cursor, machine, "dma.1d", bases[-1], row, nest.extents[loop] * size)
+        intrinsic(cursor, machine, "dma.1d", bases[-1], row, prod(nest.extents[loop:]) * size)
         return
     _, inside, (_, *pointers) = cursor.loop(nest.extents[loop], bases)
     _fetch_rows(inside, nest, machine, pointers, loop + 1)
