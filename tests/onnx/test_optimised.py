@@ -6,7 +6,7 @@ import pytest
 
 import rowcast
 from tests.onnx.support import Fed, check, check_node, one_node
-from tests.support.onnx_models import assert_close, make_model, node, normal, oracle
+from tests.support.onnx_models import assert_close, check_model, make_model, node, normal, oracle
 
 ORT = {"domain": "com.microsoft"}
 
@@ -191,9 +191,25 @@ def test_group_query_attention(tmp_path, count, room, last, total, attributes):
     check_node(tmp_path, "GroupQueryAttention", *operands, **attributes, **GROUPED)
 
 
+@pytest.mark.parametrize(("last", "total"), [(4, 5), (2, 3)])
+def test_a_total_length_that_comes_at_run_time(tmp_path, last, total):
+    past = fed(1, 2, 4, 16), fed(1, 2, 4, 16, seed=2)
+    operands = normal(1, 1, 128), None, None, *past, int32([last]), int32(total)
+    model, inputs = one_node("GroupQueryAttention", *operands, **GROUPED)
+    onnx.save(model, tmp_path / "model.onnx")
+    check_model(tmp_path / "model.onnx", inputs)
+
+
 def test_packed_group_query_attention_with_positions_a_bias_and_sinks(tmp_path):
     operands = [normal(1, 1, 256), None, None, fed(1, 2, 4, 32), fed(1, 2, 4, 32, seed=2)]
-    operands += [int32([4]), int32(5), *angles(8), Fed(np.int64([[9]])), fed(1, 4, 1, 5), normal(4)]
+    operands += [
+        int32([4]),
+        np.int32(5),
+        *angles(8),
+        Fed(np.int64([[9]])),
+        fed(1, 4, 1, 5),
+        normal(4),
+    ]
     check_node(tmp_path, "GroupQueryAttention", *operands, do_rotary=1, **GROUPED)
 
 

@@ -51,6 +51,8 @@ CASES = {
         *xs, 5, 40, 0.3, 0.9, pad_per_class=True, clip_boxes=False), BOXES[:, :, :1], SCORES),
     **{f"{method} {size} {antialias}": resized(size, method, antialias)
        for method in METHODS.split() for size, antialias in (((4, 17), True), ((13, 5), False))},
+    "bags": (lambda tf, x, ids: tf.sparse.segment_mean(x, ids, [0, 0, 2, 2, 2]),
+             normal(6, 4), np.int32([5, 1, 1, 0, 3])),
     "old bicubic": (lambda tf, x: tf.compat.v1.image.resize_bicubic(x, (5, 20), True),
                     normal(1, 9, 12, 2)),
     "moved": (lambda tf, x: tf.raw_ops.ScaleAndTranslate(

@@ -6,7 +6,7 @@ import numpy as np
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
-from rowcast.dialects.sizes import larger
+from rowcast.dialects.sizes import any_bounded, larger
 from rowcast.dialects.types import F32, I32
 from rowcast.frontends.composites import functions, indexing
 from rowcast.frontends.composites.attention import merge_heads, rotated, shared_matmul, split_heads
@@ -176,7 +176,7 @@ def _angles(node: Node, positions: Tensor, cosines: Tensor, sines: Tensor) -> tu
 
 @operator(
     "com.microsoft.GroupQueryAttention",
-    "a cache of floats; the total length is constant, or is that of past and query together",
+    "a cache of floats",
     in_fp32=True,
     keeps_type=True,
 )
@@ -236,12 +236,15 @@ def group_query_attention(
 
 
 def _cache_length(node: Node, total: Tensor, before: int, count: int) -> int:
+    """The total length, or that of the past if it is a buffer with room to spare."""
     if total.is_known:
         return larger(node.integer(total, "total length"), before)
+    if before and not any_bounded((before, count)):
+        b.check(total <= before + count, f"{node.label}: the total length leaves a gap")
+        return b.run_time_size(total, node.name, before + count, max(before, count))
     b.check(
         total == before + count,
-        f"{node.label}: the total length is not that of past and query together; "
-        "for a cache of fixed length, pin it to that length with --const",
+        f"{node.label}: the total length is not that of past and query together",
     )
     return before + count
 

@@ -1,5 +1,6 @@
 """Sparse tensors and segments, as feature columns use them for their embeddings and indicators."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -107,8 +108,11 @@ def _sum_segments(node: Any, data: Any, segments: Any, count: Any = None) -> lis
     ]
 
 
+@substitute(*_SPARSE_SEGMENTS)
 @on_rows(*_SPARSE_SEGMENTS)
 def _combine(node: Any, data: Any, indices: Any, segments: Any, *count: Any) -> list[Any]:
+    if not (count or isinstance(segments, Selection)):
+        segments = replace(as_rows(segments, node), segments=int(known(segments).max()) + 1)
     rows = selected(node, data, indices)
     (total,) = _sum_segments(node, rows, segments, *count)
     if "Sum" in node.op:
