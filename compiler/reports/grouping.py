@@ -46,11 +46,15 @@ class Arrangement:
 
 
 def prefixes(names: Sequence[str], depth: int | None = None) -> list[str]:
-    """By default, the shortest at which no group has more than half of the names."""
+    """By default, the shortest at which no group has more than half of the names.
+
+    Where no name has parts, a prefix is a name without its last number.
+    """
     pattern = _NAME_PART if any("/" in name for name in names) else _DOTTED_PART
     parts = [pattern.findall(name) or [name] for name in names]
-    found = list(names)
-    for length in [depth] if depth else range(1, max(map(len, parts), default=0)):
+    found = [re.sub(r"(?<=[^\d_])_?\d+$", "", name) for name in names]
+    longest = max(map(len, parts), default=0)
+    for length in [depth] if depth and longest > 1 else range(1, longest):
         found = ["".join(each[:length]) for each in parts]
         if 2 * max(Counter(found).values(), default=0) <= len(names):
             break

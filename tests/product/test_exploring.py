@@ -155,4 +155,5 @@ def test_prefixes():
     names = ["/head/MatMul", *(f"/model/layers.{n}/{part}/Add" for n in (0, 1) for part in "ab")]
     assert prefixes(names) == ["/head/MatMul", *["/model/layers.0"] * 2, *["/model/layers.1"] * 2]
     assert prefixes(names, 1) == ["/head", *["/model"] * 4]
+    assert prefixes(["GRU_7", "GRU_12", "conv2d3", "15"]) == ["GRU", "GRU", "conv2d", "15"]
     assert prefixes(["a.x", "a.y", "b.x", "c"]) == ["a", "a", "b", "c"]

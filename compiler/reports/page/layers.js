@@ -45,7 +45,7 @@ function cycleBar(layer) {
 
 // `key` sorts a column, and `show` turns that value into the cell.
 const COLUMNS = [
-  { title: "#", key: (row) => row.members[0], show: String },
+  { title: "#", key: (row) => row.members[0], show: (first, row) => (row.members.length > 1 ? "" : first) },
   { title: "layer", key: (layer) => layer.name, text: true },
   { title: "operator", key: (layer) => layer.operator, text: true },
   { title: "shape", key: (layer) => layer.shape, text: true },
