@@ -13,6 +13,7 @@ from mlir import ir
 
 from rowcast.dialects.ports import read_ports
 from rowcast.dialects.structure import is_graph
+from rowcast.dialects.types import ShapeError
 from rowcast.driver.history import add_history
 from rowcast.driver.plugins import load_plugins
 from rowcast.driver.precision import tensor_passes, version_passes
@@ -128,8 +129,11 @@ def _versions_of(member: Member) -> tuple[ir.Module, list[ir.Module]]:
     def imported(box: Box) -> ir.Module:
         return import_graph(member.path, member.options.quietly(), narrowed=box, shared=shared)
 
-    boxes = cut_into_versions(whole, imported, member.options.versions) if box_of(whole) else []
-    modules = [imported(box) for box in boxes] if len(boxes) > 1 else []
+    try:
+        boxes = cut_into_versions(whole, imported, member.options.versions) if box_of(whole) else []
+        modules = [imported(box) for box in boxes] if len(boxes) > 1 else []
+    except ShapeError:  # Some sizes within the bounds do not suit the model, which checks for them.
+        modules = []
     for module in modules:
         conform(module, read_ports(whole))
     for module in (whole, *modules) if member.history else ():
