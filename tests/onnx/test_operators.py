@@ -304,3 +304,7 @@ def test_a_cast_to_powers_of_two_has_a_rounding_mode(tmp_path, mode, want):
 def test_empty_tensors_pass_through(tmp_path):
     check_node(tmp_path, "Hardmax", normal(2, 0))
     check_node(tmp_path, "Resize", normal(0, 2, 4, 4), None, None, ints(0, 2, 8, 8), mode="linear")
+
+
+def test_a_constant_slice_past_the_end_is_cut_short(tmp_path):
+    check_node(tmp_path, "Slice", normal(5), ints(3), ints(7))

@@ -85,7 +85,7 @@ def slice_(
     count = len(node["starts"]) if starts is None else starts.size
     chosen = b.axes_in(node.listed(axes, "axes") or range(count), x.ndim)
     strides = node.listed(steps, "steps") or [1] * count
-    if starts is not None and ends is not None and strides == [1]:
+    if starts is not None and ends is not None and strides == [1] and starts.array is None:
         length = constant_difference(ends, starts)
         if length is not None and 0 < length <= highest(x.shape[chosen[0]]):
             return indexing.checked_window(x, starts, length, chosen[0], node.label)
