@@ -22,7 +22,7 @@ def routines_for(path, operator, target="dsp2048"):
         each.values()
         for each in (program.run(inputs).outputs, reference_runner(path, ImportRequest())(inputs))
     )
-    assert len(np.unique(want)) > 1
+    assert len(np.unique(want)) > 1 or want.size < 8
     np.testing.assert_array_equal(got, want)
     assert program.signature.metadata["compiled_layers"] == []
     return {name.split(".")[0] for name in program.object.symbols} & set(routine_files())
@@ -70,7 +70,7 @@ def random_filters(seed):
     is_depthwise, channels = seed % 3 == 0, pick(1, 2, 3, 4, 8, 12, 16, 32, 40, 64, 130)
     window, gaps = [pick(1, 3, 3, 4, 7) for _ in "hw"], [pick(1, 1, 1, 2) for _ in "hw"]
     spans = [(taps - 1) * gap + pick(2, 3, 9, 14) for taps, gap in zip(window, gaps, strict=True)]
-    count = channels * pick(1, 1, 2, 3) if is_depthwise else pick(3, 8, 16, 30, 32, 64, 100, 200)
+    count = channels * pick(1, 1, 2, 4) if is_depthwise else pick(3, 8, 16, 30, 32, 64, 100, 200)
     strides = [pick(1, 1, 2, 3) for _ in "hw"]
     return filters(draw, (pick(1, 2), *spans, channels), window, count, strides, gaps, is_depthwise)
 

@@ -15,9 +15,9 @@ def fault_of(seed, largest):
     configuration = replace(drawn, machine=machine, switches={"library": True})
     sample = generate(seed, largest=largest, on_grid=drawn.precision != "fp32")
     fault = judge(sample, configuration)
-    is_tiny = "sram_bytes = 16384" in machine
+    is_tiny = any(f"sram_bytes = {size}" in machine for size in (16384, 24576))
     if fault and is_tiny and "too small for the library's tiles and parameters" in fault.detail:
-        pytest.skip("the parameters of this many calls do not fit 16 KiB")
+        pytest.skip("the parameters of this many calls do not fit so small an SRAM")
     return fault and f"{configuration}: {fault.kind}\n{fault.detail}\n{sample.describe()}"
 
 

@@ -7,11 +7,10 @@ import numpy as np
 
 from rowcast.dialects.types import I32
 from rowcast.intrinsics.machine import Machine
-from rowcast.passes.memory.arena import Arena, Timeline, occupied_bytes, shared_sram
+from rowcast.passes.memory.arena import Arena, TileOverflow, Timeline, occupied_bytes, shared_sram
 from rowcast.passes.plan.nest import Nest
 from rowcast.passes.plan.steps import Buffer, Call, Plan, Role, Space, View, constant_buffer
 from rowcast.passes.settings import Settings
-from rowcast.support.errors import LimitError
 from rowcast.support.integers import round_up
 from rowcast.targets.dsp.library.binding import Pending, Placed, parameter_bytes
 from rowcast.targets.dsp.library.call import OUT, UNCLAMPED, A, B, C, LoopRole
@@ -106,7 +105,7 @@ class Placement:
             found = [(resident, placed) for resident, placed in tried if placed is not None]
             if found:
                 return min(found, key=lambda choice: self._cycles(choice[1]))
-        raise LimitError(
+        raise TileOverflow(
             f"the SRAM of {self.machine.name} is too small for the library's tiles and "
             "parameters; compile without --library"
         )
