@@ -11,6 +11,7 @@ import onnx
 import rowcast
 from rowcast.support.errors import UnsupportedError
 from rowcast.targets.dsp.program import DspProgram
+from rowcast.targets.firmware.emulator import BoardOverflow
 from tests.fuzz.bounds import SYMBOL, at_other_size, draw_bounds, junk_in_padding, with_symbol
 
 # A share of the largest magnitude among the floats that a result is computed from.
@@ -41,7 +42,7 @@ def run_compiled(path, calls, keywords):
 
 def judge(sample, configuration, run=run_compiled):
     """The fault that the graph shows, or None. Every graph is valid, so a refusal is a fault,
-    unless it is that of a layer with bounded sizes."""
+    unless it is that of a layer with bounded sizes. One too large for a board is run on `cpu`."""
     model, variants = sample.model(), [sample, sample]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
@@ -57,6 +58,8 @@ def judge(sample, configuration, run=run_compiled):
         onnx.save(model, path)
         try:
             results = run(path, [each.inputs for each in variants], keywords)
+        except BoardOverflow:
+            return judge(sample, replace(configuration, target="cpu"), run)
         except Exception as error:
             if isinstance(error, UnsupportedError) and "dims" in keywords:
                 return judge(sample, replace(configuration, bounds=None), run)

@@ -2,6 +2,8 @@
 
 import os
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 import pytest
@@ -53,7 +55,8 @@ def against_onnxruntime(module, path, inputs):
     except RowcastError:
         return "not run"
     try:
-        want = oracle(path, inputs)
+        with ProcessPoolExecutor(1, get_context("fork")) as apart:  # It crashes on some.
+            want = apart.submit(oracle, path, inputs).result()
     except Exception:  # onnxruntime's errors have no common base.
         return "not run"
     try:

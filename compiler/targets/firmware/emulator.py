@@ -1,6 +1,7 @@
 """Links an object into a small program, and runs that under QEMU, which counts."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -18,6 +19,10 @@ TIME_LIMIT = "ROWCAST_EMULATOR_SECONDS"
 _DEFAULT_SECONDS = 300
 _HERE = Path(__file__).parent
 _SHOWN_CHARACTERS = 600
+
+
+class BoardOverflow(LimitError):
+    """A program does not fit the memory of the emulated board."""
 
 
 class ToolError(RowcastError):
@@ -82,6 +87,11 @@ class Emulator:
             ) from None
         if done.returncode:
             said = " ".join(done.stderr.decode(errors="replace").split())[-_SHOWN_CHARACTERS:]
+            if excess := re.search(r"overflowed by (\d+) bytes", said):
+                raise BoardOverflow(
+                    f"the model is {int(excess[1]):,} bytes too large for the board that QEMU "
+                    "emulates, so it cannot be run here; the object itself is sound"
+                )
             raise ToolError(f"{command[0]} failed with status {done.returncode}: {said}")
 
 
