@@ -15,7 +15,7 @@ ROUNDS = 5
 
 
 def installed(commit: str) -> Path:
-    """The command of an earlier commit, with the dependencies that it would get today."""
+    """The command of a commit, with the dependencies that it would get today."""
     folder = SCRATCH / commit
     if not (folder / "bin/rowcast").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
@@ -29,7 +29,8 @@ def main() -> None:
     if not SHARED.is_dir():
         print("skipped: the third-party models in ../shared are absent")
         return
-    commands, rows = (installed(RELEASE), Path(sys.executable).with_name("rowcast")), []
+    head = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True)
+    commands, rows = (installed(RELEASE), installed(head.strip())), []
     for name in MODELS:
         workload = read_case(SHARED / "models" / name).workload
         arguments = "compile", str(workload.path), "-o", str(SCRATCH / "timed.o")

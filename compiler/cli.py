@@ -55,6 +55,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is not None:
         return _run(argv)
     command = partial(_run, sys.argv[1:])
+    if sys.argv[1:2] == ["compile"]:
+        gc.disable()  # The passes pause it anyway, and the process ends with them.
     try:
         return supervised(command) if tight_limits() else command()
     except LimitError as error:
