@@ -93,11 +93,11 @@ def matmul_n_bits(
         raise UnsupportedError("MatMulNBits with g_idx is not supported")
     bits, columns = node.get("bits", 4), node["N"]
     factors = node.constant(scales, "scales").reshape(columns, -1)
+    codes = _fields(node.constant(packed, "weights").reshape(columns, -1), bits, node["K"])
     points = np.asarray(1 << bits - 1)
     if zeros is not None:
         points = node.constant(zeros, "zero points").reshape(columns, -1)
         points = _fields(points, bits, factors.shape[1]) if zeros.dtype == U8 else points
-    codes = _fields(node.constant(packed, "weights").reshape(columns, -1), bits, node["K"])
     weights = _by_blocks(codes, factors, points, node["block_size"]).rearranged(np.transpose)
     result = quantised.matmul(x.astype(F32), weights).astype(x.dtype)
     return result if bias is None else result + bias
