@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rowcast.commands.measuring import check_counts_work
 from rowcast.frontends.signature import check_names
 from rowcast.intrinsics.machine import machine_from_dict, machine_text
-from rowcast.options import OptionError, Options
+from rowcast.options import Options
 from rowcast.support.errors import LimitError
 from rowcast.support.quantities import parse_bytes
 from rowcast.targets.base import kind_named
@@ -21,6 +22,7 @@ Settings = dict[str, Any]
 
 def grid_of(axes: Mapping[str, str], options: Options) -> list[Settings]:
     """The last axis changes fastest."""
+    check_counts_work(options)
     machine = _machine_of(options)
     known = ["precision", *(["clock", *_keys(machine)] if machine else [])]
     check_names(axes, known, "--set", "setting")
@@ -48,10 +50,7 @@ def options_at(settings: Settings, options: Options, file: Path) -> Options:
 
 def _machine_of(options: Options) -> dict[str, Any]:
     """Empty for a target that has no machine file."""
-    kind = kind_named(options.target)
-    if not kind.counts_work:
-        raise OptionError(f"--target {options.target} counts no cycles")
-    described = kind.describe(options.target)
+    described = kind_named(options.target).describe(options.target)
     return described if "version" in described else {}
 
 

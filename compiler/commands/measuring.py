@@ -42,9 +42,13 @@ def read_timing(args: argparse.Namespace, program: Program, inputs: Inputs) -> T
     return Timing(args.clock or program.clock, frame)
 
 
+def check_counts_work(options: Options) -> None:
+    if not kind_named(options.target).counts_work:
+        raise OptionError(f"--target {options.target} counts no cycles")
+
+
 def compile_to_measure(model: Path, options: Options) -> Program:
     from rowcast.driver.pipeline import build
 
-    if not kind_named(options.target).counts_work:
-        raise OptionError(f"--target {options.target} counts no cycles")
+    check_counts_work(options)
     return build(model, options)

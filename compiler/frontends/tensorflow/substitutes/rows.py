@@ -191,7 +191,7 @@ def _change_rank(node: Any, x: Any, *axis: Any) -> list[Any]:
 def _slice(node: Any, x: Any, *bounds: Any) -> list[Any]:
     """It must leave the rows alone."""
     starts, _, steps = (known(bound).tolist() for bound in bounds)
-    is_set = {key: node.attr[f"{key}_mask"].i & 1 for key in ("begin", "end", "ellipsis")}
+    is_set = {key: node.attr[f"{key}_mask"].i & 1 for key in ("begin", "end")}
     if isinstance(x, Extents) and starts[0] > 0 and steps[0] > 0 and not is_set["begin"]:
         return create(node, [tf.constant([0, *x.rest], node.attr["T"].type), *bounds])
     is_whole = is_set["begin"] and is_set["end"] and steps[0] == 1
