@@ -75,4 +75,6 @@ def all_passes(target: Target, settings: Settings) -> list[Pass]:
         precision_pass(plan_of(module, target.options, settings)).run(module, settings)
 
     precision = replace(precision_pass(PrecisionPlan()), run=choose_precisions)
-    return [*graph_passes(replace(settings, opt_level=2), precision), *target.passes()]
+    levels = (graph_passes(replace(settings, opt_level=level), precision) for level in (2, 0))
+    by_name = {step.name: step for passes in levels for step in passes}
+    return [*by_name.values(), *target.passes()]

@@ -4,6 +4,7 @@ from rowcast.passes.cleanup import CSE, DCE
 from rowcast.passes.graph.fold import FOLD
 from rowcast.passes.graph.horizontal_fusion import MERGE_SIBLINGS
 from rowcast.passes.graph.layout import LAYOUT
+from rowcast.passes.graph.long_sums import SPLIT_SUMS
 from rowcast.passes.graph.loop_fusion import MERGE_LOOPS
 from rowcast.passes.graph.loops import LOOPS
 from rowcast.passes.graph.ranges import RANGES
@@ -34,4 +35,5 @@ CLEAN_UP = (
 def graph_passes(settings: Settings, *precision: Pass) -> list[Pass]:
     """The passes between a front end and a target, with any that choose precisions."""
     tuning = [MERGE_LOOPS, MERGE_SIBLINGS] if settings.opt_level >= 2 else []
-    return [*CLEAN_UP, *precision, *tuning]
+    is_scalar = settings.opt_level == 0 or settings.hardware.isa.lanes == 1
+    return [*CLEAN_UP, *precision, *tuning, *([SPLIT_SUMS] if is_scalar else [])]

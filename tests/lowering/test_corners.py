@@ -73,3 +73,11 @@ def test_constant_indices_repeat_the_only_row(monkeypatch):
     monkeypatch.setattr("rowcast.driver.pipeline.tensor_passes", lambda *_: [])
     x, rows = normal(1, 5), np.array([0, -1, 4, 0] * 10, np.int32)
     check(lambda x: b.take(x, rows, 0), x.take(rows, 0, mode="clip"), x)
+
+
+@pytest.mark.parametrize(
+    ("shape", "axes"), [((100_003,), (0,)), ((2, 224, 224), (1, 2)), ((30_000, 2), (0,))]
+)
+def test_a_long_scalar_sum_does_not_drift(shape, axes):
+    x = np.full(shape, 0.1, np.float32)
+    check(lambda x: x.sum(axes), x.sum(axes, np.float64), x, opt_level=0)
