@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rowcast.dialects.evaluate import evaluate
+from rowcast.support.errors import ModelError
 from tests.onnx.support import load, one_node
 from tests.support.onnx_models import normal
 
@@ -46,3 +47,12 @@ def test_node(tmp_path, name, opset, operands, attributes, want):
     got = evaluate(load(tmp_path, model), inputs)["out0"]
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
     np.testing.assert_allclose(got, want, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "operands", "attributes"),
+    [("Cast", [], {"to": "NO_TYPE"}), ("Tile", [np.float32(2), np.float32(9)], {})],
+)
+def test_a_damaged_node_is_named(tmp_path, name, operands, attributes):
+    with pytest.raises(ModelError, match=f"{name}.* is malformed"):
+        load(tmp_path, one_node(name, X, *operands, opset=1, **attributes)[0])

@@ -1,6 +1,7 @@
 """Calls an operator's importer, with the handling of types that all of them share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.sizes import NotBoundable, any_bounded
 from rowcast.dialects.types import F16, F32, ShapeError
+from rowcast.frontends.onnx.legacy import modernised
 from rowcast.frontends.onnx.node import Node, Operator, Results
 from rowcast.frontends.onnx.schemas import Schema
 from rowcast.frontends.onnx.values import Value, model_dtype, typed
@@ -16,12 +18,16 @@ from rowcast.support.errors import ModelError, UnsupportedError
 
 
 def apply_operator(operator: Operator, node: Node, schema: Schema | None) -> Results:
+    with _blaming(node):
+        node = modernised(node)
     inputs = list(node.inputs)
     if not operator.takes_sequences and any(isinstance(value, list) for value in inputs):
         b.refuse(f"{node.op_type} takes tensors, not sequences")
     if operator.in_fp32:
         inputs = [x.astype(F32) if isinstance(x, Tensor) and x.dtype == F16 else x for x in inputs]
-    results = _call(operator, node, inputs)
+    with _blaming(node), np.errstate(all="ignore"):
+        results = operator.handler(node, *inputs)
+    results = [results] if isinstance(results, Tensor) else results
     if operator.keeps_type:
         dtype = model_dtype(node.tensor(0))
         return [typed(x, dtype) if isinstance(x, Tensor) else x for x in results]
@@ -39,12 +45,12 @@ def with_model_types(results: Results, inputs: Sequence[Value], schema: Schema |
     ]
 
 
-def _call(operator: Operator, node: Node, inputs: Sequence[Value]) -> Results:
+@contextmanager
+def _blaming(node: Node) -> Iterator[None]:
     try:
-        with np.errstate(all="ignore"):
-            results = operator.handler(node, *inputs)
+        yield
     except (ShapeError, UnsupportedError) as error:
-        shapes = (value.shape for value in inputs if isinstance(value, Tensor))
+        shapes = (value.shape for value in node.inputs if isinstance(value, Tensor))
         if isinstance(error, NotBoundable) or not any(map(any_bounded, shapes)):
             raise
         cause = str(error).removeprefix(f"layer {node.name!r}: ")
@@ -55,4 +61,3 @@ def _call(operator: Operator, node: Node, inputs: Sequence[Value]) -> Results:
             f"{node.label} is malformed: its attributes and operands ({types}) "
             f"do not fit together: {error}"
         ) from error
-    return [results] if isinstance(results, Tensor) else results

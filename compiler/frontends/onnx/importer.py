@@ -15,7 +15,6 @@ from rowcast.frontends.limits import MAX_NESTING, MAX_NODES
 from rowcast.frontends.noise import NoisePorts
 from rowcast.frontends.onnx.apply import apply_operator, with_model_types
 from rowcast.frontends.onnx.functions import Functions
-from rowcast.frontends.onnx.legacy import modernised
 from rowcast.frontends.onnx.node import OPERATORS, Node, Results
 from rowcast.frontends.onnx.operators.random import distribution_of
 from rowcast.frontends.onnx.reader import TensorReader
@@ -168,7 +167,7 @@ class Importer:
             return with_model_types(self._call(definition, node, inputs, inner), inputs, schema)
         decoded = self._decoded(attributes, schema, scope)
         built = Node(node, inner.caller, schema.version if schema else 1, decoded, inputs)
-        results = apply_operator(OPERATORS[qualified_name(node)], modernised(built), schema)
+        results = apply_operator(OPERATORS[qualified_name(node)], built, schema)
         if distribution := distribution_of(built):
             return [self._drawn(built, results[0], distribution, scope)]
         return results
