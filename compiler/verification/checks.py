@@ -164,7 +164,7 @@ class Verifier:
         if self.format is Format.TFLITE:
             from rowcast.frontends import tflite
 
-            return "LiteRT's reference kernels", tflite.reference_runner(self.path, request)
+            return tflite.reference_name(self.path), tflite.reference_runner(self.path, request)
         if self.format in _TENSORFLOW:
             from rowcast.frontends import tensorflow
 

@@ -73,7 +73,8 @@ def test_such_a_system_verifies(tmp_path, own_models):
     front, classifier = own_models
     np.save("samples.npy", np.int16(np.random.default_rng(0).normal(0, 3000, (3, 16))))
     system = system_of(tmp_path, front, "t4", 5, classifier, "t0")
-    assert "t4" in succeed("verify", system, "--entry", "front", "--input", "samples.npy")
+    report = succeed("verify", system, "--entry", "front", "--input", "samples.npy")
+    assert "t4" in report and "TFLite Micro" in report
     assert "t2" in succeed("verify", system, "--entry", "words")
 
 

@@ -12,7 +12,7 @@ from rowcast.dialects.types import Array
 from rowcast.frontends.frameworks import blaming, quiet
 from rowcast.frontends.request import ImportRequest
 from rowcast.frontends.tflite.importer import Ports, select_ports
-from rowcast.frontends.tflite.model import Subgraph, custom
+from rowcast.frontends.tflite.model import Model, Subgraph, custom
 from rowcast.frontends.tflite.reader import read_model
 from rowcast.support.errors import ModelError, RowcastError
 
@@ -102,6 +102,15 @@ def _invoker(interpreter: Any, ports: Ports) -> Callable[[dict[int, Any]], objec
     return invoke
 
 
+def reference_name(path: Path) -> str:
+    is_micro = _needs_micro(read_model(path.read_bytes()))
+    return "TFLite Micro" if is_micro else "LiteRT's reference kernels"
+
+
+def _needs_micro(model: Model) -> bool:
+    return any(operator.is_signal for each in model.subgraphs for operator in each.operators)
+
+
 def reference_runner(path: Path, request: ImportRequest) -> Callable[[Tensors], Tensors]:
     """State lasts from call to call."""
     content = Path(path).read_bytes()
@@ -110,7 +119,7 @@ def reference_runner(path: Path, request: ImportRequest) -> Callable[[Tensors], 
     graph = model.subgraphs[ports.subgraph]
     if request.noise_inputs or not set(ports.inputs) <= set(graph.inputs):
         raise ModelError("LiteRT runs a model only from its own inputs")
-    if any(operator.is_signal for each in model.subgraphs for operator in each.operators):
+    if _needs_micro(model):
         kernels = _on_micro(content, ports, graph)
     else:
         kernels = _on_litert(content, ports, keeps_tensors=bool(request.outputs))
