@@ -191,11 +191,13 @@ def _change_rank(node: Any, x: Any, *axis: Any) -> list[Any]:
 def _slice(node: Any, x: Any, *bounds: Any) -> list[Any]:
     """It must leave the rows alone."""
     starts, _, steps = (known(bound).tolist() for bound in bounds)
-    is_set = {key: node.attr[f"{key}_mask"].i & 1 for key in ("begin", "end")}
+    masks = ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
+    is_set = {key: node.attr[f"{key}_mask"].i & 1 for key in masks}
+    if is_set["ellipsis"] or is_set["new_axis"]:
+        raise NeedsTrueSize
     if isinstance(x, Extents) and starts[0] > 0 and steps[0] > 0 and not is_set["begin"]:
         return create(node, [tf.constant([0, *x.rest], node.attr["T"].type), *bounds])
-    is_whole = is_set["begin"] and is_set["end"] and steps[0] == 1
-    if not is_whole or (node.attr["shrink_axis_mask"].i | node.attr["new_axis_mask"].i) & 1:
+    if not (is_set["begin"] and is_set["end"] and steps[0] == 1) or is_set["shrink_axis"]:
         raise NeedsTrueSize
     rows = as_rows(x, node)
     is_first_column = starts[1:] == [0] and node.attr["shrink_axis_mask"].i == 2
