@@ -49,8 +49,7 @@ def frames(x: Tensor, length: int, step: int) -> Tensor:
 
 def in_blocks(x: Tensor, count: int, size: int) -> Tensor:
     """The last axis as [count, size], cut or padded with zeros."""
-    high = [*[0] * (x.ndim - 1), count * size - x.shape[-1]]
-    return b.pad(x, [0] * x.ndim, high).reshape(*x.shape[:-1], count, size)
+    return b.pad_to(x, count * size).reshape(*x.shape[:-1], count, size)
 
 
 def is_fast(length: int, count: int) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from mlir import ir
 
 from rowcast.dialects import read
-from rowcast.dialects.types import I8, DType, ElementType
+from rowcast.dialects.types import I8, U8, DType, ElementType
 from rowcast.passes.graph.match import PRODUCTS
 from rowcast.reports.metadata import Operator
 
@@ -37,7 +37,7 @@ def operators_of(module: ir.Module) -> list[Operator]:
 def _described(layer: str, ops: Sequence[read.Op]) -> Operator:
     if products := [op for op in ops if op.name in PRODUCTS]:
         main = max(products, key=lambda op: sum(read.type_of(x).size for x in op.operands))
-        return Operator(layer, _kind_of(main), _shape(main), _precision(main, products))
+        return Operator(layer, _kind_of(main), _shape(main), _precision(main))
     names = {op.name.removeprefix("dsp.") for op in ops}
     computed = [op for op in ops if op.name.removeprefix("dsp.") not in _MOVES] or ops
     last = max(reversed(computed), key=lambda op: read.type_of(op.result).size)
@@ -58,14 +58,17 @@ def _shape(op: read.Op) -> str:
     return "x".join(map(str, read.shape_of(op.result))) or "1"
 
 
-def _precision(main: read.Op, products: Sequence[read.Op]) -> str:
+def is_half_of_int16(product: read.Op) -> bool:
     """An int16 is multiplied as two bytes, a signed and an unsigned one."""
-    narrow, wide = sorted(main.operands, key=lambda operand: read.dtype_of(operand).itemsize)
-    twins = {
-        read.dtype_of(op.operands[0]).name for op in products if op.operands[1] == main.operands[1]
-    }
-    if twins == {"int8", "uint8"}:
+    users = (user for user in read.users(product.operands[1]) if user.name in PRODUCTS)
+    twins = (user for user in users if read.layer_of(user) == read.layer_of(product))
+    return {read.dtype_of(twin.operands[0]) for twin in twins} == {I8, U8}
+
+
+def _precision(main: read.Op) -> str:
+    if is_half_of_int16(main):
         return "int16"
+    narrow, wide = sorted(main.operands, key=lambda operand: read.dtype_of(operand).itemsize)
     if read.dtype_of(wide).kind != "f" or read.dtype_of(narrow) != I8:
         return _type_name(read.dtype_of(wide))
     weights = read.constant_of(narrow)

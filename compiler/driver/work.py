@@ -10,8 +10,8 @@ from mlir import ir
 
 from rowcast.dialects import read
 from rowcast.dialects.attributes import compact
-from rowcast.dialects.types import I8, U8, ElementType
-from rowcast.driver.operators import operators_of
+from rowcast.dialects.types import I8, ElementType
+from rowcast.driver.operators import is_half_of_int16, operators_of
 from rowcast.options import Options
 from rowcast.passes.graph.match import PRODUCTS, splat_of
 from rowcast.passes.precision.products import matches
@@ -57,8 +57,7 @@ def _element_bytes(product: read.Op) -> int:
     x, weights = product.operands
     if splat_of(weights) is not None:
         return 0
-    twins = [user for user in read.users(weights) if read.layer_of(user) == read.layer_of(product)]
-    if {read.dtype_of(twin.operands[0]) for twin in twins if twin.name in PRODUCTS} == {I8, U8}:
+    if is_half_of_int16(product):
         return 2 if read.dtype_of(x) == I8 else 0
     return read.dtype_of(x).itemsize
 

@@ -6,8 +6,18 @@ from rowcast.dialects.sizes import highest
 from rowcast.dialects.types import DType, Shape
 from rowcast.frontends.request import ImportRequest
 
-STANDARD_NORMAL = "normal, with a mean of 0 and a deviation of 1"
-UNIT_UNIFORM = "uniform, from 0 to 1"
+
+def normal(mean: float | None = 0, deviation: float | None = 1) -> str:
+    """How a note names the distribution. None is a value that comes at run time."""
+    return f"normal, with a mean of {_shown(mean)} and a deviation of {_shown(deviation)}"
+
+
+def uniform(low: float | None = 0, high: float | None = 1) -> str:
+    return f"uniform, from {_shown(low)} to {_shown(high)}"
+
+
+def _shown(value: float | None) -> str:
+    return "?" if value is None else f"{value:g}"
 
 
 def reason_to_refuse_noise(request: ImportRequest, operator: str, is_nested: bool) -> str | None:

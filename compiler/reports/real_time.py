@@ -31,7 +31,7 @@ class Timing:
         if self.frame:
             parts.append(f"{figures['mcps']:.4g} MCPS for frames of {self.frame * 1e3:g} ms")
         if self.clock and self.frame:
-            factor = count / self.clock / self.frame
+            factor = float(figures["real_time_factor"])
             verdict = f"{percent(1 - factor)} to spare" if factor <= 1 else "too slow"
             parts.append(f"real-time factor {factor:.3g} ({verdict})")
         caveat = "" if unit == "cycles" else f"; from emulated {unit}, as if each took one cycle"

@@ -18,7 +18,7 @@ MAX_HELD_SAMPLES = 1 << 26
 """In the frames of one file, where all of them are needed at once."""
 FULL_SCALE = 1 << 15
 _MAGICS = (b"RIFF", b"RIFX", b"RF64", b"fLaC")
-_MOST_CHANNELS = 8
+MOST_CHANNELS = 8
 """A port whose shorter axis is longer than this holds features, unless a file has as many."""
 
 
@@ -44,7 +44,7 @@ class Framing:
 
     def __init__(self, port: Port, channels: int, path: Path) -> None:
         axes = long_axes(port)
-        if not can_hold_audio(port) or (axes[1:] and min(axes) > max(_MOST_CHANNELS, channels)):
+        if not can_hold_audio(port) or (axes[1:] and min(axes) > max(MOST_CHANNELS, channels)):
             raise InputError(
                 f"{path} is audio, but {port} is not: that needs float or int16 samples along one "
                 "axis, and at most one more of channels; compute its features first"

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rowcast.intrinsics.signature import Port
-from rowcast.runtime.audio import Clip, Framing, long_axes
+from rowcast.runtime.audio import MOST_CHANNELS, Clip, Framing, long_axes
 from rowcast.support.errors import InputError, RowcastError
 from rowcast.support.files import writing
 
@@ -27,7 +27,7 @@ class Recording:
     ) -> None:
         """Without a `source`, the frames follow one another."""
         axes = long_axes(port)
-        self.framing = Framing(port, 1 if len(axes) < 2 else min(*axes, 8), path)
+        self.framing = Framing(port, 1 if len(axes) < 2 else min(*axes, MOST_CHANNELS), path)
         if source and self.framing.length not in (source.hop, source.framing.length):
             raise InputError(
                 f"{port} is no audio at the rate of {source.path}: it must have the length of a "

@@ -214,6 +214,13 @@ def pad(
     return emit("pad", x, reshape(fill, ()), low=low, high=high, interior=between)
 
 
+def pad_to(x: Tensor, length: int, fill: Operand = 0, axis: int = -1) -> Tensor:
+    """Pads or crops the end of one axis."""
+    high = [0] * x.ndim
+    high[axis] = length - x.shape[axis]
+    return pad(x, [0] * x.ndim, high, fill)
+
+
 def concatenate(parts: Sequence[Operand], axis: int = 0) -> Tensor:
     if not parts:
         refuse("there is nothing to concatenate")

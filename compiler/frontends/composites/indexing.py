@@ -39,6 +39,12 @@ def checked_indices(indices: Tensor, extents: int | Sequence[int], what: str) ->
     return wrapped
 
 
+def look_up(x: Tensor, indices: Tensor, axis: int, what: str) -> Tensor:
+    """`take`, for an operator to which a negative index is out of range too."""
+    b.check(indices >= 0, f"{what}: an index is negative")
+    return take(x, checked_indices(indices, x.shape[axis], what), axis)
+
+
 def take(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """`np.take`."""
     axis = b.axis_in(axis, x.ndim)

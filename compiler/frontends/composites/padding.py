@@ -50,8 +50,3 @@ def _pad_axis(x: Tensor, axis: int, before: int, after: int, mode: Mode) -> Tens
 
 def _repeated(edge: Tensor, axis: int, count: int) -> Tensor:
     return b.broadcast_to(edge, (*edge.shape[:axis], count, *edge.shape[axis + 1 :]))
-
-
-def padded_to(x: Tensor, length: int, fill: int = 0) -> Tensor:
-    """Along the last axis, at its end."""
-    return b.pad(x, [0] * x.ndim, [*[0] * (x.ndim - 1), length - x.shape[-1]], fill)

@@ -9,7 +9,6 @@ from rowcast.dialects.build import Operand, Tensor
 from rowcast.dialects.sizes import highest
 from rowcast.dialects.types import I32
 from rowcast.frontends.composites.indexing import take_along_axis
-from rowcast.frontends.composites.padding import padded_to
 from rowcast.frontends.composites.ranking import argmax, top_k
 
 
@@ -65,7 +64,7 @@ def best_of_classes(picks: Tensor, scores: Tensor, most: int) -> tuple[Tensor, T
     tops, places = top_k(ranked, min(most, shape[-1]))
     boxes = take_along_axis(picks.reshape(shape), places, -1)
     classes, tops = (b.where(boxes >= 0, x, 0) for x in (places / each, tops))
-    return padded_to(boxes, most, -1), padded_to(classes, most), padded_to(tops, most)
+    return b.pad_to(boxes, most, -1), b.pad_to(classes, most), b.pad_to(tops, most)
 
 
 def _overlap(first: list[Tensor], second: list[Tensor]) -> Tensor:

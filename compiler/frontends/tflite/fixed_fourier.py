@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import I16, I32, I64, Array
-from rowcast.frontends.composites.padding import padded_to
 from rowcast.support.errors import UnsupportedError
 
 _RADICES = (4, 2, 3, 5)
@@ -71,7 +70,7 @@ class _Point:
 
 def rfft(x: Tensor, length: int) -> Tensor:
     """Of each row. The result's real and imaginary parts alternate."""
-    x, half = padded_to(x, length), length // 2
+    x, half = b.pad_to(x, length), length // 2
     packed = _transform(_Point(x[:, ::2], x[:, 1::2]), half, -1)
     first, front, back = packed[:1].divided(2), *_mirrored(packed, half)
     even, odd = front + back, (front - back).turned(-_split_angles(half))

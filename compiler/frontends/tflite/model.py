@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from rowcast.dialects.types import Array, DType, Shape
-from rowcast.frontends.noise import STANDARD_NORMAL, UNIT_UNIFORM
+from rowcast.frontends.noise import normal, uniform
 from rowcast.frontends.tflite.fields import Fields
 
 ABSENT = -1
 """The tensor index of an optional operand that is left out."""
 RECURRENT = ("LSTM", "RNN", "SVDF")
 """The endings of the names of the fused recurrent operators."""
-RANDOM = {"RANDOM_STANDARD_NORMAL": STANDARD_NORMAL, "RANDOM_UNIFORM": UNIT_UNIFORM}
+RANDOM = {"RANDOM_STANDARD_NORMAL": normal(), "RANDOM_UNIFORM": uniform()}
 PACKED_BITS = {"int2": 2, "int4": 4, "uint4": 4}
 """The types of which a byte holds several elements. Each element gets a byte of its own here."""
 

@@ -169,9 +169,8 @@ def rotary_embedding(
 
 
 def _angles(node: Node, positions: Tensor, cosines: Tensor, sines: Tensor) -> tuple[Tensor, Tensor]:
-    b.check(positions >= 0, f"{node.label}: a position is negative")
-    rows = indexing.checked_indices(positions, cosines.shape[0], node.label)
-    return indexing.take(cosines, rows, 0)[:, None], indexing.take(sines, rows, 0)[:, None]
+    cosines, sines = (indexing.look_up(x, positions, 0, node.label) for x in (cosines, sines))
+    return cosines[:, None], sines[:, None]
 
 
 @operator(
@@ -223,7 +222,7 @@ def group_query_attention(
     if cap := float(node.get("softcap", 0)):
         scores = b.tanh(scores * (1 / cap)) * cap
     if bias is not None:
-        scores += b.pad(bias, [0] * 4, [0, 0, 0, room - bias.shape[3]])
+        scores += b.pad_to(bias, room)
     distances = own[:, None, :, None] - b.iota((1, 1, 1, room), 3)
     is_seen = distances >= 0
     if (window := node.get("local_window_size", -1)) >= 0:
@@ -255,7 +254,7 @@ def _cached(past: Tensor | None, new: Tensor, starts: Tensor, room: int) -> Tens
     if room == count:
         return new
     past = new[:, :, :0] if past is None else past
-    cache = b.pad(past, [0] * 4, [0, 0, room - past.shape[2], 0])
+    cache = b.pad_to(past, room, axis=2)
     cache = b.where(b.iota((1, 1, room, 1), 2) < starts[:, :, None, None], cache, 0)
     sequences = [
         b.dynamic_update_slice(cache[at : at + 1], new[at : at + 1], starts[at, 0], 2)

@@ -57,9 +57,7 @@ def imputer(node: Node, x: Tensor) -> Tensor:
 
 @operator("ai.onnx.ml.ArrayFeatureExtractor")
 def extract_features(node: Node, x: Tensor, indices: Tensor) -> Tensor:
-    b.check(indices >= 0, f"{node.label}: an index is negative")
-    indices = indexing.checked_indices(indices.reshape(indices.size), x.shape[-1], node.label)
-    return indexing.take(_as_rows(x), indices, -1)
+    return indexing.look_up(_as_rows(x), indices.reshape(indices.size), -1, node.label)
 
 
 @operator("ai.onnx.ml.ZipMap", "gives a matrix, whose columns are in the order of the labels")

@@ -168,8 +168,7 @@ def _present(
 
 
 def _rows(node: Node, ids: Tensor, table: Tensor) -> Tensor:
-    b.check(ids >= 0, f"{node.label}: an index is negative")
-    return indexing.take(table, indexing.checked_indices(ids, table.shape[0], node.label), 0)
+    return indexing.look_up(table, ids, 0, node.label)
 
 
 def _lengths(words: Tensor, mask: Tensor | None) -> Tensor:

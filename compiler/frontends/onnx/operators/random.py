@@ -2,15 +2,12 @@
 
 from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
+from rowcast.frontends.noise import normal, uniform
 from rowcast.frontends.onnx.node import Node, operator
 from rowcast.frontends.onnx.reader import element_dtype
 from rowcast.frontends.onnx.values import stand_in
 
-_DISTRIBUTIONS = {
-    "RandomNormal": "normal, with a mean of {mean:g} and a deviation of {scale:g}",
-    "RandomUniform": "uniform, from {low:g} to {high:g}",
-}
-RANDOM = [name + ending for name in _DISTRIBUTIONS for ending in ("", "Like")]
+RANDOM = ["RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"]
 
 
 @operator(" ".join(RANDOM), "with `--noise-inputs`")
@@ -23,4 +20,6 @@ def random(node: Node, like: Tensor | None = None) -> Tensor:
 def distribution_of(node: Node) -> str | None:
     if node.op_type not in RANDOM or node.proto.domain not in ("", "ai.onnx"):
         return None
-    return _DISTRIBUTIONS[node.op_type.removesuffix("Like")].format(**node.attributes)
+    if node.op_type.startswith("RandomNormal"):
+        return normal(node["mean"], node["scale"])
+    return uniform(node["low"], node["high"])

@@ -6,6 +6,7 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, F64, I32, I64, U32
 from rowcast.frontends.composites import functions
+from rowcast.frontends.noise import normal, uniform
 from rowcast.frontends.tensorflow.hlo.translator import Instruction, rule
 from rowcast.frontends.tensorflow.hlo.values import BFLOAT16
 from rowcast.support.errors import UnsupportedError
@@ -110,9 +111,6 @@ def _random(op: Instruction, first: Tensor, second: Tensor) -> Tensor:
     noise = op.translator.noise
     if reason := noise.reason_to_refuse(op.label, op.translator.is_nested):
         raise UnsupportedError(reason)
-    low, high = ("?" if x.array is None else f"{x.array.item():g}" for x in (first, second))
-    kinds = (
-        f"uniform, from {low} to {high}",
-        f"normal, with a mean of {low} and a deviation of {high}",
-    )
-    return noise.add(op.layer, op.shape, op.dtype, kinds[op.proto.distribution == _RNG_NORMAL])
+    values = (None if x.array is None else x.array.item() for x in (first, second))
+    distribution = normal if op.proto.distribution == _RNG_NORMAL else uniform
+    return noise.add(op.layer, op.shape, op.dtype, distribution(*values))

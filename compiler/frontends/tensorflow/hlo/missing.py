@@ -6,7 +6,6 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, F64, Array, Shape
 from rowcast.frontends.composites import audio, indexing, resize
-from rowcast.frontends.composites.padding import padded_to
 from rowcast.frontends.composites.suppression import Suppression, best_of_classes
 from rowcast.frontends.tensorflow.hlo.operators import Operator, marked_name, replacement
 from rowcast.frontends.tensorflow.hlo.replacements import SPATIAL_AXES, positions_among
@@ -103,7 +102,7 @@ def _suppress(
     sigma = float(_numbers(limits[1])) if limits[1:] else 0
     rule = Suppression(np.inf if sigma > 0 else overlap, sigma=sigma, least_score=least)
     picks, tops = rule.pick(boxes, scores, scores > least, shape[1])
-    return b.stack([padded_to(picks, shape[1], -1).astype(F32), padded_to(tops, shape[1])])
+    return b.stack([b.pad_to(picks, shape[1], -1).astype(F32), b.pad_to(tops, shape[1])])
 
 
 @replacement(marked_name("CombinedNonMaxSuppression"))

@@ -6,7 +6,6 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.types import F32, I32
 from rowcast.frontends.composites import selection
-from rowcast.frontends.composites.padding import padded_to
 from rowcast.frontends.composites.ranking import top_k
 from rowcast.frontends.composites.suppression import Suppression, best_of_classes
 from rowcast.frontends.tflite.fixed_point import dequantise
@@ -43,8 +42,8 @@ def _suppress(
     width = 0 if sigma is None else node.number(sigma, "sigma")
     rule = Suppression(overlap.reshape(()), True, width, least)
     picks, tops = rule.pick(boxes, scores, scores > least, length)
-    indices, count = padded_to(b.relu(picks), length), (picks >= 0).astype(I32).sum()
-    return [indices, count] if sigma is None else [indices, padded_to(tops, length), count]
+    indices, count = b.pad_to(b.relu(picks), length), (picks >= 0).astype(I32).sum()
+    return [indices, count] if sigma is None else [indices, b.pad_to(tops, length), count]
 
 
 @moves(custom("TFLite_Detection_PostProcess"))
@@ -67,13 +66,13 @@ def _detections(node: Node, *operands: Tensor) -> list[Tensor]:
         count = (picks >= 0).astype(F32).sum()
     else:
         best = scores.max(1)
-        picks = padded_to(rule.pick(boxes, best, best >= least, most)[0], most, -1)
+        picks = b.pad_to(rule.pick(boxes, best, best >= least, most)[0], most, -1)
         count, kept = (picks >= 0).astype(F32).sum(), min(per_box, classes)
-        tops, labels = (padded_to(x, per_box) for x in top_k(b.take(scores, picks), kept))
-        picks = padded_to(b.broadcast_to(picks[:, None], (most, kept)), per_box, -1)
-    picks = padded_to(picks.reshape(1, -1), most * per_box, -1)
+        tops, labels = (b.pad_to(x, per_box) for x in top_k(b.take(scores, picks), kept))
+        picks = b.pad_to(b.broadcast_to(picks[:, None], (most, kept)), per_box, -1)
+    picks = b.pad_to(picks.reshape(1, -1), most * per_box, -1)
     labels, tops = (
-        b.where(picks >= 0, padded_to(x.astype(F32).reshape(1, -1), most * per_box), 0)
+        b.where(picks >= 0, b.pad_to(x.astype(F32).reshape(1, -1), most * per_box), 0)
         for x in (labels, tops)
     )
     return [b.where(picks[..., None] >= 0, b.take(boxes, picks), 0), labels, tops, count[None]]

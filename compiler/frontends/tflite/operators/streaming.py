@@ -4,7 +4,6 @@ from rowcast.dialects import build as b
 from rowcast.dialects.build import Tensor
 from rowcast.dialects.spectra import frames, in_blocks
 from rowcast.dialects.types import I16, I32
-from rowcast.frontends.composites.padding import padded_to
 from rowcast.frontends.tflite.fixed_point import saturated
 from rowcast.frontends.tflite.model import custom
 from rowcast.frontends.tflite.node import Node, moves
@@ -52,7 +51,7 @@ def _overlap_add(node: Node, x: Tensor, tail: Tensor) -> Tensor:
     if not 0 < step <= size:
         b.refuse(f"frames of {size} cannot be added at a step of {step}")
     overlap = ceil_div(size, step)
-    hops, total = in_blocks(x, overlap, step), padded_to(tail, (count + overlap - 1) * step)
+    hops, total = in_blocks(x, overlap, step), b.pad_to(tail, (count + overlap - 1) * step)
     for hop in reversed(range(overlap)):
         low, high = ([0] * len(rest) + [each * step] for each in (hop, overlap - 1 - hop))
         term = b.pad(hops[..., hop, :].reshape(*rest, count * step), low, high)
