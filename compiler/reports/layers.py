@@ -48,13 +48,19 @@ class Layer:
     stand_in: bool = False
     """The library has no routine for it, so it was compiled."""
 
-    def count(self, counts: "Counts | Layer") -> None:
+    def count(self, counts: Counts) -> None:
+        self.issued_macs += counts.macs
+        self._add_costs(counts)
+
+    def merge(self, other: "Layer") -> None:
+        self.macs += other.macs
+        self.issued_macs += other.issued_macs
+        self.peak_cycles += other.peak_cycles
+        self.stand_in |= other.stand_in
+        self._add_costs(other)
+
+    def _add_costs(self, counts: "Counts | Layer") -> None:
         self.cycles += counts.cycles
-        if isinstance(counts, Layer):
-            self.macs += counts.macs
-            self.peak_cycles += counts.peak_cycles
-            self.stand_in |= counts.stand_in
-        self.issued_macs += counts.issued_macs if isinstance(counts, Layer) else counts.macs
         self.dma_bytes += counts.dma_bytes
         self.dma_cycles += counts.dma_cycles
         self.slots.update(counts.slots)
@@ -151,7 +157,7 @@ class Report:
         for row in arrangement.rows([layer.operator for layer in self.layers], self.counts):
             merged.append(Layer(row.operator.layer, self.program.machine, row.operator))
             for name in row.layers:
-                merged[-1].count(named[name])
+                merged[-1].merge(named[name])
         return replace(self, layers=merged)
 
     def to_dict(self) -> dict[str, Any]:
