@@ -98,7 +98,7 @@ def resolve_inputs(declared: Sequence[DeclaredInput], request: ImportRequest) ->
     check_names(request.shapes, names, "--shape", "input")
     check_names(request.constants, names, "--const", "input")
     check_names(state, names, "--state", "input")
-    declared, request, bounds = _at_upper_bounds(_with_open_axes_named(declared, request), request)
+    declared, request, bounds = _at_upper_bounds(declared, request)
 
     values = {
         port.name: _cast_constant(port, request.constants[port.name])
@@ -162,23 +162,29 @@ def _symbols(declared: Sequence[DeclaredInput]) -> list[str]:
     return [size for port in declared for size in port.shape or () if isinstance(size, str)]
 
 
-def _with_open_axes_named(
+def with_open_axes_named(
     declared: Sequence[DeclaredInput], request: ImportRequest
 ) -> Sequence[DeclaredInput]:
-    """TensorFlow names no dimension. One `--dim` of any name then stands for all its open ones,
-    but for a batch in front of another."""
+    """For TensorFlow, which names no dimension. A lone `--dim batch` stands for the open leading
+    ones. Any other name stands for the open ones behind those, or else for them too."""
     free = [port for port in declared if port.name not in request.shapes and port.shape]
     if _symbols(declared) or len(request.dims) != 1:
         return declared
     (name,) = request.dims
-    first = int(any(None in (port.shape or ())[1:] for port in free))
+    is_leading = "batch" in name.lower() or not any(None in (x.shape or ())[1:] for x in free)
 
-    def named(shape: Sequence[Dimension]) -> tuple[Dimension, ...]:
-        return tuple(
-            name if size is None and at >= first else size for at, size in enumerate(shape)
+    def named(port: DeclaredInput) -> DeclaredInput:
+        axes = enumerate(port.shape or ())
+        shape = tuple(
+            name if size is None and is_leading == (at == 0) else size for at, size in axes
         )
+        return replace(port, shape=shape) if port in free else port
 
-    return [replace(p, shape=named(p.shape or ())) if p in free else p for p in declared]
+    ports = list(map(named, declared))
+    if len(_symbols(ports)) > 1:
+        taken = (f"{x.name!r} as {_spell(x.shape or ())}" for x in ports if _symbols([x]))
+        request.note(f"the model names no dimension; taking {', '.join(taken)} (see --shape)")
+    return ports
 
 
 def _at_upper_bounds(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rowcast.frontends import ImportRequest
-from rowcast.frontends.signature import DeclaredInput, resolve_inputs
+from rowcast.frontends.signature import DeclaredInput, resolve_inputs, with_open_axes_named
 from rowcast.support.errors import ModelError
 
 DECLARED = [
@@ -58,3 +58,25 @@ def test_state_starts_at_zero_and_stays_a_port():
 def test_requests_that_do_not_fit(options, message):
     with pytest.raises(ModelError, match=message):
         resolve(**options)
+
+
+UNNAMED = [DeclaredInput("x", np.dtype(np.float32), (None, None, 40))]
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("time", (None, "time", 40)), ("batch", ("batch", None, 40))]
+)
+def test_a_lone_dim_names_the_axis_that_it_suggests(name, shape):
+    (port,) = with_open_axes_named(UNNAMED, ImportRequest(dims={name: 4}))
+    assert port.shape == shape
+
+
+def test_a_dim_that_sets_several_axes_says_which():
+    notes, ports = [], [*UNNAMED, DeclaredInput("h", np.dtype(np.float32), (2, None))]
+    with_open_axes_named(ports, ImportRequest(dims={"time": 4}, note=notes.append))
+    assert "'h' as" in notes[0]
+
+
+def test_outside_tensorflow_a_dim_needs_the_models_own_name():
+    with pytest.raises(ModelError, match="no symbolic dimension named 'time'"):
+        resolve_inputs(UNNAMED, ImportRequest(dims={"time": 4}))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rowcast.frontends.formats import Format, detect_format
 from rowcast.frontends.frameworks import blaming, quiet, require
 from rowcast.frontends.request import ImportRequest
-from rowcast.frontends.signature import Input, resolve_inputs
+from rowcast.frontends.signature import Input, resolve_inputs, with_open_axes_named
 from rowcast.frontends.tensorflow.keras_config import read_config
 from rowcast.support.errors import ModelError
 
@@ -86,4 +86,4 @@ def _load(path: Path, request: ImportRequest) -> tuple["Source", list[Input]]:
         else:
             request = graph_def.with_tensor_names(request)
             source = graph_def.load_frozen_graph(path, request)
-    return source, resolve_inputs(source.inputs, request)
+    return source, resolve_inputs(with_open_axes_named(source.inputs, request), request)

@@ -12,7 +12,13 @@ from rowcast.dialects import build as b
 from rowcast.frontends.noise import NoisePorts
 from rowcast.frontends.ports import add_inputs, add_outputs
 from rowcast.frontends.request import ImportRequest
-from rowcast.frontends.signature import DeclaredInput, Input, check_names, resolve_inputs
+from rowcast.frontends.signature import (
+    DeclaredInput,
+    Input,
+    check_names,
+    resolve_inputs,
+    with_open_axes_named,
+)
 from rowcast.frontends.tflite.interpreter import Interpreter
 from rowcast.frontends.tflite.model import PACKED_BITS, Model, Operator, Subgraph, TensorInfo
 from rowcast.frontends.tflite.schedule import check_size, live_operators
@@ -54,7 +60,8 @@ def select_ports(model: Model, request: ImportRequest) -> Ports:
         DeclaredInput(name, _host_dtype(graph.tensors[index]), graph.tensors[index].open_shape)
         for name, index in names.items()
     ]
-    inputs = dict(zip(names.values(), resolve_inputs(declared, request), strict=True))
+    resolved = resolve_inputs(with_open_axes_named(declared, request), request)
+    inputs = dict(zip(names.values(), resolved, strict=True))
     return Ports(signature, number, operators, inputs, _port_names(graph, wanted))
 
 
