@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from rowcast.commands.flag_types import natural, positive
 from rowcast.commands.model_flags import add_hop_argument
 from rowcast.intrinsics.signature import SIZE_PREFIX, Port
-from rowcast.runtime.audio import Clip, audio_port, is_audio, require_one_rate
+from rowcast.runtime.audio import FULL_SCALE, Clip, audio_port, is_audio, require_one_rate
 from rowcast.runtime.port_values import is_sequence
 from rowcast.runtime.program import Tensors
 from rowcast.runtime.tensor_files import read_tensor, read_tensors
@@ -70,6 +70,13 @@ class Inputs:
     def clips(self) -> list[Clip]:
         return [each for each in self.tensors.values() if isinstance(each, Clip)]
 
+    def cover_every_hop(self) -> None:
+        """Lengthens the clips, unless other sequences would then end before them."""
+        clips = self.clips
+        if len(clips) == len(self.sequences) and len({clip.samples for clip in clips}) == 1:
+            for clip in clips:
+                clip.cover_every_hop()
+
     def __len__(self) -> int:
         return max(map(len, self.sequences.values()), default=1)
 
@@ -104,6 +111,8 @@ def given_inputs(args: argparse.Namespace, ports: Sequence[Port]) -> dict[str, N
         if is_unnamed and len(tensors) == len(ports) == 1:
             tensors = {ports[0].name: next(iter(tensors.values()))}
     for port, path in files:
+        if sum(other == port for other, _ in files) > 1:
+            raise InputError(f"two files are given for the input {port.name!r}")
         tensors[port.name] = Clip(path, port, args.hop) if is_audio(path) else read_tensor(path)
     clips = Inputs(ports, tensors).clips
     require_one_rate(clips, args.rate)
@@ -113,7 +122,7 @@ def given_inputs(args: argparse.Namespace, ports: Sequence[Port]) -> dict[str, N
 
 
 def random_inputs(ports: Sequence[Port], seed: int = 0, share: float = 1) -> Tensors:
-    """Normal floats, any bytes, and wider integers of 0 or 1, which are in range as indices.
+    """Normal floats, any bytes, int16 as noise, and other integers of 0 or 1, to suit as indices.
 
     Bounded sizes lie that `share` of the way to their upper bounds. They are the least where some
     follow from others, as from the length of a cache.
@@ -129,6 +138,8 @@ def random_inputs(ports: Sequence[Port], seed: int = 0, share: float = 1) -> Ten
     def values(dtype: np.dtype[Any], shape: tuple[int, ...]) -> NDArray[Any]:
         if dtype.kind == "f":
             return rng.normal(size=shape)
+        if dtype == np.int16:
+            return rng.integers(-FULL_SCALE // 4, FULL_SCALE // 4, shape)
         return rng.integers(0, 256 if dtype in (np.int8, np.uint8) else 2, shape)
 
     return {

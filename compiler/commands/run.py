@@ -3,7 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +25,19 @@ from rowcast.support.terminal import print_note, printable, progress
 from rowcast.targets.base import load
 
 _SHOWN_VALUES = 6
+_OTHER_SOUND_SUFFIXES = (".aac", ".aif", ".aiff", ".m4a", ".mp3", ".ogg", ".opus")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("object", type=Path, metavar="OBJECT", help="what `rowcast compile` wrote")
-    add("--outputs", type=Path, metavar="FILE", help="an .npz of all, or one output as WAV or FLAC")
+    add(
+        "--outputs",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="an .npz of all, or one output as WAV or FLAC; may be repeated",
+    )
     add("--overlap", choices=("add", "mean"), help="how frames of sound that overlap are joined")
     add("--trace", action="store_true", help="list the bundles as they issue")
     add("--max-cycles", type=natural, metavar="N", help="stop a call that takes longer")
@@ -40,9 +47,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    is_sound = (args.outputs or Path()).suffix.lower() in AUDIO_SUFFIXES
-    claim(None if is_sound else args.outputs)
+    sounds = [text for text in args.outputs if Path(text).suffix.lower() in AUDIO_SUFFIXES]
+    archives = [Path(text) for text in args.outputs if text not in sounds]
+    claim(*archives)
     program = load(args.object).entry(args.entry)
+    _check_archives(archives, program)
+    if args.overlap and not sounds:
+        raise OptionError("--overlap joins frames of sound, so it needs --outputs FILE.wav")
     ports = program.signature.inputs
     if ports and not (args.inputs_file or args.input_files or args.random):
         needed = "; ".join(map(str, ports))
@@ -51,15 +62,17 @@ def run(args: argparse.Namespace) -> int:
     timing, call = read_timing(args, program, inputs), _caller(program, args)
     counts: list[int] = []
     with Collected() as collected:
-        with _sound(args, program, inputs) if is_sound else nullcontext(lambda _: None) as play:
+        with ExitStack() as stack:
+            players = [stack.enter_context(_sound(text, args, program, inputs)) for text in sounds]
             for frame in progress(inputs, "running", "frame"):
                 result = call(frame)
                 counts += [n for n in (result.cycles, result.instructions) if n is not None]
                 collected.add(result.outputs)
-                play(result.outputs)
+                for play in players:
+                    play(result.outputs)
         outputs = collected.stacked() if inputs.sequences else result.outputs
-        if args.outputs and not is_sound:
-            with writing(args.outputs) as stream:
+        for path in archives:
+            with writing(path) as stream:
                 write_npz(stream, outputs)
         unit, most = "instructions" if result.cycles is None else "cycles", max(counts, default=0)
         if args.json:
@@ -72,18 +85,30 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _check_archives(paths: list[Path], program: Program) -> None:
+    for path in paths:
+        if path.suffix.lower() in _OTHER_SOUND_SUFFIXES:
+            raise OptionError(f"--outputs writes sound as WAV or FLAC, which {path} is not")
+        if any(str(path).startswith(f"{port.name}=") for port in program.signature.outputs):
+            raise OptionError(f"an .npz holds every output, so {path} cannot name one")
+
+
 @contextmanager
 def _sound(
-    args: argparse.Namespace, program: Program, inputs: Inputs
+    text: str, args: argparse.Namespace, program: Program, inputs: Inputs
 ) -> Iterator[Callable[[Tensors], None]]:
     source, ports = next(iter(inputs.clips), None), program.signature.outputs
-    port, path = named_file(str(args.outputs), ports, "--outputs")
+    port, path = named_file(text, ports, "--outputs")
     claim(path)
     if not (rate := source.rate if source else args.rate):
         raise OptionError(f"no input is audio, so {path} needs its sample rate: pass --rate")
     recording = Recording(path, port, source, rate, args.overlap == "mean")
     if recording.overlaps and not args.overlap:
-        print_note("the frames overlap, and are added; if each is whole sound, pass --overlap mean")
+        print_note("the frames overlap, and are added; --overlap mean averages them instead")
+    if source and recording.framing.length < source.hop:
+        print_note("the hop is longer than a frame, so the sound has silent gaps")
+    if source and recording.framing.length == source.hop:
+        inputs.cover_every_hop()
     with recording.opened() as write:
         yield lambda outputs: write(outputs[port.name])
     if recording.clipped:

@@ -1,5 +1,6 @@
 """WAV and FLAC files as the frames of a port. Only one frame is in memory at a time."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ AUDIO_SUFFIXES = (".wav", ".flac")
 MAX_HELD_SAMPLES = 1 << 26
 """In the frames of one file, where all of them are needed at once."""
 FULL_SCALE = 1 << 15
+_UNKNOWN_LENGTH = (1 << 63) - 1
 _MAGICS = (b"RIFF", b"RIFX", b"RF64", b"fLaC")
 MOST_CHANNELS = 8
 """A port whose shorter axis is longer than this holds features, unless a file has as many."""
@@ -83,7 +85,7 @@ class Clip:
         self.path = path
         with self._reading():
             path.open("rb").close()  # For the system's own words on a file that is not there.
-            self._file = soundfile.SoundFile(path)
+            self._file = soundfile.SoundFile(os.fsencode(path))
         self.framing = Framing(port, self._file.channels, path)
         self.hop = hop or self.framing.length
         self.rate: int = self._file.samplerate
@@ -91,8 +93,14 @@ class Clip:
         self.subtype: str = self._file.subtype
         if not self.samples:
             raise InputError(f"{path} holds no samples")
+        if self.samples == _UNKNOWN_LENGTH:
+            raise InputError(f"{path} does not state its length; encode it to a file, not a pipe")
         fitting = ceil_div(max(self.samples - self.framing.length, 0), self.hop) + 1
         self.shape = (min(fitting, ceil_div(self.samples, self.hop)), *port.shape)
+
+    def cover_every_hop(self) -> None:
+        """For a model that gives one hop a call: frames go on until one starts in the last hop."""
+        self.shape = (ceil_div(self.samples, self.hop), *self.shape[1:])
 
     def __len__(self) -> int:
         return self.shape[0]

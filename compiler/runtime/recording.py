@@ -61,8 +61,11 @@ class Recording:
                     yield lambda frame: file.write(self._finished(self._added(frame)))
                     rest = max(self._left, 0) if self._hop else len(self._pending)
                     file.write(self._finished(rest))
-            except soundfile.SoundFileError as error:
-                raise RowcastError(f"{self._path}: cannot write it: {error}") from None
+            except (soundfile.SoundFileError, OverflowError) as error:
+                cause = getattr(error, "error_string", error)
+                raise RowcastError(
+                    f"{self._path}: cannot write it at {self._rate:,} Hz: {cause}"
+                ) from None
             with writing(self._path) as stream, draft.open("rb") as written:
                 copyfileobj(written, stream)
 

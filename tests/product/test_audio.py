@@ -1,6 +1,7 @@
 """Sound in and out, and what its frames mean for real time."""
 
 import json
+import os
 import tracemalloc
 from pathlib import Path
 
@@ -73,10 +74,33 @@ def test_an_output_of_one_hop_follows_the_last():
     )
 
 
+def test_an_output_of_one_hop_covers_the_whole_clip():
+    path = save_model(Path(), [node("Split", "x", "y rest")], {"x": normal(256)}, outputs=["y"])
+    succeed("compile", path, "-o", "m.o")
+    np.testing.assert_array_equal(played("--input", clip(MONO), "--hop", "128"), MONO)
+
+
+def test_each_output_goes_to_a_file_of_its_own():
+    nodes = [node("Neg", "x", "y"), node("Abs", "x", "z")]
+    succeed(
+        "compile", save_model(Path(), nodes, {"x": normal(256)}, outputs=["y", "z"]), "-o", "m.o"
+    )
+    succeed("run", "m.o", "--input", clip(MONO), *(f"--outputs={x}={x}.wav" for x in "yz"))
+    for name, want in (("y.wav", -MONO), ("z.wav", abs(MONO))):
+        np.testing.assert_array_equal(soundfile.read(name, dtype="int16")[0], want)
+
+
+def test_a_clip_may_have_any_name():
+    halver((256,))
+    name = Path(clip(MONO)).rename(os.fsdecode(b"caf\xe9.wav"))
+    np.testing.assert_array_equal(played("--input", name), MONO / 2)
+
+
 def test_sound_from_other_inputs_needs_a_rate():
     halver((1, 100))
     np.save("x.npy", np.full((3, 100), 4.0))
     assert "--rate" in run_rowcast("run", "m.o", "--input=x.npy", "--outputs=o.wav").stderr
+    assert run_rowcast("run", "m.o", "--input=x.npy", "--outputs=o.wav", f"--rate={10**12}")[0] == 2
     outcome = run_rowcast("run", "m.o", "--input=x.npy", "--outputs=o.wav", "--rate=8000")
     assert "300 samples were past full scale" in outcome.stderr
     assert soundfile.read("o.wav", dtype="int16")[0].tolist() == [32767] * 300
@@ -94,6 +118,9 @@ def test_sound_from_other_inputs_needs_a_rate():
         ((256,), np.float32, MONO, ["--frame=20ms"], "16 ms apart"),
         ((256,), np.float32, MONO, ["--clock=400"], "a frequency such as"),
         ((256,), np.float32, MONO, ["--outputs=in.wav"], "in.wav"),
+        ((256,), np.float32, MONO, ["--outputs=out.mp3"], "WAV or FLAC"),
+        ((256,), np.float32, MONO, ["--outputs=y=out.npz"], "holds every output"),
+        ((256,), np.float32, MONO, ["--input=in.wav"], "two files are given"),
     ],
 )
 def test_what_does_not_fit_is_refused(shape, dtype, samples, flags, message):
