@@ -12,20 +12,22 @@ from rowcast.support.interrupts import interruptible
 
 
 def compile(model: StrPath, **options: Any) -> Program:
-    """Compile an ONNX, TensorFlow, TFLite or NNL model. Its format is told from its content.
+    """Compile an ONNX, TensorFlow, TFLite or NNL model, a system of models, or a dump.
 
     The keywords are the fields of `rowcast.options.Options`. The usual ones:
 
-    target       "dsp2048" (the default), "dsp1024", "ideal", "cpu", "opencl", or a machine's file
-    precision    "fp32" (the default), "fp16" or "int8"
+    target       "dsp2048" (the default), "dsp1024", "ideal", a machine's file, "cpu", "opencl",
+                 or a chip such as "cortex-m55" or "hexagon"
+    precision    "fp32" (the default), "fp16", "int8", "int16", or for the weights alone "w8", "w4"
+    memory       the most SRAM that the object may take, in bytes
     opt_level    0 scalar loops; 1 vectorised, without register blocking; 2 (the default) everything
     shapes       {input: shape}, for inputs with open dimensions
-    dims         {symbolic dimension: size}
+    dims         {symbolic dimension: size}, or (least, most) for one known at run time
     constants    {input: value}, for inputs that are fixed at compile time
     state        {input: output}, for values that last from one call to the next
     inputs       tensors at which the graph starts
     outputs      tensors at which the graph ends
-    calibration  for int8: an iterable of input dicts, or a file of samples or of ranges
+    calibration  for int8 and int16: input dicts, or a file of samples or of ranges
     library      call the handwritten kernels instead of generating code
     plugins      Python files that add operators, rewrites or passes
     dump_ir      a folder for the IR after every pass

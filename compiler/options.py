@@ -2,9 +2,10 @@
 
 import difflib
 import logging
+import math
 import numbers
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from typing import Any, ClassVar
@@ -29,6 +30,12 @@ Samples = Iterable[Mapping[str, ArrayLike]]
 
 class OptionError(RowcastError):
     """An option is unknown, has a wrong value, or contradicts another."""
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """For the error about a name that is not known."""
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"there are {', '.join(known)}"
 
 
 def log_note(message: str) -> None:
@@ -99,9 +106,7 @@ class Options:
         known = [option.name for option in fields(cls)]
         for name in keywords:
             if name not in known:
-                close = difflib.get_close_matches(name, known, n=1)
-                hint = f"did you mean {close[0]!r}?" if close else f"there are {', '.join(known)}"
-                raise OptionError(f"there is no option {name!r}; {hint}")
+                raise OptionError(f"there is no option {name!r}; {suggestion(name, known)}")
         return cls(**{name: value for name, value in keywords.items() if value is not None})
 
     def changed(self) -> dict[str, Any]:
@@ -144,6 +149,9 @@ class Options:
             self._expect(
                 name, isinstance(getattr(self, name), str | PathLike | None), "a name or path"
             )
+        for name in (option.name for option in fields(self) if option.type is bool):
+            value = getattr(self, name)
+            self._expect(name, isinstance(value, Hashable) and value in (0, 1), "True or False")
         for name in ("signature", "triple", "cpu", "features"):
             self._expect(name, isinstance(getattr(self, name), str | None), "a string")
         for name in ("shapes", "dims", "constants", "state", "layer_precision"):
@@ -184,7 +192,11 @@ class Options:
             or (isinstance(self.max_error, int | float) and self.max_error > 0),
             "a number above 0",
         )
-        self._expect("min_snr", isinstance(self.min_snr, int | float), "a number of decibels")
+        self._expect(
+            "min_snr",
+            isinstance(self.min_snr, int | float) and not math.isnan(self.min_snr),
+            "a number of decibels",
+        )
         self._expect(
             "symbol_prefix",
             isinstance(self.symbol_prefix, str) and bool(C_NAME.fullmatch(self.symbol_prefix)),

@@ -33,7 +33,7 @@ class Port:
     """If it has bounded axes, for each axis the name of the port with its true size, or ""."""
     bounds: tuple[int, ...] = ()
     """Of a port that holds a size: the least and the most."""
-    room: Shape = ()
+    capacity: Shape = ()
     """The shape of its buffer, if that is larger, as other versions of the model need more."""
 
     @property
@@ -46,7 +46,7 @@ class Port:
 
     @property
     def buffer_shape(self) -> Shape:
-        return (*self.room, *self.type.shape[len(self.room) :])
+        return (*self.capacity, *self.type.shape[len(self.capacity) :])
 
     def stored(self, array: Array) -> Array:
         """An array of the model's own shape, as @main takes it."""
@@ -122,8 +122,8 @@ def _read(function: Op, key: str, types: Sequence[ir.Type], stem: str) -> tuple[
                 port, scale=found["dsp.scale"].item(), zero_point=found["dsp.zero_point"]
             )
         sizes = tuple(name.value for name in found.get("dsp.sizes", ()))
-        bounds, room = (tuple(found.get(f"dsp.{key}", ())) for key in ("bounds", "room"))
-        ports.append(replace(port, sizes=sizes, bounds=bounds, room=room))
+        bounds, capacity = (tuple(found.get(f"dsp.{key}", ())) for key in ("bounds", "capacity"))
+        ports.append(replace(port, sizes=sizes, bounds=bounds, capacity=capacity))
     return tuple(ports)
 
 
@@ -138,7 +138,7 @@ def _write(port: Port, context: ir.Context) -> ir.Attribute:
     if port.sizes:
         names = [ir.StringAttr.get(name, context) for name in port.sizes]
         fields["dsp.sizes"] = ir.ArrayAttr.get(names, context)
-    fields |= {"dsp.bounds": list(port.bounds) or None, "dsp.room": list(port.room) or None}
+    fields |= {"dsp.bounds": list(port.bounds) or None, "dsp.capacity": list(port.capacity) or None}
     if port.scale is not None:
         fields |= {"dsp.scale": np.array(port.scale, np.float32), "dsp.zero_point": port.zero_point}
     present = {key: to_attribute(item, context) for key, item in fields.items() if item is not None}

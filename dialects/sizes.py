@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from rowcast.support.errors import UnsupportedError
+from rowcast.support.errors import LimitError, UnsupportedError
 
 if TYPE_CHECKING:
     _Extent = int
@@ -119,6 +119,8 @@ class Symbol(Size):
 def symbol(name: str, least: int, most: int, scalar: Any) -> int:
     if least == most:
         return most
+    if most >= 1 << 31:
+        raise LimitError(f"the bound of {name} is {most:,}; a size must fit in an int32")
     made = Symbol()
     made.name, made.scalar, made.serial = name, scalar, next(_serials)
     made.symbols, made.limits = (made,), (least, most)

@@ -12,7 +12,7 @@ from rowcast.support.errors import TrapError
 from rowcast.support.integers import wrap
 
 _CAUSES = {
-    Status.CYCLE_LIMIT: "the program ran past the limit of {value:,} cycles (see max_cycles)",
+    Status.CYCLE_LIMIT: "the program ran past the limit of {value:,} cycles (see --max-cycles)",
     Status.OUTSIDE_PROGRAM: "control went to bundle {value}, outside the program",
     Status.OUTSIDE_MEMORY: "an access of {detail} bytes at {value:#x} is outside memory",
     Status.MISALIGNED: "the address {value:#x} is not aligned to {detail} bytes",

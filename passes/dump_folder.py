@@ -25,7 +25,7 @@ from rowcast.support.file_guard import claim, is_protected
 from rowcast.support.files import write_file
 
 MANIFEST = ".rowcast-dumps"
-_WITH_WEIGHTS = (".mlir", ".ll", ".s", ".cl")
+_WITH_WEIGHTS = (".mlir", ".ll", ".mir", ".s", ".cl")
 _ENTRY = re.compile(
     rf"^([0-9a-f]{{64}})  (\d+-[\w-]+\.\w+|{WEIGHTS_FOLDER}/w[0-9a-f]+\.bin)$", re.MULTILINE
 )

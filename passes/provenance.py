@@ -15,7 +15,7 @@ from rowcast.support.errors import FormatError
 VERSION = 1
 MARK = "rowcast-dump "
 _LINE = re.compile(rf"^(?://|;|#) {MARK}(.*)$", re.MULTILINE)
-_COMMENTS = {".mlir": "//", ".ll": ";", ".s": "#", ".cl": "//"}
+_COMMENTS = {".mlir": "//", ".ll": ";", ".mir": "#", ".s": "#", ".cl": "//"}
 
 
 @dataclass(frozen=True)

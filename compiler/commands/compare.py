@@ -9,14 +9,14 @@ import sys
 from dataclasses import replace
 
 from rowcast.commands.input_flags import add_input_arguments, read_inputs
-from rowcast.commands.measuring import add_format_arguments, compile_to_measure
+from rowcast.commands.measuring import add_format_arguments, compile_to_measure, first_frame
 from rowcast.commands.model_flags import add_model_arguments, read_options
 from rowcast.commands.tolerance import add_tolerance_argument
 from rowcast.options import OptionError, Options
 from rowcast.reports.comparison import Comparison
 from rowcast.reports.layers import Report
 from rowcast.support.terminal import printable
-from rowcast.targets.base import target_of
+from rowcast.targets.base import kind_named, target_of
 from rowcast.verification import metrics
 
 _FP32_TOLERANCE, _NARROW_TOLERANCE = 2e-4, 2e-2
@@ -32,11 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.library:
         raise OptionError("compare builds both with and without --library; leave it out")
+    if args.target and "library" not in kind_named(args.target).own_options:
+        raise OptionError(f"compare needs a simulated DSP, as {args.target} has no library")
     options = read_options(argparse.Namespace(**vars(args) | {"library": True}))
     target_of(options)
     compiled = compile_to_measure(args.model, replace(options, library=False, routines=()))
     compiled = compiled.entry(args.entry)
-    inputs = read_inputs(args, compiled.signature.inputs).frame(0)
+    inputs = first_frame(read_inputs(args, compiled.signature.inputs))
     our_outputs, ours = compiled.measure(inputs)
     their_outputs, theirs = compile_to_measure(args.model, _baseline(options)).measure(inputs)
     assert isinstance(ours, Report) and isinstance(theirs, Report)

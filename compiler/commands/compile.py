@@ -34,6 +34,8 @@ def run(args: argparse.Namespace) -> int:
     options = read_options(args)
     if args.header and args.emit != "obj":
         raise OptionError("--header needs an object to go with it")
+    if args.hop and not args.calibration:
+        raise OptionError("--hop cuts audio into frames, so it needs --calibration")
     if args.emit in TEXT_FORMS:
         claim(args.output)
         whole = not is_printed(args.output)

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from rowcast.commands.measuring import check_counts_work
-from rowcast.frontends.signature import check_names
+from rowcast.driver.system_file import read_system
+from rowcast.frontends import Format, detect_format
 from rowcast.intrinsics.machine import machine_from_dict, machine_text
-from rowcast.options import Options
+from rowcast.options import OptionError, Options
 from rowcast.support.errors import LimitError
 from rowcast.support.quantities import parse_bytes
 from rowcast.targets.base import kind_named
@@ -25,11 +26,22 @@ def grid_of(axes: Mapping[str, str], options: Options) -> list[Settings]:
     check_counts_work(options)
     machine = _machine_of(options)
     known = ["precision", *(["clock", *_keys(machine)] if machine else [])]
-    check_names(axes, known, "--set", "setting")
+    if (key := next((key for key in axes if key not in known), None)) is not None:
+        raise OptionError(f"--set: {options.target} has no {key!r}; it has {', '.join(known)}")
     values = [list(dict.fromkeys(map(_value, text.split(",")))) for text in axes.values()]
     if (count := math.prod(map(len, values))) > MAX_POINTS:
         raise LimitError(f"the sweep has {count:,} points; the limit is {MAX_POINTS:,}")
     return [dict(zip(axes, point, strict=True)) for point in itertools.product(*values)]
+
+
+def check_precision_is_open(model: Path, entry: str | None, options: Options) -> None:
+    """In a system, a model's own precision would hold at every point."""
+    if detect_format(model)[0] is not Format.SYSTEM:
+        return
+    for precision in ("fp32", "fp16"):
+        for member in read_system(model, replace(options, precision=precision)):
+            if member.name == entry and member.options.precision != precision:
+                raise OptionError(f"--set precision: {model} gives {entry} its own precision")
 
 
 def options_at(settings: Settings, options: Options, file: Path) -> Options:
@@ -50,8 +62,8 @@ def options_at(settings: Settings, options: Options, file: Path) -> Options:
 
 def _machine_of(options: Options) -> dict[str, Any]:
     """Empty for a target that has no machine file."""
-    described = kind_named(options.target).describe(options.target)
-    return described if "version" in described else {}
+    kind = kind_named(options.target)
+    return kind.describe(options.target) if kind.has_machine_file else {}
 
 
 def _keys(machine: Mapping[str, Any]) -> Iterator[str]:

@@ -2,14 +2,16 @@
 
 import argparse
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 from rowcast.commands.flag_types import explained
 from rowcast.commands.input_flags import Inputs
 from rowcast.options import OptionError, Options
 from rowcast.reports.real_time import Timing
-from rowcast.runtime.program import Program
+from rowcast.runtime.program import Program, Tensors
 from rowcast.support.quantities import parse_hertz, parse_seconds
+from rowcast.support.terminal import print_note
 from rowcast.targets.base import kind_named
 
 
@@ -40,6 +42,12 @@ def read_timing(args: argparse.Namespace, program: Program, inputs: Inputs) -> T
                 f"{frame * 1e3:g} ms apart; leave it out, or change --hop"
             )
     return Timing(args.clock or program.clock, frame)
+
+
+def first_frame(inputs: Inputs, note: Callable[[str], None] = print_note) -> Tensors:
+    if len(inputs) > 1:
+        note(f"this measures the first of {len(inputs):,} frames; `run` gives the longest")
+    return inputs.frame(0)
 
 
 def check_counts_work(options: Options) -> None:

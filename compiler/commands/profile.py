@@ -12,6 +12,7 @@ from rowcast.commands.measuring import (
     add_format_arguments,
     add_timing_arguments,
     compile_to_measure,
+    first_frame,
     read_timing,
 )
 from rowcast.commands.model_flags import add_model_arguments, read_options
@@ -65,7 +66,8 @@ def run(args: argparse.Namespace) -> int:
             program, how = compile_to_measure(args.model, options), _describe(options)
         program = program.entry(args.entry)
         inputs = read_inputs(args, program.signature.inputs)
-        timing, report = read_timing(args, program, inputs), program.measure(inputs.frame(0))[1]
+        timing = read_timing(args, program, inputs)
+        _, report = program.measure(first_frame(inputs))
         if args.html or args.trace:
             _write_files(args, report, timing, how, stages)
     _print(args, report, timing, _least_memory(args.model, options) if args.least_memory else None)

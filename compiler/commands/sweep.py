@@ -18,12 +18,13 @@ from multiprocessing import active_children, get_context
 from pathlib import Path
 
 from rowcast.commands.flag_types import positive
-from rowcast.commands.grid import Settings, grid_of, options_at
+from rowcast.commands.grid import Settings, check_precision_is_open, grid_of, options_at
 from rowcast.commands.input_flags import add_input_arguments, read_inputs
 from rowcast.commands.measuring import (
     add_format_arguments,
     add_timing_arguments,
     compile_to_measure,
+    first_frame,
     read_timing,
 )
 from rowcast.commands.model_flags import NamedValues, add_model_arguments, read_options
@@ -35,7 +36,7 @@ from rowcast.runtime.program import Tensors
 from rowcast.support.errors import LimitError, RowcastError
 from rowcast.support.file_guard import claim, guarding, protect
 from rowcast.support.files import write_file
-from rowcast.support.terminal import print_note, progress
+from rowcast.support.terminal import print_note, printable, progress
 from rowcast.verification import metrics
 
 
@@ -62,6 +63,10 @@ def run(args: argparse.Namespace) -> int:
     claim(args.html)
     if replace(options.quietly(), note=options.note) != options:
         raise OptionError("a sweep shows no IR or passes; compile one point to watch it")
+    if args.clock and "clock" in args.axes:
+        raise OptionError("--clock would override --set clock; leave one of them out")
+    if "precision" in args.axes:
+        check_precision_is_open(args.model, args.entry, options)
     grid = grid_of(args.axes, options)
     with tempfile.TemporaryDirectory() as folder, _pool(args.jobs, len(grid)) as pool:
         each = [
@@ -79,7 +84,7 @@ def run(args: argparse.Namespace) -> int:
         _with_accuracy(outcomes) if "precision" in args.axes else [x.point for x in outcomes]
     )
     if args.html:
-        write_file(args.html, sweep_page(sweep, own_name(args.model)))
+        write_file(args.html, sweep_page(sweep, printable(own_name(args.model))))
     if args.json:
         print(json.dumps(sweep.to_list(), indent=2))
     else:
@@ -103,8 +108,9 @@ class _Outcome:
 def _pool(jobs: int | None, points: int) -> Iterator[ProcessPoolExecutor]:
     """The workers leave an interrupt to this process, which ends them."""
     workers = min(jobs or os.cpu_count() or 1, points)
-    others, deaf = set(active_children()), partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
-    with ProcessPoolExecutor(workers, get_context("spawn"), deaf) as pool:
+    others = set(active_children())
+    ignore_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    with ProcessPoolExecutor(workers, get_context("spawn"), ignore_interrupts) as pool:
         try:
             yield pool
         except BaseException as error:
@@ -124,7 +130,7 @@ def _measure(args: argparse.Namespace, settings: Settings, options: Options) -> 
             program = compile_to_measure(args.model, replace(options, note=outcome.notes.append))
             program = program.entry(args.entry)
             inputs = read_inputs(args, program.signature.inputs)
-            outcome.outputs, report = program.measure(inputs.frame(0))
+            outcome.outputs, report = program.measure(first_frame(inputs, outcome.notes.append))
             outcome.point = Point.of(settings, report, read_timing(args, program, inputs))
         except RowcastError as error:
             kind = LimitError if isinstance(error, LimitError) else RowcastError

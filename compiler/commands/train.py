@@ -70,7 +70,8 @@ def run(args: argparse.Namespace) -> int:
         )
         return 0
     first, last, epochs = training.losses[0], training.losses[-1], len(training.losses)
-    print(f"{training.loss} loss {first:.4g} in epoch 1, {last:.4g} in epoch {epochs}")
+    later = f", {last:.4g} in epoch {epochs}" * (epochs > 1)
+    print(f"{training.loss} loss {first:.4g} in epoch 1{later}")
     cycles = f" of {training.step_cycles:,} cycles" if training.step_cycles else ""
     count = sum(value.size for value in training.weights.values())
     print(

@@ -30,7 +30,7 @@ from rowcast.support.terminal import printable
 from rowcast.verification.checks import Trial, Verifier
 from rowcast.verification.evidence import draws
 from rowcast.verification.metrics import Difference
-from rowcast.verification.systems import Entry
+from rowcast.verification.systems import Entry, producers_first
 
 # Each round of made-up inputs has bounded sizes this much smaller.
 _SIZE_SHARE = 0.43
@@ -108,13 +108,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _verify_system(args: argparse.Namespace, options: Options) -> int:
-    """The models run in the file's order, so that each finds its links filled."""
     if args.entry is None and (args.inputs_file or args.input_files or args.json):
         raise OptionError("--inputs, --input and --json are for one model; name it with --entry")
     system, status = build(args.model, options), 0
     if args.entry is not None:
         system.entry(args.entry)
-    for member in read_system(args.model, options):
+    for member in producers_first(read_system(args.model, options)):
         if args.entry in (None, member.name):
             print(f"{member.name}:\n" * (args.entry is None), end="")
             verifier = Verifier(member.path, member.options.quietly(), Entry(system, member))

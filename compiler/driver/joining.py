@@ -10,11 +10,11 @@ from mlir import ir
 from rowcast.dialects.types import I32
 from rowcast.driver.system_file import Member
 from rowcast.frontends.signature import check_names, expand_state
+from rowcast.intrinsics.metadata import Metadata, Part, read_metadata
 from rowcast.intrinsics.signature import SELECTOR, SIZE_PREFIX, Port, Signature
 from rowcast.passes.kernels.join import Case, joined
 from rowcast.passes.kernels.plan_ir import read_plan, write_plan
 from rowcast.passes.plan.steps import Buffer, Plan, Role, Step, redirect, walk
-from rowcast.reports.metadata import Metadata, Part, read_metadata
 from rowcast.support.errors import ModelError
 
 _Key = tuple[Role, str]

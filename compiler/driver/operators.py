@@ -8,8 +8,8 @@ from mlir import ir
 
 from rowcast.dialects import read
 from rowcast.dialects.types import I8, U8, DType, ElementType
+from rowcast.intrinsics.metadata import LayerInfo
 from rowcast.passes.graph.match import PRODUCTS
-from rowcast.reports.metadata import Operator
 
 _MOVES = {
     *("broadcast_in_dim", "concatenate", "dynamic_slice", "dynamic_update_slice", "pad"),
@@ -26,7 +26,7 @@ _KINDS = {
 _IGNORED = {"dsp.constant", "dsp.check", "dsp.iota", "dsp.from_scalar", "dsp.to_scalar"}
 
 
-def operators_of(module: ir.Module) -> list[Operator]:
+def operators_of(module: ir.Module) -> list[LayerInfo]:
     layers = defaultdict(list)
     for op in read.walk(module):
         if op.name.startswith("dsp.") and op.name not in _IGNORED:
@@ -34,17 +34,17 @@ def operators_of(module: ir.Module) -> list[Operator]:
     return [_described(name, ops) for name, ops in layers.items()]
 
 
-def _described(layer: str, ops: Sequence[read.Op]) -> Operator:
+def _described(layer: str, ops: Sequence[read.Op]) -> LayerInfo:
     if products := [op for op in ops if op.name in PRODUCTS]:
         main = max(products, key=lambda op: sum(read.type_of(x).size for x in op.operands))
-        return Operator(layer, _kind_of(main), _shape(main), _precision(main))
+        return LayerInfo(layer, _kind_of(main), _shape(main), _precision(main))
     names = {op.name.removeprefix("dsp.") for op in ops}
     computed = [op for op in ops if op.name.removeprefix("dsp.") not in _MOVES] or ops
     last = max(reversed(computed), key=lambda op: read.type_of(op.result).size)
     plain = "copy" if names <= _MOVES else "elementwise"
     kind = next((kind for kind, needed in _KINDS.items() if needed <= names), plain)
     shown = ops[-1] if kind in ("pool", "reduce") else last
-    return Operator(layer, kind, _shape(shown), _type_name(read.dtype_of(shown.result)))
+    return LayerInfo(layer, kind, _shape(shown), _type_name(read.dtype_of(shown.result)))
 
 
 def _kind_of(product: read.Op) -> str:

@@ -17,7 +17,7 @@ from rowcast.dialects.types import ShapeError
 from rowcast.driver.history import add_history
 from rowcast.driver.plugins import load_plugins
 from rowcast.driver.precision import tensor_passes, version_passes
-from rowcast.driver.resume import Dump, blaming_dump, provenance_of, read_dump, settled
+from rowcast.driver.resume import Dump, blaming_dump, mark_part, provenance_of, read_dump, settled
 from rowcast.driver.stages import watching
 from rowcast.driver.system_file import Member, read_system
 from rowcast.driver.versions import Box, box_of, conform, cut_into_versions
@@ -25,6 +25,7 @@ from rowcast.frontends import Format, ImportRequest, detect_format, import_model
 from rowcast.intrinsics.signature import signature_from_dict
 from rowcast.options import OptionError, Options
 from rowcast.passes.dumps import module_text, whole_text
+from rowcast.passes.hardware import Hardware
 from rowcast.passes.kernels.builder import FORM_KERNELS
 from rowcast.passes.manager import Pass, PassRunner
 from rowcast.passes.provenance import Listing, Provenance
@@ -69,6 +70,8 @@ def emit(model: Path, options: Options, suffix: str, whole: bool = False) -> str
 def _build(model: Path, options: Options) -> tuple[Program, PassRunner]:
     target = target_of(options)
     dump = _read_if_dump(model, options)
+    if dump and dump.part:
+        options.note(f"{model} holds only {dump.part}; the dumps from `join` on hold the whole")
     if dump and dump.provenance:
         return _resume(dump, dump.provenance, options)
     with watching(target) as runner:
@@ -86,14 +89,18 @@ def _build(model: Path, options: Options) -> tuple[Program, PassRunner]:
 
 
 def _join(members: Sequence[Member], target: Target, runner: PassRunner) -> Program:
-    """Each version of each model goes alone as far as its kernels, and from there all go as one."""
+    """Each version of each model is lowered to kernels alone, and the rest is done together."""
     from rowcast.driver.joining import Version, join
 
     passes = runner.with_added(target.passes())
     alone = passes[: [step.name for step in passes].index(FORM_KERNELS.name) + 1]
 
-    def in_kernels(member: Member, module: ir.Module, graph_passes: list[Pass]) -> Version:
+    def in_kernels(
+        member: Member, module: ir.Module, graph_passes: list[Pass], is_one_of_many: bool = False
+    ) -> Version:
         runner.provenance = None
+        if runner.is_watched:
+            mark_part(module, member.name, box_of(module) if is_one_of_many else {})
         runner.record("import", module)
         runner.run(module, runner.with_added(graph_passes))
         ports, own = read_ports(module), type(target)(member.options, target.pin())
@@ -107,21 +114,22 @@ def _join(members: Sequence[Member], target: Target, runner: PassRunner) -> Prog
     versions: list[Version] = []
     for member in members:
         with runner.timed("import"):
-            whole, modules = _versions_of(member)
+            whole, modules = _versions_of(member, runner.settings.hardware)
         graph_passes = version_passes(whole, member.options, runner.settings)
-        own = [in_kernels(member, module, graph_passes) for module in modules]
+        own = [in_kernels(member, module, graph_passes, len(modules) > 1) for module in modules]
         if len({tuple(port.storage for port in each.signature.ports) for each in own}) > 1:
             runner.settings.note("its versions would store a port in different types; making one")
             own = [in_kernels(member, whole, graph_passes)]
         versions += own
     module, signature = join(versions)
+    mark_part(module, "", {})
     start = Provenance(target.kind, settled(target.options), target.pin(), signature.to_dict())
     runner.provenance = start = replace(start, passes=[step.name for step in alone])
     runner.record("join", module)
     return _lower(module, start, target, runner)
 
 
-def _versions_of(member: Member) -> tuple[ir.Module, list[ir.Module]]:
+def _versions_of(member: Member, hardware: Hardware) -> tuple[ir.Module, list[ir.Module]]:
     """The graph for all sizes, and those of its versions."""
     shared: dict[object, Any] = {}
     whole = import_graph(member.path, member.options, shared=shared)
@@ -130,7 +138,8 @@ def _versions_of(member: Member) -> tuple[ir.Module, list[ir.Module]]:
         return import_graph(member.path, member.options.quietly(), narrowed=box, shared=shared)
 
     try:
-        boxes = cut_into_versions(whole, imported, member.options.versions) if box_of(whole) else []
+        most = member.options.versions
+        boxes = cut_into_versions(whole, imported, most, hardware) if box_of(whole) else []
         modules = [imported(box) for box in boxes] if len(boxes) > 1 else []
     except ShapeError:  # Some sizes within the bounds do not suit the model, which checks for them.
         modules = []

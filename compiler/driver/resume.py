@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mlir import ir
 
+from rowcast.dialects.attributes import from_attribute, to_attribute
 from rowcast.dialects.structure import is_graph
 from rowcast.dialects.verify import VerificationError
 from rowcast.driver.signatures import signature_of
@@ -29,7 +30,8 @@ _SETTLED = (
     *("precision", "layer_precision", "calibration", "calibration_method", "max_error"),
     *Options.OF_SOME_TARGETS,
 )
-_SUFFIXES = (".ll", ".s", ".cl")
+_SUFFIXES = (".ll", ".mir", ".s", ".cl")
+_PART = "dsp.part"
 _DATA_FILE = re.compile(rf"{WEIGHTS_FOLDER}/\w+\.bin")
 
 
@@ -39,6 +41,17 @@ def provenance_of(graph: ir.Module, target: Target) -> Provenance:
     if target.counts_work:
         signature = replace(signature, metadata=describe_work(graph, target.options).to_dict())
     return Provenance(target.kind, settled(target.options), target.pin(), signature.to_dict())
+
+
+def mark_part(module: ir.Module, model: str, bounds: Mapping[str, tuple[int, int]]) -> None:
+    """Records which model of a system, or which version, a module is. Nothing marks the whole."""
+    sizes = [f"{name}={least}..{most}" for name, (least, most) in bounds.items()]
+    words = [f"the model {model}"] * bool(model) + [f"the version {' '.join(sizes)}"] * bool(sizes)
+    attributes = module.operation.attributes
+    if words:
+        attributes[_PART] = to_attribute(", ".join(words), module.context)
+    elif _PART in attributes:
+        del attributes[_PART]
 
 
 def settled(options: Options) -> dict[str, object]:
@@ -64,6 +77,13 @@ class Dump:
     provenance: Provenance | None
     """None for a tensor graph, which is a model like any other."""
 
+    @property
+    def part(self) -> str | None:
+        """What it holds, if that is not all that was compiled."""
+        if isinstance(self.content, Listing) or _PART not in self.content.operation.attributes:
+            return None
+        return str(from_attribute(self.content.operation.attributes[_PART]))
+
     def target(self, options: Options) -> Target:
         assert self.provenance is not None
         return resumed_target(self.provenance, options, self.path)
@@ -73,7 +93,7 @@ def resumed_target(provenance: Provenance, options: Options, path: Path) -> Targ
     """The target that wrote a lowered dump. `options` may repeat its options, and add no others."""
     for name, value in settled(options).items():
         if provenance.options.get(name) != value:
-            own = provenance.options.get(name, getattr(Options(), name))
+            own = provenance.options.get(name, json.loads(json.dumps(getattr(Options(), name))))
             raise OptionError(
                 f"{path} was lowered with {name}={own!r}, not {value!r}; leave that option out, "
                 "or compile a dump from before form-kernels"

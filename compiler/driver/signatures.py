@@ -18,7 +18,7 @@ def _described(group: Iterable[ports.Port]) -> tuple[Port, ...]:
     return tuple(
         Port(
             port.name,
-            port.room or port.host_shape,
+            port.capacity or port.host_shape,
             port.host_dtype.name,
             (port.host_dtype if port.is_split else port.type.dtype).name,
             scale=port.scale,

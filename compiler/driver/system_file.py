@@ -1,13 +1,13 @@
 """Reads a system: a TOML file that names several models, and what passes between them."""
 
-import difflib
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from rowcast.options import C_NAME, OptionError, Options
+from rowcast.options import C_NAME, OptionError, Options, suggestion
+from rowcast.runtime.tensor_files import read_tensor
 from rowcast.support.errors import FormatError, LimitError
 from rowcast.support.file_guard import protect
 from rowcast.support.files import read_text
@@ -46,7 +46,7 @@ def read_system(path: Path, options: Options) -> list[Member]:
     try:
         content = tomllib.loads(read_text(path, MAX_FILE_BYTES))
         return _members(content, path.parent, options)
-    except (tomllib.TOMLDecodeError, RecursionError, FormatError, OptionError) as error:
+    except (ValueError, RecursionError, FormatError, OptionError) as error:
         raise FormatError(f"{path}: {error}".replace(f"{path}: {path}", str(path))) from None
 
 
@@ -72,10 +72,16 @@ def _member(name: str, table: dict[str, Any], folder: Path, options: Options) ->
     _check_keys(table, ("path", "calls", "links", "history", *MODEL_OPTIONS), where)
     if "path" not in table:
         raise FormatError(f"there is no `path` {where}")
-    for key in set(_PATHS) & set(table):
-        if not isinstance(table[key], str):
+
+    def path_at(key: str, text: object) -> Path:
+        if not isinstance(text, str) or "\0" in text:
             raise FormatError(f"`{key}` {where} must be a path, in quotes")
-        table[key] = folder / table[key]
+        return folder / text
+
+    table |= {key: path_at(key, table[key]) for key in _PATHS if key in table}
+    if isinstance(constants := table.get("constants"), dict):
+        files = {key: text for key, text in constants.items() if isinstance(text, str)}
+        constants |= {key: read_tensor(path_at(key, text)) for key, text in files.items()}
     path, calls, links = table.pop("path"), table.pop("calls", 1), table.pop("links", {})
     if type(calls) is not int or not 0 < calls <= MAX_CALLS:
         raise FormatError(f"`calls` {where} must be a whole number from 1 to {MAX_CALLS:,}")
@@ -98,7 +104,7 @@ def _is_table_of(value: object, kind: type) -> bool:
 
 def _check_keys(table: Iterable[str], known: tuple[str, ...], where: str) -> None:
     for key in table:
+        if key not in known and key in vars(Options()) and "path" in known:
+            raise FormatError(f"`{key}` {where} holds for the whole system; pass it to `compile`")
         if key not in known:
-            close = difflib.get_close_matches(key, known, n=1)
-            hint = f"did you mean {close[0]!r}?" if close else f"there are {', '.join(known)}"
-            raise FormatError(f"there is no key {key!r} {where}; {hint}")
+            raise FormatError(f"there is no key {key!r} {where}; {suggestion(key, known)}")

@@ -16,6 +16,7 @@ from rowcast.dialects.dsp import OPS, Group
 from rowcast.dialects.ports import Port, Ports, read_ports, write_ports
 from rowcast.driver.work import products_of, weight_bytes
 from rowcast.intrinsics.signature import SIZE_PREFIX
+from rowcast.passes.hardware import Hardware
 
 Box = Mapping[str, tuple[int, int]]
 """The bounds of each dimension."""
@@ -26,8 +27,8 @@ _OPS_IN_ALL, _FEWEST, _MOST = 1500, 2, 16
 _LEAST_GAIN = 0.02
 # Between two powers of two, cuts lie at most so many halvings apart.
 _FINEST, _LEAST_STEP = 3, 16
-# For a rough time: what a vector unit does in a cycle, and the cycles of starting on an op.
-_LANES, _BYTES_PER_CYCLE, _OP_CYCLES = 64, 32, 10
+# For a rough time: the cycles of starting on an op, which are about those of filling a pipeline.
+_OP_CYCLES = 10
 
 
 def box_of(module: ir.Module) -> Box:
@@ -39,14 +40,21 @@ def box_of(module: ir.Module) -> Box:
 
 
 def cut_into_versions(
-    whole: ir.Module, imported: Callable[[Box], ir.Module], most: int | None
+    whole: ir.Module, imported: Callable[[Box], ir.Module], most: int | None, hardware: Hardware
 ) -> list[Box]:
-    """Of the roundest cuts left, that which saves most is taken. Small sizes count more."""
+    """Cuts greedily where most time is saved, at powers of two first and then between them.
+
+    Calls are taken to have small sizes more often than large ones.
+    """
     box = box_of(whole)
     most = most or min(max(_OPS_IN_ALL // max(len(_computing(whole)), 1), _FEWEST), _MOST)
     if most == 1:
         return [box]
-    times = {name: _time_along(name, box, _time(whole), imported) for name in box}
+
+    def time_of(part: Box) -> float:
+        return _time(imported(part), hardware)
+
+    times = {name: _time_along(name, box, _time(whole, hardware), time_of) for name in box}
 
     def share(part: Box) -> float:
         roots = (
@@ -82,12 +90,12 @@ def _round_sizes(below: int, fineness: int) -> list[int]:
 
 
 def _time_along(
-    name: str, box: Box, at_most: float, imported: Callable[[Box], ir.Module]
+    name: str, box: Box, at_most: float, time_of: Callable[[Box], float]
 ) -> Callable[[int], float]:
     """The time as one size grows, by a parabola through three."""
     least, most = box[name]
     sizes = sorted({min(least + 1, most), (least + most + 1) // 2} - {most})
-    times = [_time(imported({name: (size - 1, size)})) for size in sizes]
+    times = [time_of({name: (size - 1, size)}) for size in sizes]
     curve = np.polynomial.Polynomial.fit([*sizes, most], [*times, at_most], len(sizes))
     return lambda size: max(float(curve(size)), min(times, default=at_most))
 
@@ -97,12 +105,14 @@ def _computing(module: ir.Module) -> list[read.Op]:
     return [op for op in read.walk(module) if op.name in OPS and OPS[op.name].group in groups]
 
 
-def _time(module: ir.Module) -> float:
+def _time(module: ir.Module, hardware: Hardware) -> float:
     ops = _computing(module)
     work = sum(read.type_of(op.operands[0]).size for op in ops)
     work += sum(product.macs for product in products_of(module))
     moved = weight_bytes(module) + sum(port.type.nbytes for port in read_ports(module).arguments)
-    return work / _LANES + moved / _BYTES_PER_CYCLE + _OP_CYCLES * len(ops)
+    memory = hardware.memory
+    per_byte = 1 / memory.dma.bytes_per_cycle if memory.dma else memory.cycles_per_byte
+    return work / hardware.isa.lanes + moved * per_byte + _OP_CYCLES * len(ops)
 
 
 def conform(version: ir.Module, whole: Ports) -> None:
@@ -126,8 +136,8 @@ def conform(version: ir.Module, whole: Ports) -> None:
     ending.erase()
 
     def widened(port: Port, like: Port) -> Port:
-        room = like.type.shape if like.sizes else ()
-        return replace(port, room=room, sizes=like.sizes, bounds=port.bounds or like.bounds)
+        capacity, bounds = like.type.shape if like.sizes else (), port.bounds or like.bounds
+        return replace(port, capacity=capacity, sizes=like.sizes, bounds=bounds)
 
     arguments = tuple(map(widened, own.arguments, whole.arguments))
     write_ports(main, Ports(arguments, tuple(map(widened, ports, whole.results))))

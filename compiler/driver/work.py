@@ -12,10 +12,10 @@ from rowcast.dialects import read
 from rowcast.dialects.attributes import compact
 from rowcast.dialects.types import I8, ElementType
 from rowcast.driver.operators import is_half_of_int16, operators_of
+from rowcast.intrinsics.metadata import Metadata, Product
 from rowcast.options import Options
 from rowcast.passes.graph.match import PRODUCTS, splat_of
 from rowcast.passes.precision.products import matches
-from rowcast.reports.metadata import Metadata, Product
 from rowcast.support.precisions import Precision
 
 

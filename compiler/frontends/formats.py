@@ -143,7 +143,7 @@ def _text_format(path: Path, head: bytes) -> Format | None:
     if re.search(r"[\x00-\x08\x0e-\x19]", text):
         return None
     if path.suffix.lower() == ".mir":
-        raise ModelError(f"{path}: machine IR is only for reading; compile the .ll dump before it")
+        return Format.DUMP
     if path.suffix.lower() == ".toml":
         return Format.SYSTEM
     if re.search(_DUMP_LINES, text, re.MULTILINE):

@@ -24,7 +24,7 @@ def require(package: str) -> ModuleType:
     if importlib.util.find_spec(package) is None:
         raise ModelError(
             f"reading this model needs the Python package {package}: "
-            "pip install 'rowcast[tensorflow]'"
+            "in rowcast's source folder, run pip install '.[tensorflow]'"
         )
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     if not os.environ.get(_SHOW_LOGS):

@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rowcast.reports.metadata import Operator
+from rowcast.intrinsics.metadata import LayerInfo
 
 _NAME_PART = re.compile(r"/*[^/]+")
 _DOTTED_PART = re.compile(r"\.*[^.]+")
 
 
 class Row(NamedTuple):
-    operator: Operator
+    operator: LayerInfo
     """Under the row's name, with what all its layers have in common."""
     layers: list[str]
 
@@ -26,14 +26,14 @@ class Arrangement:
     """The parts of a name that make its prefix."""
     top: int | None = None
 
-    def rows(self, operators: Sequence[Operator], counts: Mapping[str, int]) -> list[Row]:
+    def rows(self, operators: Sequence[LayerInfo], counts: Mapping[str, int]) -> list[Row]:
         """Grouped or cut, the largest come first. Together they always hold every layer."""
         keys = [each.layer for each in operators]
         if self.group_by == "operator":
             keys = [each.kind or "(other)" for each in operators]
         elif self.group_by == "prefix":
             keys = prefixes(keys, self.depth)
-        groups: dict[str, list[Operator]] = {}
+        groups: dict[str, list[LayerInfo]] = {}
         for key, operator in zip(keys, operators, strict=True):
             groups.setdefault(key, []).append(operator)
         rows = list(groups.items())
@@ -61,11 +61,11 @@ def prefixes(names: Sequence[str], depth: int | None = None) -> list[str]:
     return found
 
 
-def _row(name: str, members: list[Operator]) -> Row:
+def _row(name: str, members: list[LayerInfo]) -> Row:
     columns = list(zip(*members, strict=True))[1:]
     shared = (column[0] if len(set(column)) == 1 else "" for column in columns)
-    return Row(Operator(name, *shared), [each.layer for each in members])
+    return Row(LayerInfo(name, *shared), [each.layer for each in members])
 
 
-def operator_fields(operator: Operator) -> dict[str, str]:
+def operator_fields(operator: LayerInfo) -> dict[str, str]:
     return {"operator": operator.kind, "shape": operator.shape, "precision": operator.precision}

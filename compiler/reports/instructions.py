@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from rowcast.intrinsics.metadata import LayerInfo
 from rowcast.reports.grouping import Arrangement, operator_fields
 from rowcast.reports.memory import Memory, memory_lines
-from rowcast.reports.metadata import Operator
 from rowcast.reports.summary import shown_name
 from rowcast.reports.table import csv_table, format_table, percent
 
 
 @dataclass(frozen=True)
-class Loop:
+class HotLoop:
     layer: str
     """The last that ran it, if layers share their kernel."""
     trips: int
@@ -27,10 +27,10 @@ class InstructionReport:
     unit: str
     counts: Mapping[str, int]
     """By layer."""
-    operators: Sequence[Operator]
+    operators: Sequence[LayerInfo]
     sizes: Mapping[str, int]
     memory: Memory
-    loops: Sequence[Loop]
+    loops: Sequence[HotLoop]
 
     @property
     def total(self) -> int:
@@ -63,7 +63,7 @@ class InstructionReport:
         counted = [(each, self.counts[each.layer]) for each in self.operators]
         rows = [
             (shown_name(each.layer), *each[1:], count, percent(count / self.total))
-            for each, count in [*counted, (Operator("total"), self.total)]
+            for each, count in [*counted, (LayerInfo("total"), self.total)]
         ]
         header = ["layer", "operator", "shape", "precision", self.unit, "share"]
         parts = [format_table(header, rows)]
@@ -78,6 +78,6 @@ class InstructionReport:
         return "\n\n".join(parts)
 
 
-def _loop_row(loop: Loop) -> tuple[object, ...]:
+def _loop_row(loop: HotLoop) -> tuple[object, ...]:
     cycles = loop.estimated_cycles and f"{loop.estimated_cycles:.1f}"
     return shown_name(loop.layer), loop.trips, loop.instructions, cycles

@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 from rowcast.dsp_sim.profile import SLOTS, STALLS, Counts, Profile
 from rowcast.intrinsics.machine import Machine
+from rowcast.intrinsics.metadata import LayerInfo, Part, read_metadata
 from rowcast.intrinsics.objects import Object
 from rowcast.intrinsics.signature import Signature
 from rowcast.reports.extents import layer_extents
 from rowcast.reports.grouping import Arrangement, operator_fields
 from rowcast.reports.memory import memory_of
-from rowcast.reports.metadata import Operator, Part, read_metadata
 from rowcast.reports.roofline import roofline_cycles
 
 STALL_GROUPS = {
@@ -34,7 +34,7 @@ _BINDING_STALL = 0.2
 class Layer:
     name: str
     machine: Machine
-    operator: Operator = field(default=Operator(""))
+    operator: LayerInfo = field(default=LayerInfo(""))
     cycles: int = 0
     macs: int = 0
     """Those that the model asks for."""

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
+from rowcast.intrinsics.metadata import ARENA, Buffer, read_metadata
 from rowcast.intrinsics.objects import Object
 from rowcast.intrinsics.signature import Signature
-from rowcast.reports.metadata import ARENA, Buffer, read_metadata
 
 Memory = Mapping[str, Mapping[str, int]]
 """For each kind of memory, the bytes of each kind of content."""

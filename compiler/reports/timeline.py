@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from rowcast.dsp_sim.profile import Span, Transfer
 from rowcast.intrinsics.machine import DRAM_BASE, SRAM_BASE
+from rowcast.intrinsics.metadata import ARENA, read_metadata
 from rowcast.reports.extents import layer_extents
 from rowcast.reports.layers import Report
-from rowcast.reports.metadata import ARENA, read_metadata
 
 
 class Occupancy(NamedTuple):

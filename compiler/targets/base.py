@@ -32,6 +32,8 @@ class Target(ABC):
     """Those that it takes, among the options that not every target takes."""
     counts_work: ClassVar[bool] = False
     """Whether its programs can be profiled."""
+    has_machine_file: ClassVar[bool] = False
+    """Whether `describe` gives the content of one."""
     chooses_at_run_time: ClassVar[bool] = True
     """Whether an object can hold several models, or several versions of one."""
 

@@ -24,6 +24,7 @@ from rowcast.passes.manager import Observer, PassRunner
 from rowcast.passes.precision import as_patterns, settle
 from rowcast.runtime.interface import Interface
 from rowcast.runtime.port_values import stored_inputs
+from rowcast.support.errors import UnsupportedError
 from rowcast.support.precisions import Precision
 from rowcast.support.terminal import progress
 from rowcast.targets.base import target_of
@@ -93,7 +94,14 @@ class Verifier:
         outputs = {port.name for port in self._interface.signature.outputs if port.size_bytes}
         computed = outputs - constant_outputs(self.module)
         blank += [each for each in computed if not np.isfinite(stacked(expected, each)).any()]
-        return Trial(frames, name, expected, frozenset(blank))
+        return Trial(frames, name, expected, frozenset([*blank, *self._fed_only_zeros() & shown]))
+
+    def _fed_only_zeros(self) -> set[str]:
+        """The outputs that follow from nothing but links which no model has filled."""
+        empty = {name for name, value in self._linked.items() if not value.any()}
+        others = {port.name for port in self._ports} - empty
+        reached = (set(outputs_that_depend_on(self.module, each)) for each in (empty, others))
+        return next(reached) - next(reached)
 
     def outputs(self, trial: Trial) -> list[Difference]:
         """The compiled program's outputs against the framework's."""
@@ -111,7 +119,7 @@ class Verifier:
 
     def layers(self, frames: Frames) -> tuple[str, list[Difference]]:
         """Each layer's results from a compiled program, in order, and the reference's name."""
-        if self.format is Format.ONNX and not self._branches():
+        if self._suits_onnxruntime and not self._branches():
             name = "onnxruntime"
             layers, module, want = self._onnx_layers(frames)
         else:
@@ -157,7 +165,7 @@ class Verifier:
 
     def _reference(self) -> tuple[str, Runner]:
         request = request_of(self._quiet)
-        if self.format is Format.ONNX:
+        if self._suits_onnxruntime:
             from rowcast.verification.onnx_runtime import OnnxRuntime
 
             return "onnxruntime", OnnxRuntime(self.path, request, self._state())
@@ -170,6 +178,17 @@ class Verifier:
 
             return "TensorFlow", tensorflow.reference_runner(self.path, request)
         return _EVALUATOR, _evaluator(self.module)
+
+    @property
+    def _suits_onnxruntime(self) -> bool:
+        """It has no kernel for an operator that only a plug-in defines."""
+        if self.format is not Format.ONNX or not self.options.plugins:
+            return self.format is Format.ONNX
+        try:
+            import_graph(self.path, replace(self._quiet, plugins=()))
+        except UnsupportedError:
+            return False
+        return True
 
     def _branches(self) -> bool:
         """onnxruntime shows no tensor inside an If, and some models are one If and no more."""

@@ -1,8 +1,25 @@
 """One model of a compiled system, with the tensors of its links as though they were ports."""
 
+import fnmatch
+from collections.abc import Sequence
+
 from rowcast.driver.system_file import Member
 from rowcast.frontends.signature import expand_state
 from rowcast.runtime.program import Program, Tensors
+
+
+def producers_first(members: Sequence[Member]) -> list[Member]:
+    """So that each finds its links filled. Models that feed each other keep the file's order."""
+    waiting, ordered = {member.name: member for member in members}, []
+
+    def is_fed(member: Member) -> bool:
+        sources = (source.partition("/")[0] for source in member.links.values())
+        return not any(fnmatch.filter(waiting.keys() - {member.name}, each) for each in sources)
+
+    while waiting:
+        ready = next(filter(is_fed, waiting.values()), next(iter(waiting.values())))
+        ordered.append(waiting.pop(ready.name))
+    return ordered
 
 
 class Entry:

@@ -91,7 +91,7 @@ class KernelBuilder:
         shape, data = port.buffer_shape, port.initial
         if data is not None:
             spare = [(0, room - size) for room, size in zip(shape, data.shape, strict=True)]
-            data = np.ascontiguousarray(np.pad(data, spare) if port.room else data).ravel()
+            data = np.ascontiguousarray(np.pad(data, spare) if port.capacity else data).ravel()
         buffer = Buffer(role, port.type.dtype, prod(shape), f"{role}.{number}", data)
         self._port_buffers.append(buffer)
         return viewing(View(buffer), buffer.dtype, port.type.shape, row_major(shape))

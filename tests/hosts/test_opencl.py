@@ -33,11 +33,11 @@ def test_with_no_device_the_error_says_what_to_install(tmp_path):
     assert "pocl-opencl-icd" in outcome.stderr
 
 
-def test_without_pyopencl_the_error_names_the_extra(tmp_path, monkeypatch):
+def test_without_pyopencl_the_error_names_the_package(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
     path, inputs = product(tmp_path, 2, 8, 8)
     program = rowcast.compile(path, target="opencl")
-    with pytest.raises(rowcast.RowcastError, match=r"rowcast\[opencl\]"):
+    with pytest.raises(rowcast.RowcastError, match="pip install pyopencl"):
         program.run(inputs)
 
 

@@ -2,15 +2,19 @@
 
 import csv
 import json
+import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rowcast
 from rowcast.reports.grouping import prefixes
 from tests.chips.support import need_emulator
+from tests.onnx.test_bounded import saved
 from tests.support.cli import run_rowcast, succeed
+from tests.support.onnx_models import node
 
 
 @pytest.fixture
@@ -56,7 +60,9 @@ def test_a_point_that_does_not_fit_is_a_row(model):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--set=sram=1K"], "'sram_bytes'"),
+        (["--set=sram=1K"], "sram_bytes"),
+        (["--set=clock=1MHz,2MHz", "--clock=1GHz"], "leave one of them out"),
+        (["--set=sram_bytes=64K", "--target=cortex-m55"], "cortex-m55 has no 'sram_bytes'"),
         (["--set=vector_bits=1000"], "vector_bits must be"),
         (["--set=precision=int8"], "needs sample inputs"),
         (["--set=precision=fp32", "--target=cpu"], "counts no cycles"),
@@ -157,3 +163,23 @@ def test_prefixes():
     assert prefixes(names, 1) == ["/head", *["/model"] * 4]
     assert prefixes(["GRU_7", "GRU_12", "conv2d3", "15"]) == ["GRU", "GRU", "conv2d", "15"]
     assert prefixes(["a.x", "a.y", "b.x", "c"]) == ["a", "a", "b", "c"]
+
+
+def test_a_diff_runs_bounded_objects_at_one_size(tmp_path):
+    path = saved(tmp_path, [node("Tanh", "x", "y")], {"x": ("n", 8)})
+    for name, most in (("small.o", 64), ("large.o", 4096)):
+        succeed("compile", path, "-o", name, f"--dim=n=1..{most}", "--versions=2")
+    np.save("x.npy", np.ones((64, 8), np.float32))
+    given = as_json("diff", "small.o", "large.o", "--input=x.npy")
+    assert as_json("diff", "small.o", "large.o") == given
+
+
+def test_a_profile_says_that_it_measures_one_frame(dense_object):
+    np.save("x.npy", np.ones((3, 8, 32), np.float32))
+    assert "the first of 3 frames" in run_rowcast("profile", dense_object, "--input=x.npy").stderr
+
+
+def test_a_page_is_named_after_a_file_of_any_name(model):
+    shutil.copy(model, name := os.fsdecode(b"caf\xe9.onnx"))
+    succeed("sweep", name, "--set=precision=fp32", "--html=page.html")
+    assert "caf" in Path("page.html").read_text()

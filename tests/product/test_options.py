@@ -25,6 +25,8 @@ def options_of(*flags):
         ({"max_error": 0.1}, "--calibration"),
         ({"max_error": float("nan"), "calibration": []}, "above 0"),
         ({"calibration": {"x": np.zeros(3)}}, "one dict of inputs for each sample"),
+        ({"fusion": "no"}, "True or False"),
+        ({"min_snr": float("nan")}, "decibels"),
         ({"opt_level": 3}, "0, 1 or 2"),
         ({"opt_level": "2"}, "0, 1 or 2"),
         ({"shapes": {"x": (1, -4)}}, "shape of 'x'"),

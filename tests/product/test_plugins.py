@@ -40,6 +40,10 @@ def test_the_example(example, target):
     assert notes == ["the graph has 1 sine(s)"]
 
 
+def test_its_model_verifies_against_the_imported_graph(example):
+    assert "NumPy" in succeed("verify", "snake.onnx", "--plugin", example, "--layers")
+
+
 def test_its_rewrite_applies(example):
     text = succeed("compile", "snake.onnx", "--plugin", example, "--emit", "dsp")
     assert "dsp.abs" in text

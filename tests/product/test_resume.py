@@ -25,7 +25,7 @@ def model(tmp_path):
 def dumps_of(model, **options):
     """The program, and the dumps from which it can be made."""
     program = rowcast.compile(model, dump_ir="dumps", **options)
-    return program, [file for file in stage_files(Path("dumps")) if file.suffix != ".mir"]
+    return program, stage_files(Path("dumps"))
 
 
 def dump_after(name):
@@ -44,7 +44,7 @@ def test_every_dump_gives_the_same_program(model, options):
     program, dumps = dumps_of(model, **options)
     first = program.run(INPUTS)
     assert_close(first.outputs, oracle(model, INPUTS))
-    assert {".mlir", ".ll", ".s"} == {file.suffix for file in dumps}
+    assert {".mlir", ".ll", ".s"} == {file.suffix for file in dumps} - {".mir"}
     for dump in dumps:
         again = rowcast.compile(dump, **options).run(INPUTS)
         np.testing.assert_array_equal(again.outputs["y"], first.outputs["y"], dump.name)
@@ -67,6 +67,14 @@ def test_an_edit_takes_effect(model):
     dump = dump_after("choose-lanes")
     dump.write_text(dump.read_text().replace("dense<7.000000e+00>", "dense<8.0>"))
     assert_close(rowcast.compile(dump).run(INPUTS).outputs, {"y": oracle(model, INPUTS)["y"] + 1})
+
+
+def test_an_edit_of_machine_ir_is_refused(model):
+    dumps_of(model)
+    dump = dump_after("select")
+    dump.write_text(dump.read_text().replace("ret", "ret\nret"))
+    with pytest.raises(rowcast.RowcastError, match="only for reading"):
+        rowcast.compile(dump)
 
 
 def test_a_missing_weight_is_an_error(model):

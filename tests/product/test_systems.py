@@ -13,7 +13,7 @@ from rowcast.targets.dsp.backend.header import CLANG_FLAGS
 from tests.chips.support import need_emulator
 from tests.hosts.support import need_tools
 from tests.onnx.test_bounded import saved
-from tests.support.cli import run_rowcast
+from tests.support.cli import run_rowcast, succeed
 from tests.support.onnx_models import make_model, node, normal
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "from_c"
@@ -157,3 +157,64 @@ def test_the_example_calls_a_model_from_c_on_the_dsp():
     (scores,) = model.run({port.name: x - x.mean()}).outputs.values()
     (marks,) = program.run({port.name: x}).outputs.values()
     np.testing.assert_array_equal(marks, scores == scores.max())
+
+
+def test_a_profile_shows_only_the_model_that_ran(tmp_path):
+    x = {"x": normal(1, 96)}
+    onnx.save(make_model([node("Neg", "x", "y")], x), "a.onnx")
+    onnx.save(make_model([node("MatMul", "x w", "y")], x, {"w": W}), "b.onnx")
+    tables = "[models.a]\npath = 'a.onnx'\nhistory = { y = 3 }\n[models.b]\npath = 'b.onnx'"
+    Path("s.toml").write_text(f"version = 1\n{tables}")
+    report = json.loads(succeed("profile", "s.toml", "--entry", "b", "--json"))
+    assert [layer["name"] for layer in report["layers"]] == ["(choice)", "b/y"]
+    assert report["total"]["macs"] == W.size
+
+
+def test_verify_fills_a_link_before_it_reads_it(tmp_path):
+    onnx.save(make_model([node("MatMul", "x w", "y")], {"x": normal(1, 96)}, {"w": W}), "m.onnx")
+    reader = "[models.b]\npath = 'm.onnx'\nlinks = { x = 'a/y' }\n[models.a]\npath = 'm.onnx'\n"
+    Path("s.toml").write_text(f"version = 1\n{reader}")
+    assert json.loads(succeed("verify", "s.toml", "--entry", "b", "--json"))["ok"]
+    Path("s.toml").write_text(f"version = 1\n{reader}links = {{ x = 'b/y' }}")
+    outcome = run_rowcast("verify", "s.toml")
+    assert outcome.status == 1 and "SHOWS NOTHING" in outcome.stdout
+
+
+def test_a_constant_comes_from_a_file_beside_the_system(tmp_path):
+    (folder := tmp_path / "parts").mkdir()
+    inputs = {"x": normal(4), "k": normal(4, seed=1)}
+    onnx.save(make_model([node("Add", "x k", "y")], inputs), folder / "m.onnx")
+    np.save(folder / "k.npy", inputs["k"])
+    table = "[models.a]\npath = 'm.onnx'\nconstants = { k = 'k.npy' }"
+    (folder / "s.toml").write_text(f"version = 1\n{table}")
+    y = rowcast.compile(folder / "s.toml").run({"x": inputs["x"]}, entry="a").outputs["y"]
+    np.testing.assert_array_equal(y, inputs["x"] + inputs["k"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("calls = " + "9" * 5000, "system.toml"),
+        ('calibration = "a\\u0000b"', "must be a path"),
+        ("fp16_accumulate = true", "the whole system"),
+    ],
+    ids=["digits", "nul", "shared"],
+)
+def test_a_bad_key_is_refused(system, line, message):
+    system.write_text(SYSTEM.replace('"front.onnx"', f'"front.onnx"\n{line}'))
+    with pytest.raises(rowcast.RowcastError, match=message):
+        rowcast.compile(system)
+
+
+def test_a_sweep_cannot_change_a_models_own_precision(system):
+    system.write_text(f"{SYSTEM}precision = 'fp32'")
+    outcome = run_rowcast("sweep", system, "--entry=back", "--set=precision=fp32,fp16")
+    assert outcome.status == 2 and "its own precision" in outcome.stderr
+
+
+def test_a_dump_of_one_model_says_so(system):
+    rowcast.compile(system, dump_ir="dumps")
+    for stage, is_part in (("import", True), ("form-kernels", True), ("join", False)):
+        notes = []
+        rowcast.compile(min(Path("dumps").glob(f"*-{stage}.mlir")), note=notes.append)
+        assert any("only the model front" in note for note in notes) == is_part

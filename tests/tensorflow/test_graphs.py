@@ -248,7 +248,7 @@ def test_missing_variables(saved, tmp_path):
 def test_the_missing_extra_gives_the_install_line(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorflow", None)
     (tmp_path / "g.pb").write_bytes(b"\x0a\x03\x0a\x01x")
-    with pytest.raises(rowcast.RowcastError, match=r"pip install 'rowcast\[tensorflow\]'"):
+    with pytest.raises(rowcast.RowcastError, match=r"pip install '\.\[tensorflow\]'"):
         evaluated(tmp_path / "g.pb")
 
 

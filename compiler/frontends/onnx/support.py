@@ -44,7 +44,7 @@ def reason_to_refuse(node: onnx.NodeProto, opsets: Mapping[str, int]) -> str | N
             "level ORT_ENABLE_EXTENDED"
         )
     if schema is None:
-        return f"{name} is not a standard ONNX operator; export the model without it"
+        return f"{name} is not a standard ONNX operator; export without it, or see --plugin"
     return None if schema.has_definition else f"the operator {name} is not supported"
 
 

@@ -13,13 +13,16 @@ from rowcast.intrinsics.signature import signature_from_dict
 from rowcast.options import Options
 from rowcast.passes.dumps import content_name, weight_file
 from rowcast.passes.manager import PassRunner
-from rowcast.passes.provenance import Listing
+from rowcast.passes.provenance import MARK, Listing
+from rowcast.support.errors import FormatError
 from rowcast.targets.dsp.backend import compile_llvm
 
 _SHOWN_DATA_BYTES = 256
+_LLVM_IR = "(llvm)"
 
 
 def make_object(listing: Listing, machine: Machine, options: Options, runner: PassRunner) -> Object:
+    listing = _llvm_ir_behind(listing) if listing.suffix == ".mir" else listing
     unit = (_assembled if listing.suffix == ".s" else _generated)(listing, machine, runner)
     routines: list[Unit] = []
     if options.library:
@@ -66,7 +69,20 @@ def _record_stage(source: Listing, runner: PassRunner, file_name: str, text: str
     if suffix == ".ll":
         runner.record_listing(replace(source, stage=stage, text=text))
     elif suffix != ".s":
-        runner.record_listing(Listing(stage, suffix, text))
+        facts = {**(source.facts or {}), "checksum": _checksum(text)}
+        data = {**source.data, _LLVM_IR: source.text.encode()}
+        runner.record_listing(Listing(stage, suffix, text, facts, data))
+
+
+def _llvm_ir_behind(listing: Listing) -> Listing:
+    """Machine IR has no reader, so its dump keeps the LLVM IR that it was selected from."""
+    if _checksum(listing.text.rpartition(f"# {MARK}")[0]) != listing.fact("checksum"):
+        raise FormatError("machine IR is only for reading; edit the .ll or the .s dump instead")
+    return replace(listing, suffix=".ll", text=listing.data[_LLVM_IR].decode())
+
+
+def _checksum(text: str) -> str:
+    return content_name(" ".join(text.split()).encode())
 
 
 def _assembly_listing(unit: Unit, routines: list[str]) -> Listing:

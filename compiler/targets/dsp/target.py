@@ -31,6 +31,7 @@ class DspTarget(Target):
     kind = "dsp"
     own_options = ("library", "routines", "memory")
     counts_work = True
+    has_machine_file = True
 
     def __init__(self, options: Options, pinned: Mapping[str, Any]) -> None:
         super().__init__(options, pinned)

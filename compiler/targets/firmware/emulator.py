@@ -76,10 +76,12 @@ class Emulator:
         return int.from_bytes(made[:4], "little", signed=True), made[4:], counts
 
     def _tool(self, *command: str | Path) -> None:
-        seconds = int(os.getenv(TIME_LIMIT, _DEFAULT_SECONDS))
+        seconds = os.getenv(TIME_LIMIT, str(_DEFAULT_SECONDS))
+        if not re.fullmatch("[0-9]{1,6}", seconds):
+            raise RowcastError(f"{TIME_LIMIT} must be a whole number of seconds, not {seconds!r}")
         try:
             done = subprocess.run(
-                command, cwd=self._folder, input=b"", capture_output=True, timeout=seconds
+                command, cwd=self._folder, input=b"", capture_output=True, timeout=int(seconds)
             )
         except subprocess.TimeoutExpired:
             raise LimitError(

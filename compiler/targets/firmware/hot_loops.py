@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from rowcast.reports.instructions import Loop
+from rowcast.reports.instructions import HotLoop
 from rowcast.targets.firmware.chip import Chip
 from rowcast.targets.firmware.emulator import Counts
 from rowcast.targets.native.processor import llvm_tool
@@ -19,7 +19,7 @@ _Code = list[tuple[int, str]]
 
 def hot_loops(
     chip: Chip, executable: Path, counts: Counts, layer_name: Callable[[int], str]
-) -> list[Loop]:
+) -> list[HotLoop]:
     if not chip.has_timing_model:
         return []
     flags = [f"--mcpu={chip.processor.cpu}"]
@@ -33,7 +33,7 @@ def hot_loops(
             ran.append((sum(block[2] for block in ends), ends[0][3], body))
     ran.sort(key=lambda loop: -loop[0] * len(loop[2]))
     return [
-        Loop(layer_name(layer), trips, len(body), _cycles(chip, body))
+        HotLoop(layer_name(layer), trips, len(body), _cycles(chip, body))
         for trips, layer, body in ran[:_LOOPS_SHOWN]
     ]
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from rowcast.intrinsics.metadata import read_metadata
 from rowcast.intrinsics.native_object import WEIGHTS_SECTION, NativeFile
 from rowcast.intrinsics.objects import HostObject
 from rowcast.reports.instructions import InstructionReport
-from rowcast.reports.metadata import read_metadata
 from rowcast.runtime.port_values import host_values
 from rowcast.runtime.program import Program, Result, Tensors
 from rowcast.support.errors import TrapError
@@ -61,7 +61,11 @@ class FirmwareProgram(Program):
         name = self.signature.layer_name
         layers = {name(number): count for number, count in sorted(counts.layers.items())}
         loops = hot_loops(self.chip, self._emulator.executable, counts, name)
-        operators = list(map(read_metadata(self.signature).operator_of, layers))
+        # A layer may clear its padding before its producer runs, so its number is not its place.
+        metadata = read_metadata(self.signature)
+        places = {each.layer: place for place, each in enumerate(metadata.operators)}
+        in_order = sorted(layers, key=lambda layer: places.get(layer, -1))
+        operators = list(map(metadata.operator_of, in_order))
         weights = len(self._content[NativeFile(self._content).sections()[WEIGHTS_SECTION]])
         flash = {"weights": weights, "code": self.sizes["flash"] - weights}
         memory = {"ram": self._ram, "flash": flash}

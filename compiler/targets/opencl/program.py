@@ -210,7 +210,7 @@ def _pyopencl() -> Any:
         import pyopencl
     except ImportError:
         raise DeviceError(
-            "running an opencl program needs pyopencl: pip install 'rowcast[opencl]'"
+            "running an opencl program needs pyopencl: pip install pyopencl"
         ) from None
     return pyopencl
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from mlir import ir
 
+from rowcast.dialects import read
 from rowcast.dialects.cursor import Cursor
 from rowcast.dialects.read import Value
 from rowcast.intrinsics.machine import Machine
@@ -38,11 +39,20 @@ def lower_main(machine: Machine, module: ir.Module, settings: Settings) -> None:
     overflow = FirstOverflow(body, machine) if insert_reports(plan) else None
     writer = _Writer(machine, places, overflow)
     writer.block(body, plan.steps, "func.return")
+    _charge_the_exit(read.function_named(module))
 
     layers = list(dict.fromkeys(["", *(step.layer for step in steps.walk(plan.steps))]))
     module.operation.attributes[LAYERS] = top.strings(layers)
     module.operation.attributes[TRAPS] = top.strings(list(writer.traps))
     module.operation.attributes[ARENA_MAP] = top.attribute(_arena_map(plan, places, layers))
+
+
+def _charge_the_exit(main: read.Op) -> None:
+    """To the last step, or it would go to the last layer of a branch that may not have run."""
+    ops = list(read.ops_in(read.body_of(main)))
+    last = max((at for at, op in enumerate(ops) if read.layer_of(op)), default=-1)
+    for op in ops[last:]:
+        op.location = ops[last].location
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from mlir.passmanager import PassManager
 
 from rowcast.dialects import read
 from rowcast.dialects.read import Op
+from rowcast.intrinsics.metadata import Buffer, read_metadata, records
 from rowcast.intrinsics.signature import Port, Signature
 from rowcast.passes.provenance import Listing
-from rowcast.reports.metadata import Buffer, read_metadata, records
 from rowcast.support.errors import FormatError
 from rowcast.targets.dsp.lowering.entry import ARENA_MAP, COMPILED, CONTENT, LAYERS, ROUTINES, TRAPS
 

@@ -12,7 +12,7 @@ from rowcast.support.errors import FormatError
 ARENA = "sram.arena"
 """The symbol whose bytes the temporary buffers share."""
 
-_Record = TypeVar("_Record", "Product", "Buffer", "Operator")
+_Record = TypeVar("_Record", "Product", "Buffer", "LayerInfo")
 
 
 class Product(NamedTuple):
@@ -34,7 +34,7 @@ class Buffer(NamedTuple):
     is_tile: bool
 
 
-class Operator(NamedTuple):
+class LayerInfo(NamedTuple):
     """What a layer mostly does, after the graph passes."""
 
     layer: str
@@ -62,13 +62,13 @@ class Metadata:
     """In a build with the library, the layers for which it has no routine."""
     parts: Sequence[Part] = ()
     """Where a call runs one of several, these hold the products and the weights."""
-    operators: Sequence[Operator] = ()
+    operators: Sequence[LayerInfo] = ()
 
-    def operator_of(self, layer: str) -> Operator:
-        return self._by_layer.get(layer, Operator(layer))
+    def operator_of(self, layer: str) -> LayerInfo:
+        return self._by_layer.get(layer, LayerInfo(layer))
 
     @cached_property
-    def _by_layer(self) -> dict[str, Operator]:
+    def _by_layer(self) -> dict[str, LayerInfo]:
         return {each.layer: each for each in self.operators}
 
     def to_dict(self) -> dict[str, Any]:
@@ -94,7 +94,7 @@ def read_metadata(signature: Signature) -> Metadata:
                 Part(list(map(str, layers)), records(Product, products), int(weights), int(ports))
                 for layers, products, weights, ports in content.get("parts", ())
             ],
-            records(Operator, content.get("operators", ())),
+            records(LayerInfo, content.get("operators", ())),
         )
         products = [
             *metadata.products,
