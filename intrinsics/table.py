@@ -327,8 +327,6 @@ _ALU = [
         ("vperm.8",     "u8",  "a[b]")),
     *_group("v <- v", Slot.ALU, Latency.FLOAT,
         ("vcvt.40.s8",  "i8",  "f32(first(a))")),
-    *_group("v <- v v", Slot.ALU, Latency.FLOAT,
-        ("vcvt.40.s4",  "i32", "f32((a << b) >> 28)")),
 ]
 # fmt: on
 

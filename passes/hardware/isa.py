@@ -41,8 +41,6 @@ class Operation(Enum):
     ROUND_NEAREST_EVEN = auto()
     ROUND_TO_HALF = auto()
     TO_FLOAT = auto()
-    NIBBLE_TO_FLOAT = auto()
-    """The top four bits of `a << b`, as a signed number. Only peepholes ask for it."""
     TO_INTEGER = auto()
     """It truncates and saturates, and NaN gives 0. A conversion's type is that of its integer."""
 

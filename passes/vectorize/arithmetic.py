@@ -54,8 +54,6 @@ class Arithmetic(Generic[T]):
         """Compute a node. `last` says that a store comes next, which rounds and saturates."""
         if node.op == "compare":
             return self._compare(str(node.detail), types[0], *args)
-        if node.op == "nibble_to_float":
-            return self.issue(Operation.NIBBLE_TO_FLOAT, I32, *args)
         if node.op == "saturate":
             return args[0] if last else self._clamped(args[0], node.dtype)
         if node.op in ("convert", "narrow"):

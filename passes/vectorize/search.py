@@ -14,6 +14,8 @@ _LANE_CHOICES_TRIED = 12
 _BLOCK_SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 12, 14, 16, 20)
 # In each round, the largest side that a block may have.
 _BLOCK_LIMITS, _SMALL_STEPS = (4, 20), (2, 3, 4, 20)
+# Steps of a reduction in one trip, which bounds the size of the code.
+_MOST_UNROLLED = 64
 _UNROLLINGS = (2, 4, 8, 16)
 
 
@@ -128,7 +130,7 @@ def _unrollings(nest: Nest, mapping: Mapping) -> list[Mapping]:
     blocks = {
         tuple(choice.get(loop, 1) for loop in range(len(nest.extents))): None
         for choice in choices
-        if prod(choice.values()) <= 64
+        if prod(choice.values()) <= _MOST_UNROLLED
     }
     return [replace(mapping, block=block) for block in blocks]
 

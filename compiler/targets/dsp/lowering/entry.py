@@ -48,7 +48,7 @@ def lower_main(machine: Machine, module: ir.Module, settings: Settings) -> None:
 
 
 def _charge_the_exit(main: read.Op) -> None:
-    """To the last step, or it would go to the last layer of a branch that may not have run."""
+    """Charges the return to the last top-level layer, not to a branch that may not have run."""
     ops = list(read.ops_in(read.body_of(main)))
     last = max((at for at, op in enumerate(ops) if read.layer_of(op)), default=-1)
     for op in ops[last:]:

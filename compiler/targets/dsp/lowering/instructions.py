@@ -32,7 +32,6 @@ _MNEMONICS: dict[Operation, dict[DType, str]] = {
     Operation.CEIL:                {F32: "vceil.40"},
     Operation.ROUND_NEAREST_EVEN:  {F32: "vround.40"},
     Operation.TO_FLOAT:            {I32: "vcvt.40.32", U32: "vcvt.40.u32"},
-    Operation.NIBBLE_TO_FLOAT:     {I32: "vcvt.40.s4"},
     Operation.TO_INTEGER:          {I32: "vcvt.32.40", U32: "vcvt.u32.40"},
     Operation.AND:                 {I32: "vand", BOOL: "mand"},
     Operation.OR:                  {I32: "vor", BOOL: "mor"},

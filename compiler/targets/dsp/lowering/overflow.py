@@ -29,7 +29,7 @@ def insert_reports(plan: steps.Plan) -> bool:
     for step in every:
         if isinstance(step, steps.While):
             step.head.insert(0, Report())
-    # The last transfers hide the branch.
+    # The check comes before the final waits, so that its branch overlaps the transfers.
     waits_last = isinstance(plan.steps[-1], steps.Wait)
     plan.steps.insert(len(plan.steps) - waits_last, Report())
     return True

@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 
-from rowcast.dialects.types import F32, I8, I32
-from rowcast.passes.plan.body import Body, Node, constant_node
+from rowcast.dialects.types import F32, I8
+from rowcast.passes.plan.body import Body, Node
 from rowcast.passes.plan.nest import Nest
-
-_TOP_NIBBLE = constant_node(28, I32)
 
 
 def with_fused_ops(nest: Nest) -> Nest:
@@ -28,7 +26,7 @@ def _negated_product(body: Body, node: Node) -> Node | None:
 
 
 def _conversion(nest: Nest, body: Body, node: Node) -> Node | None:
-    """Narrow weights become floats in one step. A read of bytes as f32 stands for the first."""
+    """Bytes become floats in one conversion, for which a read of them as f32 stands."""
     if node.op != "convert" or node.dtype != F32:
         return None
     source = body.nodes[node.args[0]]
@@ -36,8 +34,4 @@ def _conversion(nest: Nest, body: Body, node: Node) -> Node | None:
         position = nest.body.index(source)
         if sum(position in user.args for user in nest.body) == 1:
             return replace(source, dtype=F32)
-    if source.op == "shift_right_arithmetic" and source.dtype == I32:
-        raised, count = (body.nodes[arg] for arg in source.args)
-        if raised.op == "shift_left" and count == _TOP_NIBBLE:
-            return Node("nibble_to_float", raised.args, F32)
     return None

@@ -116,9 +116,6 @@ def _lane(cursor: Cursor, name: str, values: list[Value]) -> Value:
             return same("arith.select", in_range, same(_SHIFTS[name], *values), cursor.integer(0))
         case "vshr":
             return same("arith.shrsi", first, same("arith.minui", values[1], cursor.integer(31)))
-        case "vcvt" if kind == "40.s4":
-            raised = _lane(cursor, "vshl.32", values)
-            return _cast(cursor, "sitofp", same("arith.shrsi", raised, cursor.integer(28)), "f32")
         case "vcvt" if kind.startswith("40"):
             return _cast(cursor, "uitofp" if "u" in kind else "sitofp", first, "f32")
         case "vcvt":

@@ -143,6 +143,5 @@ dsp_vector dsp_vrsqrt_40(dsp_vector) DSP_INTRINSIC("vrsqrt.40", const);
 dsp_vector dsp_vnarrow_20_o(dsp_vector) DSP_INTRINSIC("vnarrow.20.o", leaf);
 dsp_vector dsp_vperm_8(dsp_vector, dsp_vector) DSP_INTRINSIC("vperm.8", const);
 dsp_vector dsp_vcvt_40_s8(dsp_vector) DSP_INTRINSIC("vcvt.40.s8", const);
-dsp_vector dsp_vcvt_40_s4(dsp_vector, dsp_vector) DSP_INTRINSIC("vcvt.40.s4", const);
 
 #endif
