@@ -128,6 +128,11 @@ class Options:
         """Whether every product stays as the model has it."""
         return set(self.precisions) == {Precision.FP32} and self.max_error is None
 
+    @property
+    def narrows_activations(self) -> bool:
+        is_narrow = (precision.activation_bits < 32 for precision in self.precisions)
+        return any(is_narrow) or self.max_error is not None
+
     def quietly(self) -> "Options":
         """For a second compilation of the model, which repeats no note, dump or report."""
         return replace(

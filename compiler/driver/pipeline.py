@@ -230,4 +230,4 @@ def request_of(options: Options) -> ImportRequest:
         signature=options.signature,
         note=options.note,
     )
-    return replace(request, clears_padding=request.has_bounds and not options.keeps_precision)
+    return replace(request, clears_padding=request.has_bounds and options.narrows_activations)

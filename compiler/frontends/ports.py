@@ -20,6 +20,7 @@ from rowcast.support.errors import ModelError
 
 def add_inputs(graph: b.Graph, inputs: Sequence[Input], request: ImportRequest) -> list[Tensor]:
     """For each an argument, a state tensor or, for a pinned input, a constant."""
+    b.current().padder.clears_padding = request.clears_padding
     kept = {name for port in inputs if port.updated_by for name in port.dimensions}
     sizes: dict[str, int] = {}
     for name, size in next((port.sizes for port in inputs if port.sizes), {}).items():
@@ -94,7 +95,8 @@ def add_outputs(
     updates = {port: results[port.updated_by] for port in inputs if port.updated_by is not None}
     for name, result in results.items():
         if name not in (port.updated_by for port in updates):
-            graph.output(name, result, dtypes[name])
+            is_cleared = b.current().padder.clears_padding and result.dtype.kind == "f"
+            graph.output(name, b.zero_padded(result) if is_cleared else result, dtypes[name])
     lengths: dict[str, int] = {}
     for port, result in updates.items():
         for name, extent in zip(port.dimensions, result.shape, strict=False):

@@ -21,7 +21,8 @@ class ImportRequest:
     shared: dict[object, Any] = field(default_factory=dict, compare=False)
     """What a front end keeps from one version of a model for the next."""
     clears_padding: bool = False
-    """Zero what inputs hold past their true sizes, as a narrow precision may overflow on it."""
+    """Zero the padding of ports and of products' operands. Narrow activations may overflow on it,
+    and it must count in no range or error."""
     constants: Mapping[str, Any] = field(default_factory=dict)
     """Inputs fixed at compile time. For a state input, its initial value."""
     inputs: Sequence[str] | None = None

@@ -296,6 +296,10 @@ def _reduce(x: Tensor, *, kind: str, dimensions: Shape) -> Tensor:
     return with_shape(emit("reduce", terms, kind=kind, dimensions=dimensions), shape)
 
 
+def _factor(x: Tensor, summed: Iterable[int]) -> Tensor:
+    return at_bounds(x, 0, None if current().padder.clears_padding else summed)
+
+
 def _dot(lhs: Tensor, rhs: Tensor, **parameters: Any) -> Tensor:
     for role in ("batching", "contracting"):
         for left, right in zip(parameters[f"lhs_{role}"], parameters[f"rhs_{role}"], strict=False):
@@ -305,8 +309,7 @@ def _dot(lhs: Tensor, rhs: Tensor, **parameters: Any) -> Tensor:
     shape = _shape_of("dot_general", lhs, rhs, **parameters)
     # Both are masked, as zero times the NaN of a padding would be no zero.
     factors = (
-        at_bounds(x, 0, parameters[f"{side}_contracting"])
-        for x, side in ((lhs, "lhs"), (rhs, "rhs"))
+        _factor(x, parameters[f"{side}_contracting"]) for x, side in ((lhs, "lhs"), (rhs, "rhs"))
     )
     return with_shape(emit("dot_general", *factors, **parameters), shape)
 
@@ -318,7 +321,7 @@ def _convolution(x: Tensor, w: Tensor, *, low: Shape, high: Shape, **others: Any
         x, low = pad(x, (0, *low, 0), (0, *high, 0)), (0,) * len(low)
         high = low
     shape = _shape_of("convolution", x, w, low=low, high=high, **others)
-    image = at_bounds(x, 0, range(1, x.ndim - 1))
+    image = _factor(x, range(1, x.ndim - 1))
     return with_shape(emit("convolution", image, w, low=low, high=high, **others), shape)
 
 

@@ -36,6 +36,8 @@ class Padder:
     bounds: Mapping[str, int] = field(default_factory=dict)
     """By name, those of sizes that depend on data."""
     unbounded: list[str] = field(default_factory=list)
+    clears_padding: bool = False
+    """Zero all the padding of products' operands, where it would set their ranges or overflow."""
 
 
 class Builder(Cursor):

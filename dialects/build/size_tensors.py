@@ -11,8 +11,17 @@ from rowcast.dialects.build.constants import constant
 from rowcast.dialects.build.movement import full, stack
 from rowcast.dialects.build.tensor import Tensor
 from rowcast.dialects.dsp import Group, OpDef
-from rowcast.dialects.sizes import NotBoundable, Size, Symbol, as_extent, larger, lowest, smaller
-from rowcast.dialects.types import I32
+from rowcast.dialects.sizes import (
+    NotBoundable,
+    Size,
+    Symbol,
+    as_extent,
+    highest,
+    larger,
+    lowest,
+    smaller,
+)
+from rowcast.dialects.types import I32, I64, DType
 
 _MOST_ELEMENTS = 32
 _EXACT_IN_FLOATS = ("add", "subtract", "multiply")
@@ -90,18 +99,30 @@ def _evaluated(
 def computed(tensor: Tensor) -> Tensor:
     """A tensor of sizes, as ops that compute it."""
     assert tensor.sizes is not None
+
+    def element(extent: int) -> Tensor:
+        if not isinstance(extent, Size):
+            return constant(extent, tensor.dtype)
+        return _scalar(extent, I32 if _fits_in_32_bits(extent) else I64).astype(tensor.dtype)
+
     if len(set(tensor.sizes.flat)) == 1:
-        return full(tensor.shape, _scalar(tensor.sizes.flat[0]).astype(tensor.dtype))
-    scalars = [_scalar(each) for each in tensor.sizes.flat]
-    return stack(scalars).reshape(tensor.shape).astype(tensor.dtype)
+        return full(tensor.shape, element(tensor.sizes.flat[0]))
+    return stack(list(map(element, tensor.sizes.flat))).reshape(tensor.shape)
 
 
-def _scalar(extent: int) -> Tensor:
+def _fits_in_32_bits(extent: int) -> bool:
+    terms = extent.operands if isinstance(extent, Size) and not isinstance(extent, Symbol) else ()
+    limits = np.iinfo(I32)
+    is_within = limits.min <= lowest(extent) and highest(extent) <= limits.max
+    return is_within and all(map(_fits_in_32_bits, terms))
+
+
+def _scalar(extent: int, dtype: DType) -> Tensor:
     if isinstance(extent, Symbol):
-        return Tensor.of(extent.scalar)
+        return Tensor.of(extent.scalar).astype(dtype)
     if not isinstance(extent, Size):
-        return constant(extent, I32)
-    left, right = map(_scalar, extent.operands)
+        return constant(extent, dtype)
+    left, right = (_scalar(each, dtype) for each in extent.operands)
     if extent.operation != "//":
         return elementwise(_OPS[extent.operation], left, right)
     quotient = left / right

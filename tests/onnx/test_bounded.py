@@ -243,3 +243,23 @@ def test_a_scatter_whose_sizes_agree_only_at_run_time(tmp_path):
     nodes += [node("GatherND", "negated a", "values"), node("ScatterND", "x b values", "y")]
     path, x = saved(tmp_path, nodes, {"x": (2, 5)}), normal(2, 5)
     assert_close(rowcast.compile(path).run({"x": x}).outputs, {"y": -abs(x)})
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_padding_sets_no_range(tmp_path, precision):
+    """The softmax of the padding is 10⁶ times that of the true rows."""
+    nodes, w = [node("Softmax", "x", "s", axis=0), node("MatMul", "s w", "y")], normal(16, 16)
+    path, inputs = saved(tmp_path, nodes, {"x": ("n", 16)}, {"w": w}), {"x": normal(5, 16) - 15}
+    calibration = [inputs] if precision == "int8" else None
+    options = {"precision": precision, "calibration": calibration, "versions": 1}
+    program = rowcast.compile(path, dims={"n": (1, 8)}, **options)
+    assert_close(program.run(inputs).outputs, oracle(path, inputs), 0.03)
+
+
+def test_arithmetic_on_sizes_has_64_bits(tmp_path):
+    nodes = [node("Shape", "x", "n"), node("Mul", "n up", "p"), node("Div", "p down", "q")]
+    nodes.append(node("Concat", "q last", "y", axis=0))
+    numbers = {"up": ints(48000), "down": ints(44100), "last": ints(2**63 - 1)}
+    path = saved(tmp_path, nodes, {"x": ("n",)}, numbers)
+    program = rowcast.compile(path, dims={"n": (1, 160_000)}, versions=1)
+    assert program.run({"x": normal(100_000)}).outputs["y"].tolist() == [108843, 2**63 - 1]

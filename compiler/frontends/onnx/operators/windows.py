@@ -188,7 +188,7 @@ def average_pool(node: Node, x: Tensor) -> Tensor:
     stated, window = _pooling_window(node, x)
     counted = stated if node.get("count_include_pad") else None
     overhangs = zip(window.high, stated.high, window.dilations, strict=True)
-    if counted and any(high > padding and step > 1 for high, padding, step in overhangs):
+    if counted and any(step > 1 and high > padding for high, padding, step in overhangs):
         raise UnsupportedError(
             "AveragePool with dilations, ceil_mode and count_include_pad has no agreed divisor "
             "for its last window; export the model with explicit pads and without ceil_mode"
