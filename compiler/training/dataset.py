@@ -29,10 +29,6 @@ class Dataset:
     def __len__(self) -> int:
         return len(next(iter(self.arrays.values())))
 
-    @property
-    def has_labels(self) -> bool:
-        return any(array.dtype == np.int32 for array in self.arrays.values())
-
     def digest(self) -> str:
         digest = hashlib.sha256()
         for array in self.arrays.values():

@@ -23,6 +23,7 @@ from rowcast.runtime.weights import load_weights
 from rowcast.support.errors import InputError
 from rowcast.training.checkpoint import Identity
 from rowcast.training.dataset import Dataset, fit_dataset
+from rowcast.training.losses import default_loss
 from rowcast.training.recipe import Recipe, TrainingError
 
 Data = StrPath | Mapping[str, Any]
@@ -32,7 +33,7 @@ Data = StrPath | Mapping[str, Any]
 class Job:
     network: Network
     recipe: Recipe
-    """With its loss chosen, and no batch larger than the data."""
+    """With no batch larger than the data."""
     dataset: Dataset
     weights: dict[str, Array]
     """The first value of each parameter that is trained."""
@@ -63,8 +64,9 @@ def prepare(model: Path, data: Data, recipe: Recipe, options: Options) -> Job:
         raise TrainingError(f"{model} has no parameter to train")
 
     dataset = _read_dataset(network, data, constants, recipe.loss != "network")
-    loss = recipe.loss or ("cross-entropy" if dataset.has_labels else "squared-error")
-    recipe = replace(recipe, loss=loss, batch_size=min(recipe.batch_size, len(dataset)))
+    targets = (dataset.arrays[node.name].dtype for node in network.outputs)
+    loss = recipe.loss or " and ".join(sorted(set(map(default_loss, targets))))
+    recipe = replace(recipe, batch_size=min(recipe.batch_size, len(dataset)))
     text = format_program(parse(read_source(model)))
     identity: Identity = {
         "network": _digest([text.encode()]),

@@ -88,7 +88,7 @@ def train(
     return Training(
         {node.name: state[node.name] for node in job.network.parameters},
         [total / len(job.dataset) for total in progress.losses],
-        str(job.recipe.loss),
+        str(job.identity["loss"]),
         progress.steps,
         run.step_cycles,
     )

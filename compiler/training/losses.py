@@ -3,6 +3,7 @@
 import numpy as np
 
 from rowcast.dialects import build as b
+from rowcast.dialects.types import DType
 from rowcast.frontends.nnl.network import Network, Node
 from rowcast.frontends.nnl.terms import Term
 
@@ -10,8 +11,12 @@ _TINY = 1e-30
 """Keeps the logarithm of a probability finite."""
 
 
+def default_loss(target: DType) -> str:
+    return "cross-entropy" if target == np.int32 else "squared-error"
+
+
 def sample_losses(
-    loss: str, network: Network, node: Node, output: b.Tensor, target: b.Tensor | None
+    loss: str | None, network: Network, node: Node, output: b.Tensor, target: b.Tensor | None
 ) -> b.Tensor:
     """The losses at one output: [batch]. Those of a stream are the mean over its steps."""
     batch = output.shape[0]
@@ -19,6 +24,7 @@ def sample_losses(
     output = output.reshape(batch, steps, -1)
     if target is None:
         return output.sum(2).mean(1)
+    loss = loss or default_loss(target.dtype)
     if target.dtype == np.int32:
         is_class = target.reshape(batch, steps, 1) == b.iota(output.shape, 2)
         target = is_class.astype(np.float32)

@@ -61,7 +61,6 @@ def _loss_and_gradients(
         known = (node.name for node in (*network.inputs, *network.parameters))
         sources |= {name: named[name] for name in known if name in named}
         outputs = emit_network(network, sources, recipe.batch_size, differentiable=True)
-        assert recipe.loss is not None
         with b.layer("loss"):
             losses = [
                 sample_losses(recipe.loss, network, node, outputs[node.name], named.get(node.name))

@@ -183,3 +183,13 @@ def test_weights_of_a_later_format_are_refused(folder):
     write_archive("w.npz", START, "rowcast weights 2")
     with pytest.raises(rowcast.FormatError, match="newer format"):
         load_weights("w.npz")
+
+
+def test_each_output_gets_the_loss_that_suits_its_targets(tmp_path):
+    text = "x c r = portblock(); f = Linear(4, 3); g = Linear(4, 2); x -> f -> c; x -> g -> r"
+    (model := tmp_path / "two.nnl").write_text(text)
+    zeros = {"f.w": (3, 4), "f.b": (3,), "g.w": (2, 4), "g.b": (2,)}
+    np.savez(start := tmp_path / "start.npz", **{name: np.zeros(n) for name, n in zeros.items()})
+    data = {"x": X, "c": LABELS, "r": np.full((10, 2), -3, np.float32)}
+    training = train(model, data, epochs=1, weights=start)
+    assert training.losses == pytest.approx([np.log(3) + 9])
