@@ -28,6 +28,9 @@ _BITS = 30
 _LARGEST_POINT = 90
 # Channels whose scales differ by more would leave the finest too few bits.
 _WIDEST_SPREAD = 1 << 10
+# A bound is a worst case, some 10 bits above the usual values. So those keep 8 bits if an op raises
+# it by this much, as a mask or a long sum does, and too few if two such values are multiplied.
+_MOST_LOST = 1 << 12
 _LARGEST_TERM = 255 * 128
 
 
@@ -147,7 +150,11 @@ def _converted(op: Op, fixed: dict[Value, _Fixed]) -> _Fixed | None:
             operands.append(_constant(array))
         else:
             return None
-    return _applied(op, operands)
+    variables = [fixed[value].bound for value in op.operands if value in fixed]
+    if op.name == "dsp.multiply":
+        return _product(*operands) if len(variables) == 1 else None
+    is_dwarfed = max(each.bound for each in operands) > max(variables) * _MOST_LOST
+    return None if is_dwarfed else _applied(op, operands)
 
 
 def _of_product(value: Value) -> _Fixed | None:
@@ -167,8 +174,6 @@ def _of_product(value: Value) -> _Fixed | None:
 
 def _applied(op: Op, operands: list[_Fixed]) -> _Fixed | None:
     name, bounds = op.name.removeprefix("dsp."), [each.bound for each in operands]
-    if name == "multiply":
-        return _product(*operands)
     if name in ("add", "subtract"):
         bound = sum(bounds)
     elif name in ("maximum", "minimum", "negate", "abs") or OPS[op.name].group is Group.MOVEMENT:
@@ -178,6 +183,8 @@ def _applied(op: Op, operands: list[_Fixed]) -> _Fixed | None:
         terms = math.prod(
             given.get("window") or [shape[axis] for axis in given.get("dimensions", ())]
         )
+        if given["kind"] == "add" and terms > _MOST_LOST:
+            return None
         bound = bounds[0] * (terms if given["kind"] == "add" else 1)
     else:
         return None

@@ -11,6 +11,7 @@ from rowcast.dialects.quantised import NarrowWeights
 from rowcast.dialects.types import F32, I8, Array, ElementType
 from rowcast.passes.graph.match import operands_of, rebuilt
 from rowcast.passes.precision.products import Product
+from rowcast.passes.precision.safety import delicate_values
 
 # As in onnxruntime and llama.cpp: the scales then add a quarter to the weights' size.
 _BLOCK = 32
@@ -75,8 +76,9 @@ def _is_matrix_product(product: Product) -> bool:
 
 def narrow_tables(module: ir.Module, bits: int) -> None:
     """Embedding tables, with a scale for each row or for each block of one."""
+    delicate = delicate_values(module)
     for op in read.ops_named(module, ["dsp.gather"]):
-        table = read.constant_of(op.operands[0])
+        table = None if op.result in delicate else read.constant_of(op.operands[0])
         if table is None or table.dtype != F32 or table.ndim != 2 or read.attribute(op, "axis"):
             continue
         if (

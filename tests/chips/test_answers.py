@@ -139,3 +139,21 @@ def test_nan_beside_a_number_that_all_lanes_share(chip, is_constant):
     inputs = {"x": x} if is_constant else {"x": x, "c": c}
     outputs = compile_graph(graph, target=chip).run(inputs).outputs
     assert not [k for k in expected if not np.array_equal(outputs[k], expected[k], True)]
+
+
+@pytest.mark.parametrize("chip", ["hexagon"])
+@pytest.mark.parametrize(
+    "tail",
+    [
+        [node("Add", "p mask", "m"), node("Softmax", "m", "y")],
+        [node("Min", "p huge", "y")],
+        [node("ReduceL2", "p", "y")],
+    ],
+    ids=lambda tail: tail[0].op_type,
+)
+def test_fixed_point_keeps_its_bits(tmp_path, chip, tail):
+    inputs, mask = {"x": normal(32, 512)}, np.triu(np.full((32, 32), -1e9, np.float32), 1)
+    weights = {"w": normal(512, 32) / 20, "mask": mask, "huge": np.float32(1e9)}
+    path = save_model(tmp_path, [node("MatMul", "x w", "p"), *tail], inputs, weights)
+    program = rowcast.compile(path, target=chip, precision="int8", calibration=[inputs])
+    assert_close(program.run(inputs).outputs, oracle(path, inputs), 0.03)

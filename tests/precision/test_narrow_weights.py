@@ -149,3 +149,11 @@ def test_a_useless_result_is_refused_until_it_is_accepted(tmp_path):
     with pytest.raises(rowcast.InputError, match=r"'cancels'.*--min-snr -?\d+"):
         rowcast.compile(model, **options)
     assert rowcast.compile(model, min_snr=-100, **options).run({"x": x}).cycles
+
+
+def test_a_table_of_whole_numbers_that_are_cast_stays_exact(tmp_path):
+    table, inputs = RNG.integers(0, 1000, (128, 8)), {"ids": np.int64([3, 77])}
+    nodes = [node("Gather", "table ids", "rows"), node("Cast", "rows", "y", to=6)]
+    path = saved(tmp_path, nodes, inputs, {"table": table.astype(np.float32)})
+    program = rowcast.compile(path, precision="w8")
+    np.testing.assert_array_equal(program.run(inputs).outputs["y"], table[[3, 77]])
