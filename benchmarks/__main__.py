@@ -1,6 +1,7 @@
 """Run the named benchmarks, or all of them. Each rewrites its tables in docs/."""
 
 import argparse
+import os
 import subprocess
 import sys
 
@@ -21,11 +22,13 @@ def run_benchmarks() -> int:
     if unknown := sorted(set(names) - set(known)):
         parser.error(f"no benchmark is named {unknown[0]}; there are {', '.join(known)}")
     failed = []
+    # That variable would hold the baseline to an older processor's kernels.
+    environment = {key: text for key, text in os.environ.items() if key != "OPENBLAS_CORETYPE"}
     for name in names:
         print(f"== {name}", flush=True)
         # A process each, so that none sees the memory, threads or caches of another.
         script = f"from benchmarks.{name} import main; main()"
-        if subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode:
+        if subprocess.run([sys.executable, "-c", script], cwd=ROOT, env=environment).returncode:
             failed.append(name)
     if failed:
         print(f"failed: {', '.join(failed)}", file=sys.stderr)

@@ -31,8 +31,9 @@ def main() -> None:
         assert isinstance(report, InstructionReport)
         ratio = None
         if peer := entry.get("peer"):
-            ratios.append(peer / report.total)
-            ratio = f"{ratios[-1]:.2f}x"
+            ratio = f"{peer / report.total:.2f}x"
+            if "int8" in workload.name:  # The peer's fp32 is an estimate.
+                ratios.append(peer / report.total)
         else:
             packets[workload.name] = report.total
         counts = workload.name, entry["chip"], report.total, peer, ratio
@@ -40,8 +41,8 @@ def main() -> None:
         rows.append((*counts, *sizes, _cycles_an_instruction(report)))
     record("docs/results.md", "chips", markdown_table(HEADER, rows))
     headline = (
-        f"- On Cortex-M55 and M4, the MLPerf Tiny models take {geometric_mean(ratios):.1f} times "
-        "fewer instructions than with CMSIS-NN\n  (geometric mean). On Hexagon, int8 keyword "
+        f"- On Cortex-M55 and M4, the int8 MLPerf Tiny models take {geometric_mean(ratios):.1f} "
+        "times fewer instructions than with CMSIS-NN\n  (geometric mean). On Hexagon, int8 keyword "
         f"spotting takes {packets['keyword-spotting-int8']:,} packets."
     )
     record("README.md", "chips", headline)

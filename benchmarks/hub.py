@@ -15,7 +15,9 @@ def exported(model: str, task: str) -> Path:
         subprocess.run(
             [tools / "bin/pip", "install", "-q", "optimum-onnx", "onnxruntime"], check=True
         )
-    if not list(folder.glob("*.onnx")):
-        command = ["export", "onnx", "--model", model, "--task", task, str(folder)]
+    if not folder.exists():
+        draft = folder.with_name(f"{folder.name}.part")
+        command = ["export", "onnx", "--model", model, "--task", task, str(draft)]
         subprocess.run([tools / "bin/optimum-cli", *command], check=True)
+        draft.rename(folder)
     return folder

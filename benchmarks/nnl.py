@@ -99,7 +99,7 @@ def against_baselines() -> None:
     table = markdown_table(("target", "network", "unit", "baseline", "NNL", "saving"), rows)
     means = {target: statistics.mean(values) for target, values in savings.items()}
     each = ", ".join(f"{mean:.1%} on `{target}`" for target, mean in means.items())
-    summary = f"The mean saving is **{statistics.mean(means.values()):.1%}**: {each}."
+    summary = f"The mean saving is {each}."
     hardware = f"Measured on {host()}. The OpenCL device is `{choose_device().name}`."
     record(PAGE, "baselines", f"{table}\n\n{summary}\n{hardware}")
 

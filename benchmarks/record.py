@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from rowcast.support.files import read_text, write_file
+
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 
@@ -13,7 +15,7 @@ def record(page: str, name: str, markdown: str) -> None:
     print(f"\n{markdown}\n", flush=True)
     path = ROOT / page
     block = re.compile(f"(<!-- {name} -->).*?(<!-- /{name} -->)", re.DOTALL)
-    text, count = block.subn(lambda old: f"{old[1]}\n{markdown}\n{old[2]}", path.read_text())
+    text, count = block.subn(lambda old: f"{old[1]}\n{markdown}\n{old[2]}", read_text(path))
     if count != 1:
         raise LookupError(f"{page} must mark one block named {name}")
-    path.write_text(text)
+    write_file(path, text)

@@ -37,7 +37,7 @@ def main() -> None:
         workload = case.workload
         cycles, plain = workload.cycles(), workload.cycles(fast_algorithms=False)
         library = workload.run(program := workload.compile(library=True))
-        share = roofline(case) / cycles if case.macs else None
+        share = roofline(case) / plain if case.macs else None
         shares += [share] if share else []
         has_stand_ins = bool(program.signature.metadata["compiled_layers"])
         if not has_stand_ins:
@@ -54,7 +54,7 @@ def main() -> None:
         f"- {len(ratios)} speech, audio, vision and recommendation models take {saving} fewer "
         f"cycles than with the\n  handwritten library, or {plain_saving} without Winograd and the "
         f"FFT, which it lacks. The {len(shares)} models whose MACs\n  are given reach {share_mean} "
-        "of their roofline (geometric means)."
+        "of their roofline without those two (geometric means)."
     )
     record("README.md", "models", headline)
     record("docs/results.md", "models", markdown_table(HEADER, [*rows, means]))
