@@ -10,12 +10,15 @@ from rowcast.dialects.build import Tensor
 from rowcast.dialects.read import Op
 from rowcast.dialects.types import F32, Array
 from rowcast.passes.algorithms.constants import as_matrix_product
-from rowcast.passes.graph.rounding import meets_a_step
+from rowcast.passes.graph.rounding import feeds_a_discontinuity
 from rowcast.passes.settings import Settings
 from rowcast.support.integers import power_of_two_from
 
-# Of the largest weight. A table of sines in fp32 is within this, unless its angles were fp32 too.
+# Of a column's amplitude in each row, or one large weight would make the others pass for zeros.
+# A table of sines in fp32 is within this, unless its angles were fp32 too.
 _TOLERANCE = 1e-6
+# The sines of bin 0 and of the highest bin are nothing but rounding errors.
+_SILENT_COLUMNS = 2
 _COLUMNS_PROBED = 4
 
 
@@ -45,7 +48,7 @@ def as_fft(op: Op, _settings: Settings) -> Tensor | None:
     matrix = weights.reshape(-1, weights.shape[-1])
     count = prod(read.shape_of(op.result)) // matrix.shape[1]
     basis = _basis_of(matrix, count)
-    if basis is None or meets_a_step(op.result):
+    if basis is None or feeds_a_discontinuity(op.result):
         return None
     if product is not None:
         frames = product[0]()
@@ -86,6 +89,8 @@ def _fitted(matrix: Array, window: Array, length: int) -> _Basis | None:
     angles = 2 * np.pi * (np.arange(len(matrix))[:, None] * bins % length) / length
     wanted = window[:, None] * np.where(is_imaginary, -np.sin(angles), np.cos(angles))
     scales = (wanted * matrix).sum(0) / np.maximum(np.square(wanted).sum(0), np.finfo(F32).tiny)
-    if abs(wanted * scales - matrix).max() > _TOLERANCE * abs(window).max():
+    errors, allowed = abs(wanted * scales - matrix), _TOLERANCE * abs(window)[:, None]
+    is_noise = (errors > allowed * abs(scales)).any(0)
+    if (errors > allowed).any() or is_noise.sum() > _SILENT_COLUMNS:
         return None
     return _Basis(window, length, bins, is_imaginary, scales)

@@ -12,7 +12,7 @@ from rowcast.dialects.dsp import OPS, Group
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import F32
 from rowcast.passes.graph.match import operands_of, rebuilt
-from rowcast.passes.graph.rounding import meets_a_step
+from rowcast.passes.graph.rounding import feeds_a_discontinuity
 from rowcast.passes.hardware import Hardware
 from rowcast.passes.kernels.winograd import POINTS, TILES
 from rowcast.passes.settings import Settings
@@ -50,7 +50,7 @@ def in_tiles(op: Op, settings: Settings) -> Tensor | None:
     tiles = min(costs, key=costs.__getitem__)
     if costs[tiles] > _WORTH_IT * costs[(1,) * len(tiles)] or not np.isfinite(weights).all():
         return None
-    if _may_be_unbounded(op.operands[0]) or meets_a_step(op.result):
+    if _may_be_unbounded(op.operands[0]) or feeds_a_discontinuity(op.result):
         return None
     spare = [
         -count % (size * dilation) if size > 1 else 0
@@ -83,7 +83,8 @@ def _cycles(op: Op, tiles: tuple[int, ...], hardware: Hardware) -> float:
     terms = channels * prod(count for axis, count in enumerate(taps) if axis not in axes)
     work += pixels * growth * filters * (terms + _WRITE_CYCLES)
     weight_bytes = 4 * prod(points.values()) * terms * filters
-    moved *= moved > memory.sram_bytes // 2
+    if moved <= memory.sram_bytes // 2:
+        moved = 0
     kernels = 1 + 2 * len(axes)
     return (
         work / (isa.lanes * isa.multipliers)

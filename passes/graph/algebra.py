@@ -24,7 +24,7 @@ from rowcast.passes.graph.match import (
     unbroadcast,
     varying_axes,
 )
-from rowcast.passes.graph.rounding import is_normal, meets_a_step, only_feeds_products
+from rowcast.passes.graph.rounding import feeds_a_discontinuity, is_normal, only_feeds_products
 from rowcast.passes.rewrite import Replacement, pattern
 
 _NEUTRAL_ON_THE_RIGHT = {
@@ -154,7 +154,7 @@ def merge_constants(op: Op) -> Replacement | None:
         # A factor above 1 and one below would hide an overflow or an underflow between them.
         agree = np.all(np.sign(abs(inner.array) - 1) * np.sign(abs(outer.array) - 1) >= 0)
         is_safe = op.name == "dsp.multiply" and agree and is_normal(merged.array)
-        if not is_safe or meets_a_step(op.result):
+        if not is_safe or feeds_a_discontinuity(op.result):
             return None
     return build.emit(op.name, inner.variable, merged)
 
@@ -176,7 +176,7 @@ def reciprocal_root(op: Op) -> Replacement | None:
     root = sole_producer(op.operands[1], "dsp.sqrt")
     if root is None or splat_of(op.operands[0]) != 1 or read.dtype_of(op.result) != F32:
         return None
-    return None if meets_a_step(op.result) else build.rsqrt(root.operands[0])
+    return None if feeds_a_discontinuity(op.result) else build.rsqrt(root.operands[0])
 
 
 @pattern("dsp.divide")
@@ -189,7 +189,11 @@ def spelled_out_softmax(op: Op) -> Replacement | None:
         return None
     x, peak = shift.operands
     axes = _reduced_axes(total, powers, "add")
-    if axes is None or axes != _reduced_axes(peak, x, "maximum") or meets_a_step(op.result):
+    if (
+        axes is None
+        or axes != _reduced_axes(peak, x, "maximum")
+        or feeds_a_discontinuity(op.result)
+    ):
         return None
     return Tensor.of(powers) * (1 / unbroadcast(total))
 

@@ -53,7 +53,10 @@ def _form(loop: Op, lanes: int) -> Hashable | None:
         is_shared = any(result in counters for result in op.results)
         return tuple(numbers.get(x, x if is_shared else x.type) for x in op.operands)
 
-    steps = [(op.name, operands(op), *read.parameters(op).items()) for op in ops]
+    def attributes(op: Op) -> Hashable:
+        return tuple(named.attr for named in read.items_of(op.attributes))
+
+    steps = [(op.name, operands(op), attributes(op), *op.results.types) for op in ops]
     return loop.block, read.trip_count(loop), *loop.results.types, *steps, operands(terminator)
 
 

@@ -31,7 +31,7 @@ def is_normal(array: Array | None) -> bool:
     return bool(np.all((magnitudes >= limits.tiny) & (magnitudes <= limits.max)))
 
 
-def meets_a_step(value: Value) -> bool:
+def feeds_a_discontinuity(value: Value) -> bool:
     """Whether a value's last bit, or the sign of its zero, may soon decide a whole step."""
     pending = [value]
     for current in pending:

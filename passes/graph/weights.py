@@ -27,7 +27,7 @@ from rowcast.passes.graph.match import (
     splat_of,
     split_constant,
 )
-from rowcast.passes.graph.rounding import is_normal, is_ordinary_bias, meets_a_step
+from rowcast.passes.graph.rounding import feeds_a_discontinuity, is_normal, is_ordinary_bias
 from rowcast.passes.rewrite import Replacement, pattern, pattern_pass
 
 
@@ -110,7 +110,7 @@ def scale_into_weights(op: Op) -> Replacement | None:
         return None
     biased = _biased(scaling)
     source = (biased or scaling).variable
-    if read.producer(source, *PRODUCTS) is None or meets_a_step(op.result):
+    if read.producer(source, *PRODUCTS) is None or feeds_a_discontinuity(op.result):
         return None
     if biased is None:
         return scaled_product(source, scaling.array)
@@ -124,7 +124,7 @@ def merge_biases(op: Op) -> Replacement | None:
     """(x @ w + b) + c = x @ w + (b + c)."""
     outer = split_constant(op)
     inner = outer and _biased(outer)
-    if outer is None or inner is None or meets_a_step(op.result):
+    if outer is None or inner is None or feeds_a_discontinuity(op.result):
         return None
     if not is_ordinary_bias(outer.array, inner.variable.owner):
         return None
@@ -195,7 +195,7 @@ def drop_idle_taps(op: Op) -> Replacement | None:
 @pattern("dsp.negate")
 def sign_into_weights(op: Op) -> Replacement | None:
     """-(x @ w) = x @ -w, but for the sign of a zero."""
-    if read.producer(op.operands[0], *PRODUCTS) is None or meets_a_step(op.result):
+    if read.producer(op.operands[0], *PRODUCTS) is None or feeds_a_discontinuity(op.result):
         return None
     return scaled_product(op.operands[0], np.asarray(-1, F32))
 

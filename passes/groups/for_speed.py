@@ -91,9 +91,9 @@ class _Prices:
 
     def _alone(self, call: Call) -> float:
         extents = nest_of(call).extents
-        far = [at for at, view in enumerate(call.views) if view.buffer in self.in_dram]
-        transfers = sum(self._transfer(call, at, extents) for at in far)
-        is_transfer = nest_of(call).is_copy and len(far) == 1
+        in_dram = [at for at, view in enumerate(call.views) if view.buffer in self.in_dram]
+        transfers = sum(self._transfer(call, at, extents) for at in in_dram)
+        is_transfer = nest_of(call).is_copy and len(in_dram) == 1
         return _overlapped(0 if is_transfer else self._compute(call, extents), transfers)
 
     def _best(self, group: Group) -> _Choice | None:
@@ -112,16 +112,16 @@ class _Prices:
             group.root.views[-1].buffer,
         )
         # A temporary that had room in SRAM may lose it to the windows.
-        far, room = set[Buffer](), sram * _WINDOW_SHARE - sample.nbytes
+        in_dram, room = set[Buffer](), sram * _WINDOW_SHARE - sample.nbytes
         for buffer in sorted([*group.outer_inputs, result], key=lambda each: each.nbytes):
             if buffer in self.in_dram or (buffer.in_arena and buffer.nbytes > room):
-                far.add(buffer)
+                in_dram.add(buffer)
             elif buffer.in_arena:
                 room -= buffer.nbytes
         inputs = [
-            each for each in group.outer_inputs if each in far and self._streams(each, sample)
+            each for each in group.outer_inputs if each in in_dram and self._streams(each, sample)
         ]
-        streams, nest = Streams(frozenset(inputs), result in far), nest_of(group.root)
+        streams, nest = Streams(frozenset(inputs), result in in_dram), nest_of(group.root)
         results = (
             prod(sample.tiles[0].boxes[-1].extents[: nest.parallel]) * nest.output.dtype.itemsize
         )
@@ -130,14 +130,15 @@ class _Prices:
             return None
         weights = {each for each in group.outer_inputs if each.role is Role.CONSTANT}
         if sum(each.nbytes for each in weights) > room + sram * _WEIGHT_SHARE:
-            far |= weights
-        far -= streams.inputs
+            in_dram |= weights
+        in_dram -= streams.inputs
         compute = _extrapolated(sample, lambda box: self._compute(box.call, box.extents))
         compute += sample.count * sum(
             2 * halo / self.memory.alignment + _CALL_CYCLES for halo in sample.halos(group)
         )
         transfers = _extrapolated(
-            sample, lambda box: self._fetches(box, far) + streamed / rate * (box.call is group.root)
+            sample,
+            lambda box: self._fetches(box, in_dram) + streamed / rate * (box.call is group.root),
         )
         return _Choice(group, sample, streams, _overlapped(compute, transfers) + streamed / rate)
 

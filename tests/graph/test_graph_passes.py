@@ -187,3 +187,12 @@ def test_a_check_keeps_alive_what_a_loop_carries_for_it():
 
     with pytest.raises(TrapError, match="too large"):
         evaluate(optimised(doubled, (2,)), {"x0": np.float32([1, 30])})
+
+
+def test_a_small_loop_may_hold_a_lookup():
+    with b.Graph() as graph:
+        x = graph.input("x", (8,), np.int32)
+        graph.output("y", b.for_loop(3, lambda _, c: [b.lookup(np.arange(16)[::-1], c[0])], [x])[0])
+    PassRunner(SETTINGS).run(graph.module, graph_passes(SETTINGS))
+    x = np.arange(8, dtype=np.int32)
+    np.testing.assert_array_equal(evaluate(graph.module, {"x": x})["y"], 15 - x)

@@ -1,11 +1,15 @@
 """Winograd's tiles, the FFT, bands, lookups and top-k: right, faster, and left out where unsafe."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import rowcast
+from rowcast.dialects.quantised import NarrowWeights, matmul
 from tests.fuzz.reach import reached
 from tests.hosts.support import need_opencl
+from tests.lowering.support import check
 from tests.support.onnx_models import check_model, node, normal, save_model
 
 
@@ -92,3 +96,27 @@ def test_top_k_reads_a_long_row_about_once(largest, tmp_path):
     nodes = [node("TopK", "x k", "values places", largest=largest)]
     result = check_model(save_model(tmp_path, nodes, x, {"k": np.int64([20])}), x)
     assert result.cycles < 20 * x["x"].size / 64 * 3
+
+
+@pytest.mark.parametrize("place", [(3, 7), (3, slice(None)), (slice(None), 7)], ids=str)
+def test_a_matrix_with_huge_weights_is_no_dft(tmp_path, place):
+    x, w = normal(64, 256), normal(256, 256) / 20
+    x[:, 3], w[place] = 0, w[place] * 1e8
+    path = save_model(tmp_path, [node("MatMul", "x w", "y")], {"x": x}, {"w": w})
+    got, want = rowcast.compile(path).run({"x": x}).outputs["y"], x @ w
+    np.testing.assert_allclose(got[:, 8:], want[:, 8:], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("depth", "columns", "block", "size"),
+    [(256, 130, 32, 1), (1040, 2200, 16, 1e30), (512, 96, 512, 1e-25)],
+)
+def test_one_row_times_nibbles(depth, columns, block, size):
+    rng, x = np.random.default_rng(0), normal(1, depth) * np.float32(size)
+    x[0, :16] = 0
+    codes = rng.integers(-8, 8, (depth, columns))
+    scales = rng.uniform(1, 3, (depth // block, columns)).astype(np.float32)
+    weights = NarrowWeights.of(codes, scales.repeat(block, 0))
+    want, product = x @ (codes * scales.repeat(block, 0)), partial(matmul, weights=weights)
+    fast, plain = (check(product, want, x, fast_algorithms=on).cycles for on in (True, False))
+    assert fast < 0.95 * plain
