@@ -174,7 +174,12 @@ def load_machine(name_or_path: str | os.PathLike[str]) -> Machine:
     for key, value in content.items():
         both_tables = isinstance(value, dict) and isinstance(defaults.get(key), dict)
         defaults[key] = defaults[key] | value if both_tables else value
-    return machine_from_dict(defaults, str(path))
+    machine = machine_from_dict(defaults, str(path))
+    if path.parent != _BUILT_IN and machine.name in machine_names():
+        own = load_machine(machine.name)
+        if dataclasses.replace(machine, description=own.description, clock=own.clock) != own:
+            return dataclasses.replace(machine, name=f"{machine.name}-modified")
+    return machine
 
 
 def machine_from_dict(content: Mapping[str, Any], source: str) -> Machine:

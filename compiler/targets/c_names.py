@@ -5,7 +5,7 @@ import re
 
 from rowcast.intrinsics.signature import Port, Signature
 
-_C_TYPES = {"float32": "float", "float16": "uint16_t", "bool": "uint8_t"}
+_C_TYPES = {"float32": "float", "float64": "double", "float16": "uint16_t", "bool": "uint8_t"}
 _REMARKS = {"float16": ", as its bits", "bool": ", as a byte that is 0 or 1"}
 _LONGEST_IDENTIFIER = 40
 

@@ -65,6 +65,16 @@ def test_any_name_stays_text_in_the_header(tmp_path):
     assert execute([tmp_path / "main"]).stdout.decode() == f"{names[3]}{names[4]}\n"
 
 
+@pytest.mark.parametrize("target", ["cpu", "dsp2048"])
+def test_every_type_of_port_has_a_type_in_c(tmp_path, target):
+    need_tools("gcc")
+    with b.Graph() as graph:
+        for code in "?bBhHiIqQefd":
+            graph.output(f"{code}'", graph.input(code, (2,), np.dtype(code).name)[::-1])
+    (tmp_path / "model.h").write_text(compile_graph(graph, target=target).header())
+    subprocess.run(["gcc", "-fsyntax-only", "-xc", "model.h"], cwd=tmp_path, check=True, timeout=60)
+
+
 def test_neon(tmp_path):
     need_tools("qemu-aarch64")
     path, inputs = small_network(tmp_path)

@@ -6,7 +6,7 @@ The final `ret` takes 4 cycles: its own, and the 3 of a taken branch.
 import pytest
 
 from rowcast.dsp_sim.profile import Span
-from rowcast.intrinsics.machine import DRAM_BASE, SRAM_BASE
+from rowcast.intrinsics.machine import DRAM_BASE, SRAM_BASE, load_machine
 from tests.machine.support import IDEAL, changed, loaded, scalar
 
 RETURN = 4
@@ -167,3 +167,9 @@ def test_a_long_timeline_is_cut_but_the_counts_are_whole():
     assert not profile.timeline_complete
     assert profile.layers[1].cycles == 200_000
     assert all(span.end == span.start + 1 for span in profile.spans)
+
+
+def test_a_changed_machine_cannot_keep_a_built_in_name(tmp_path):
+    for line, name in (("clock = '1GHz'", "dsp2048"), ("flat_memory = true", "dsp2048-modified")):
+        (file := tmp_path / "m.toml").write_text(f"name = 'dsp2048'\n{line}")
+        assert load_machine(file).name == name

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from rowcast.passes.manager import Pass, PassRunner
     from rowcast.passes.provenance import Listing
 
-# A round may make room for tiles. Another knows the stack's size, which smaller tiles may change.
+# The lowering runs again if tiles overflow the SRAM, and each time that the stack's size changes.
 _ATTEMPTS = 4
 _KIB = 1024
 
