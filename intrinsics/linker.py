@@ -29,6 +29,10 @@ class SramOverflow(LimitError):
         self.stack_bytes = stack_bytes
 
 
+class CodeOverflow(LimitError):
+    """The code does not fit in program memory."""
+
+
 def link(units: Sequence[Unit], machine: Machine, signature: Signature | None = None) -> Object:
     """A program that can run.
 
@@ -194,7 +198,7 @@ def _check_datum(datum: Datum, unit: Unit) -> None:
 
 def _check_fit(program: Object) -> None:
     if program.bundles > PROGRAM_BUNDLES:
-        raise LimitError(
+        raise CodeOverflow(
             f"the code has {program.bundles:,} bundles, "
             f"but program memory holds {PROGRAM_BUNDLES:,}"
         )

@@ -28,6 +28,8 @@ class Settings:
     """Sum fp16 products in fp16, not in a pair of fp32 registers."""
     is_cramped: bool = False
     """A tile did not fit beside what was kept in SRAM, so now nothing is that need not be."""
+    needs_short_code: bool = False
+    """The code did not fit in program memory, so now tile loops are hardly unrolled."""
     stack_bytes: int | None = None
     """SRAM to leave for the stack; None takes an allowance that suits most programs."""
     note: Callable[[str], None] = _ignore

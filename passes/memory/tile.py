@@ -33,6 +33,8 @@ from rowcast.support.integers import ceil_div
 
 # The share of the free SRAM that tiles may take: addresses do not pack perfectly.
 _FILL = 0.94
+# The fewest tiles of which one is transferred while another is computed.
+_IN_A_ROW_IF_SHORT = 2
 
 
 def tile(plan: Plan, settings: Settings) -> None:
@@ -88,6 +90,8 @@ class _Stager:
         if tiling and tiling.order and settings.opt_level == 2:
             model = settings.hardware.cost_model(replace(nest, extents=tiling.extents))
             nest = replace(nest, mapping=best_block(model, nest.mapped)[1])
+        if tiling and settings.needs_short_code:
+            tiling = replace(tiling, in_a_row=_IN_A_ROW_IF_SHORT)
         return nest, tiling
 
 

@@ -5,9 +5,11 @@ import pytest
 
 from rowcast.dialects import build as b
 from rowcast.driver.stages import settings_of
+from rowcast.intrinsics import linker
 from rowcast.options import Options
 from rowcast.passes.kernels.builder import KernelBuilder
 from rowcast.targets.base import target_of
+from tests.hosts.support import compile_graph
 from tests.lowering.support import check, small_machine
 from tests.support.onnx_models import normal
 
@@ -81,3 +83,14 @@ def test_constant_indices_repeat_the_only_row(monkeypatch):
 def test_a_long_scalar_sum_does_not_drift(shape, axes):
     x = np.full(shape, 0.1, np.float32)
     check(lambda x: x.sum(axes), x.sum(axes, np.float64), x, opt_level=0)
+
+
+def test_tile_loops_are_rolled_when_the_code_is_too_long(cramped, monkeypatch):
+    def compiled():
+        with b.Graph() as graph:
+            graph.output("y", b.relu(graph.input("x", x.shape)))
+        return compile_graph(graph, target=cramped)
+
+    x = normal(30_000)
+    monkeypatch.setattr(linker, "PROGRAM_BUNDLES", compiled().object.bundles - 1)
+    np.testing.assert_array_equal(compiled().run({"x": x}).outputs["y"], x.clip(0))

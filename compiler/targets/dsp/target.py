@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rowcast.intrinsics.linker import SramOverflow
+from rowcast.intrinsics.linker import CodeOverflow, SramOverflow
 from rowcast.intrinsics.machine import load_machine, machine_from_dict, machine_names
 from rowcast.intrinsics.objects import HostObject, Object
 from rowcast.intrinsics.signature import Signature
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from rowcast.passes.manager import Pass, PassRunner
     from rowcast.passes.provenance import Listing
 
-# The lowering runs again if tiles overflow the SRAM, and each time that the stack's size changes.
-_ATTEMPTS = 4
+# The lowering runs again if tiles or code do not fit, and each time that the stack's size changes.
+_ATTEMPTS = 5
 _KIB = 1024
 
 
@@ -164,6 +164,10 @@ class DspTarget(Target):
                 if runner.settings.is_cramped:
                     raise
                 runner.settings = replace(runner.settings, is_cramped=True)
+            except CodeOverflow:
+                if runner.settings.needs_short_code:
+                    raise
+                runner.settings = replace(runner.settings, needs_short_code=True)
             except SramOverflow as overflow:
                 if overflow.stack_bytes <= (runner.settings.stack_bytes or 0):
                     raise
