@@ -38,7 +38,9 @@ def at_other_size(sample, size, other):
     }
     shorter = replace(sample, inputs=inputs)
     try:
-        shorter.reference()
+        # A node at a time, as onnxruntime aborts on some nodes that follow an invalid one.
+        for count in range(1, len(sample.nodes) + 1):
+            replace(shorter, nodes=sample.nodes[:count]).reference()
     except Rejected:
         return None
     return shorter
