@@ -26,8 +26,10 @@ _LARGEST = np.float32(1 << 22)
 _NIBBLES = 8
 # These were tuned on products of 256 by 128 up to 576 by 49,152, on dsp2048.
 _FEWEST_VECTORS, _SHORTEST_BLOCK = 512, 16
-# The sums of a piece stay in this share of the SRAM. A piece has so many blocks, if there are.
-_SUMS_SHARE, _FEWEST_BLOCKS, _MOST_PIECES = 3 / 8, 8, 256
+# The sums of a piece stay in this share of the SRAM.
+_SUMS_SHARE, _MOST_PIECES = 3 / 8, 256
+# A piece has all the blocks if it can then be so many vectors wide, and else so many blocks.
+_NARROWEST, _FEWEST_BLOCKS = 8, 8
 # With longer blocks, a sum of bytes times 16 times a weight could overflow.
 _LONGEST_BLOCK = 1 << 16
 
@@ -44,7 +46,7 @@ def in_byte_planes(op: Op, settings: Settings) -> Tensor | None:
     if depth % _NIBBLES or not _SHORTEST_BLOCK <= depth <= _LONGEST_BLOCK:
         return None
     vectors = int(memory.sram_bytes * _SUMS_SHARE) // (len(_SHIFTS) * F32.itemsize * isa.lanes)
-    widest = vectors // min(blocks, _FEWEST_BLOCKS)
+    widest = vectors // (blocks if vectors >= blocks * _NARROWEST else min(blocks, _FEWEST_BLOCKS))
     if codes.size < _FEWEST_VECTORS * isa.lanes or columns < isa.lanes or not widest:
         return None
     bands = _pieces(columns, widest, isa.lanes)

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import rowcast
-from tests.support.onnx_models import assert_close, make_model, node, normal, oracle
+from tests.support.onnx_models import assert_close, check_model, make_model, node, normal, oracle
 
 RNG = np.random.default_rng(0)
 RESIDENT_BYTES = 640 * 1024  # A second copy of the tiles that start in SRAM, and the code.
@@ -83,7 +83,14 @@ def test_one_row_runs_near_the_bound_of_the_dma(tmp_path, bits, bytes_each):
     model, inputs = n_bits(tmp_path, 1, 2048, 1024, bits)
     program, stored = rowcast.compile(model), 2048 * 1024 * bytes_each
     assert len(program.to_bytes()) < stored + RESIDENT_BYTES
-    assert program.run(inputs).cycles < stored / 32 / 0.8
+    result = program.run(inputs)
+    assert_close(result.outputs, oracle(model, inputs))
+    assert result.cycles < stored / 32 / 0.8
+
+
+def test_the_sums_of_a_very_wide_product_stay_in_sram(tmp_path):
+    model, inputs = n_bits(tmp_path, 1, 640, 40_000)
+    assert check_model(model, inputs).cycles < 640 * 40_000 * 0.625 / 32 / 0.8
 
 
 def test_an_infinity_is_not_cancelled_by_a_zero_point(tmp_path):
