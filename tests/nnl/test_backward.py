@@ -58,3 +58,12 @@ def test_gradients_flow_through_a_lasting_variable(rule, want):
     ones = np.ones((3, 1), np.float32)
     got = gradients(around(block, "F()", "x y = streamblock()"), {"x": ones}, {"y": ones})
     assert got["x"].ravel().tolist() == want
+
+
+def test_backward_alone_may_read_a_chain_of_lasting_variables():
+    block = """Cycle = 4 block F() { In[1] Out[1] once: a = 0 b = 0
+        forward: old = a  a = b  b = In  Out = In
+        backward: DeltaIn = DeltaOut * old }"""
+    x = np.float32([[5], [6], [7], [8]])
+    got = gradients(around(block, "F()", "x y = streamblock()"), {"x": x}, {"y": x**0})
+    assert got["x"].ravel().tolist() == [0, 0, 5, 6]

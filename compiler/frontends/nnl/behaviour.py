@@ -1,6 +1,6 @@
 """What a basic block computes, once its arguments and the shapes of its ports are known."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -178,12 +178,12 @@ class _Analysis:
             hint = "Out starts as the connection's weighted sum, so write Out = f(Out)"
             raise NnlError(forward.assigned["Out"], f"this leaves the connection unused: {hint}")
         ends = {kept_port(v): self._result(forward, v, Slot(shape)) for v, shape in kept.items()}
-        while unmet := (terms.ports_read(outputs.values()) & set(ends)) - set(outputs):
-            outputs |= {name: ends[name] for name in sorted(unmet)}
+        outputs |= _carried(outputs.values(), ends)
 
         deltas, sum_delta = self._backward(forward, outputs)
-        read = terms.ports_read([*outputs.values(), *deltas.values(), *filter(None, [sum_delta])])
-        outputs |= {name: ends[name] for name in sorted(read & set(ends))}
+        stated = [*deltas.values(), *filter(None, [sum_delta])]
+        outputs |= _carried(stated, ends)
+        read = terms.ports_read([*outputs.values(), *stated])
         shapes = {name: slot.shape for name, slot in self._inputs.items()}
         shapes |= {name: term.shape for name, term in ends.items()}
         inputs = {name: shape for name, shape in shapes.items() if name in read}
@@ -227,6 +227,15 @@ class _Analysis:
             at = next(iter(backward.assigned.values()))
             raise NnlError(at, "'backward:' assigns no gradient of an in-port, such as DeltaIn")
         return deltas, None
+
+
+def _carried(roots: Iterable[Term], ends: Mapping[str, Term]) -> dict[str, Term]:
+    """Those of `ends`, the lasting variables, that `roots` need from any earlier step."""
+    needed: dict[str, Term] = {}
+    while unmet := (terms.ports_read(roots) & set(ends)) - set(needed):
+        needed |= {name: ends[name] for name in sorted(unmet)}
+        roots = needed.values()
+    return needed
 
 
 def _delta(port: str) -> str:
