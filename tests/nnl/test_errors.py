@@ -37,6 +37,10 @@ FAULTS = [
     (formula("Out = In backward: @DeltaInn = DeltaOut"), "did you mean 'DeltaIn'?"),
     (formula("Out = In backward: DeltaIn = @Delta"), "unknown name 'Delta'"),
     (formula("Out = In @forward: Out = In"), "'forward' is given twice"),
+    (
+        block("In[n] Weight[n] Out[n] once: @Weight = In forward: Out = In"),
+        "cannot depend on a port",
+    ),
     (block("In[n] @Out[n]"), "nothing gives Out a value"),
     (block("In[n] Out[2] forward: @Out = In"), "Out is [2], but this is [4]"),
     (block("In[n] B[3] Out[n] forward: Out = In @+ B"), "disagree: [4] and [3]"),

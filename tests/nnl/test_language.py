@@ -213,6 +213,21 @@ def test_once_may_draw_a_weight():
     assert (weight.mean(), weight.std()) == pytest.approx((3, 0.5), abs=0.03)
 
 
+@pytest.mark.parametrize("cycle", ["", "Cycle = 2"])
+@pytest.mark.parametrize("first", ["1", "Uniform(0, 1)"])
+def test_once_reads_the_value_that_a_weight_is_given(cycle, first):
+    block = f"""{cycle} block F() {{ In[2] Weight[2] Out[2]
+        once: Weight = {first}  s = Sum(Weight)  forward: Out = In * Weight / s }}"""
+    got = run(around(block, "F()"), {"x": np.float32([1, 1])}, constants={"f.Weight": [1, 3]})
+    assert got["y"].tolist() == [0.25, 0.75]
+
+
+def test_once_may_build_a_first_value_in_several_statements():
+    block = """block F() { In[4] Weight[4] Out[4]
+        once: Weight = 3  s = Sum(Weight)  Weight = Weight / s  forward: Out = In * Weight }"""
+    assert run(around(block, "F()"), {"x": np.ones(4, np.float32)})["y"].tolist() == [0.25] * 4
+
+
 def test_weights_are_all_given_or_all_seeded():
     notes = []
     imported(RECURRENT, note=notes.append)

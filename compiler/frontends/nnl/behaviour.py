@@ -71,7 +71,7 @@ def analyse(block: BasicBlock, open_shape: Shape) -> Behaviour:
         forward = analysis.forward(once, kept)
         grown = {name: _grown(name, shape, forward) for name, shape in kept.items()}
         if grown == kept:
-            return analysis.behaviour(once, forward, kept)
+            return analysis.behaviour(forward, kept)
         kept = grown
 
 
@@ -123,15 +123,32 @@ class _Analysis:
         block = self._block
         return Interpreter(stage, block.constants, block.links, slots, fixed, dict(variables))
 
-    def once(self) -> Interpreter:
+    def _run_once(self, skipped: Iterable[str] = ()) -> Interpreter:
         slots = {name: slot for name, slot in self._inputs.items() if name != "In"} | self._outputs
         once = self._interpreter("once", slots, self._ports | {"t": terms.constant(1)})
+        once.skipped = frozenset(skipped)
         once.run(self._definition.once)
+        return once
+
+    def _initial(self) -> dict[str, Term]:
+        """The first values of weights. One may be built from another, or in several statements."""
+        once = self._run_once()
+        initial = {
+            name: self._result(once, name, slot)
+            for name, slot in self._inputs.items()
+            if name in once.assigned
+        }
+        for name, term in initial.items():
+            if terms.ports_read([term]):
+                message = f"the first value of {name} cannot depend on a port"
+                raise NnlError(once.assigned[name], message)
+        return initial
+
+    def once(self) -> Interpreter:
+        """`once:` as a call runs it, where a weight has its given or trained value."""
+        once = self._run_once(skipped=self._inputs)
         for name, at in once.assigned.items():
-            needed = terms.in_order([once.variables[name]])
-            if name in self._inputs and any(term.op == "port" for term in needed):
-                raise NnlError(at, f"the first value of {name} cannot depend on a port")
-            if name not in self._inputs and any(term.op == "random" for term in needed):
+            if any(term.op == "random" for term in terms.in_order([once.variables[name]])):
                 raise NnlError(at, f"only a weight can start at random, and {name} is not one")
             if name == "Out" and self._sum and once.variables[name].constant != 0:
                 raise NnlError(at, "the connection sets Out at every step; 'once:' cannot")
@@ -149,8 +166,11 @@ class _Analysis:
         }
 
     def _first_values(self, once: Interpreter) -> dict[str, Term]:
-        own = [name for name in once.assigned if name not in self._inputs]
-        return {name: once.variables[name] for name in own if not (name == "Out" and self._sum)}
+        return {
+            name: once.variables[name]
+            for name in once.assigned
+            if not (name == "Out" and self._sum)
+        }
 
     def forward(self, once: Interpreter, kept: Mapping[str, Shape]) -> Interpreter:
         variables = self._ports | self._first_values(once) | {"t": self._step}
@@ -170,9 +190,7 @@ class _Analysis:
         is_first = Term("EQ", (self._step, terms.constant(1)), is_truth=True)
         return terms.combine("select", (is_first, terms.as_number(first), before), at)
 
-    def behaviour(
-        self, once: Interpreter, forward: Interpreter, kept: Mapping[str, Shape]
-    ) -> Behaviour:
+    def behaviour(self, forward: Interpreter, kept: Mapping[str, Shape]) -> Behaviour:
         outputs = {name: self._result(forward, name, slot) for name, slot in self._outputs.items()}
         if self._sum and self._sum not in terms.in_order(outputs.values()):
             hint = "Out starts as the connection's weighted sum, so write Out = f(Out)"
@@ -187,11 +205,7 @@ class _Analysis:
         shapes = {name: slot.shape for name, slot in self._inputs.items()}
         shapes |= {name: term.shape for name, term in ends.items()}
         inputs = {name: shape for name, shape in shapes.items() if name in read}
-        initial = {
-            name: self._result(once, name, slot)
-            for name, slot in self._inputs.items()
-            if name in once.assigned
-        }
+        initial = self._initial()
         deltas = {name: term for name, term in deltas.items() if name in inputs}
         return Behaviour(self._block.links, inputs, outputs, initial, self._sum, deltas, sum_delta)
 

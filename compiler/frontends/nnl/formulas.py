@@ -35,6 +35,8 @@ class Interpreter:
     variables: dict[str, Term]
     assigned: dict[str, Position] = field(default_factory=dict)
     """Where each name was first assigned, in order."""
+    skipped: frozenset[str] = frozenset()
+    """The names whose assignments have no effect."""
     _in_kernel: bool = False
 
     def run(self, statements: Sequence[Statement]) -> None:
@@ -55,6 +57,8 @@ class Interpreter:
             raise NnlError(statement.at, f"'{self.stage}:' cannot assign {name!r}")
         if name.startswith("Delta") and self.stage == "backward" and name not in self.slots:
             raise unknown_name(statement.at, "gradient", name, self.slots)
+        if name in self.skipped:
+            return
         self.assigned.setdefault(name, statement.at)
         term = self._value(value, self.slots.get(name) if self.stage == "once" else None)
         self.variables[name] = self._fit(name, term, statement.at)
