@@ -250,3 +250,13 @@ def test_the_request_cuts_pins_and_keeps_state():
     evaluator = Evaluator(imported(counter, state={"s": "z"}))
     assert_close([evaluator.run({"x": X}) for _ in range(3)][-1]["y"], 3 * X)
     assert run(around("", "Relu()"), {"x": X}, shapes={"x": (5,)})["y"].shape == (5,)
+
+
+@pytest.mark.parametrize(("cut", "source", "want"), [("outputs", "x", 3), ("inputs", "a", 4)])
+def test_a_cut_takes_the_weights_of_the_whole_network_and_no_others(cut, source, want):
+    text = "x y = portblock() a c = Bias(1) x -> a -> c -> y"
+    weights = {"a.Weight": 2, "c.Weight": 3}
+    (got,) = run(text, {source: np.float32([1])}, constants=weights, **{cut: ["a"]}).values()
+    assert got.tolist() == [want]
+    with pytest.raises(ModelError, match=r"no parameter or input named 'a\.weight'"):
+        imported(text, constants=weights | {"a.weight": 2}, **{cut: ["a"]})

@@ -44,9 +44,9 @@ def import_model(path: Path, request: ImportRequest) -> ir.Module:
         raise UnsupportedError("the sizes of an NNL network are fixed, and cannot be bounded")
     network = read_network(path, request)
     known = [node.name for node in (*network.inputs, *network.parameters)]
-    is_cut = request.inputs or request.outputs
-    given = {name: v for name, v in request.constants.items() if name in known or not is_cut}
-    check_names(given, known, "--weights or --const", "parameter or input")
+    allowed = known + network.cut_off
+    check_names(request.constants, allowed, "--weights or --const", "parameter or input")
+    given = {name: value for name, value in request.constants.items() if name in known}
     weights = values_to_compile(network, given, request.note)
 
     batch = _batch(network, request)

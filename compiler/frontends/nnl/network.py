@@ -94,6 +94,8 @@ class Network:
     inputs: list[Node] = field(default_factory=list)
     parameters: list[Node] = field(default_factory=list)
     outputs: list[Node] = field(default_factory=list)
+    cut_off: list[str] = field(default_factory=list)
+    """The names of the inputs and parameters that `--input-at` or `--output-at` left out."""
 
     @cached_property
     def incoming(self) -> dict[Node, list[Edge]]:

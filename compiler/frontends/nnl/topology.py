@@ -158,7 +158,10 @@ def _cut(network: Network, outputs: list[Node], request: ImportRequest) -> Netwo
         if node.name in cuts and len(node.out_ports) > 1:
             raise ModelError(f"--input-at: {node.name} has several out-ports or keeps variables")
     edges = [e for e in network.edges if e.target.node in needed and e.target.node.name not in cuts]
-    return Network(nodes, edges, network.cycle, outputs=outputs)
+    ports = (node for node in network.nodes if node.kind in (Kind.PORT, Kind.STREAM))
+    unused = [node.name for node in ports if node not in needed and not network.incoming[node]]
+    cut_off = unused if request.inputs or request.outputs else []
+    return Network(nodes, edges, network.cycle, outputs=outputs, cut_off=cut_off)
 
 
 def _with_sources(network: Network, request: ImportRequest) -> Network:
