@@ -207,3 +207,21 @@ def test_a_weight_may_be_computed_for_each_sample():
     windows = np.lib.stride_tricks.sliding_window_view(x, (2, 2), (2, 3))
     want = (windows * np.tanh(k)[:, :, None]).sum((4, 5))
     assert_close(run(text, {"x": x, "k": k}, dims={"batch": 2})["y"], want)
+
+
+@pytest.mark.parametrize(
+    ("statement", "want"),
+    [
+        ("Out = B", [3, 6]),
+        ("Out = B * 1", [3, 6]),
+        ("if (B > 1) Out = B else Out = 0", [0, 6]),
+        ("Out = In + B", [63, 66]),
+        ("Out = Sum(In) + B", [61, 62]),
+        ("{ top = Max(In)  Out = top * B }", [30, 60]),
+    ],
+)
+def test_a_kernel_adds_from_every_link_unless_it_reduces(statement, want):
+    block = f"""block F() {{ In[3] B[2] Out[2]
+        connection (o; 0; 2; 1) (i; 0; 3; 1) In[i] <-> Out[o] kernel {statement} }}"""
+    text = around(block, "F()") + "c = portblock(); c -> f(B)  x -> z  z = portblock()"
+    assert run(text, {"x": np.float32([10, 20, 30]), "c": np.float32([1, 2])})["y"].tolist() == want

@@ -123,10 +123,8 @@ class Interpreter:
             slot, term = self.slots.get(name), self.variables[name]
             if slot and slot.side is None:
                 raise NnlError(at, f"a kernel statement cannot assign {name}: no link ends there")
-            # What is assigned at a link adds into the port, unless it is already one value for
-            # each output, as a reduction's result is.
-            if slot and slot.side and not (slot.side is Side.OUT and term.side is Side.OUT):
-                self.variables[name] = kernel_terms.collect(term, "add", slot.side, self.links, at)
+            if slot and slot.side:
+                self.variables[name] = kernel_terms.assigned(term, slot.side, self.links, at)
 
     def _aligned(self, operands: Sequence[Term], at: Position) -> tuple[Term, ...]:
         if self._in_kernel and self.links:

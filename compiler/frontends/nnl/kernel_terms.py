@@ -14,6 +14,8 @@ from rowcast.frontends.nnl.operators import FUNCTIONS
 from rowcast.frontends.nnl.source import NnlError, Position
 from rowcast.frontends.nnl.terms import Term
 
+_TOTALS = ("weigh", "pool", "collect", "delta")
+
 
 def place(term: Term, links: Links, at: Position) -> Term:
     """Gives a side to a value that has none: that of Out if it fits there, or else that of In."""
@@ -46,6 +48,19 @@ def collect(term: Term, kind: str, side: Side, links: Links, at: Position) -> Te
     if side is Side.OUT and kind == "add" and (factors := _factors(term)):
         return weigh(*factors, links)
     return Term("collect", (_spread(term, links, at),), shape, side, kind)
+
+
+def assigned(term: Term, side: Side, links: Links, at: Position) -> Term:
+    """What a port holds once a kernel has assigned `term` to it.
+
+    The value adds into the port from every link, unless it is already one for each output: what is
+    computed there from a reduction over the links, or from the gradient at an out-port.
+    """
+    term = place(term, links, at)
+    is_at_out = side is Side.OUT and term.side is Side.OUT
+    if is_at_out and any(part.op in _TOTALS for part in terms.in_order([term])):
+        return term
+    return collect(term, "add", side, links, at)
 
 
 def weigh(inputs: Term, weights: Term, links: Links) -> Term:
