@@ -225,3 +225,13 @@ def test_a_kernel_adds_from_every_link_unless_it_reduces(statement, want):
         connection (o; 0; 2; 1) (i; 0; 3; 1) In[i] <-> Out[o] kernel {statement} }}"""
     text = around(block, "F()") + "c = portblock(); c -> f(B)  x -> z  z = portblock()"
     assert run(text, {"x": np.float32([10, 20, 30]), "c": np.float32([1, 2])})["y"].tolist() == want
+
+
+@pytest.mark.parametrize("scale", ["1", "s"])
+def test_a_link_that_does_not_exist_has_no_gradient(scale):
+    block = f"""block F() {{ In[2] Out[2] connection (o; 0; 2; 1) (i; o; 2; 1) In[i] <-> Out[o]
+        forward: s = Max(In) / Max(In)  kernel Out = Sum({scale} * Weight / In) }}"""
+    sources = {"x": np.float32([2, 4]), "f.Weight": np.ones((2, 2), np.float32)}
+    got = gradients(around(block, "F()"), sources, {"y": np.ones(2, np.float32)})
+    assert_close(got["f.Weight"], [[1 / 2, 1 / 4], [1 / 4, 0]])
+    assert_close(got["x"], [-1 / 4, -2 / 16])

@@ -98,7 +98,8 @@ class TermBuilder:
             case "pool":
                 return expansion.pool(self.links, operands[0], term.detail)
             case "spread":
-                return expansion.spread(self.links, operands[0], term.operands[0].side)
+                side = term.operands[0].side
+                return expansion.spread(self.links, operands[0], side, guarded=self.differentiable)
         return expansion.collect(self.links, operands[0], term.detail, term.side)
 
 

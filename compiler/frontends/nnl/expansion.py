@@ -73,9 +73,14 @@ def pool(links: Links, inputs: b.Tensor, kind: str) -> b.Tensor:
     return _write(links, x, kind, Side.OUT, done=[window.tap for window in windows])
 
 
-def spread(links: Links, values: b.Tensor, side: Side | None) -> b.Tensor:
-    """A port's value at each link, with an axis for every counter. A scalar has no side."""
+def spread(links: Links, values: b.Tensor, side: Side | None, guarded: bool = False) -> b.Tensor:
+    """A port's value at each link, with an axis for every counter. A scalar has no side.
+
+    If `guarded`, no gradient comes back from the points that ragged loops leave out.
+    """
     read = _view(links, side).read(values) if side else Labelled(values, (SAMPLES,))
+    if guarded:
+        read = _masked(links, read, 1.0)
     return read.arranged([SAMPLES, *range(len(links.counts))])
 
 
