@@ -89,6 +89,14 @@ def test_formula(formula):
     assert_close(run(text, {"x": X})["y"], FORMULAS[formula])
 
 
+@pytest.mark.parametrize(("source", "target"), [((2, 2), (4,)), ((4,), (2, 2)), ((4,), (4, 1))])
+def test_a_condition_is_reshaped_like_the_value_that_it_chooses(source, target):
+    sizes = ("".join(f"[{size}]" for size in shape) for shape in (source, target))
+    block = "block F() {{ In{} Out{} forward: if (In > 0) Out = In else Out = 0 }}".format(*sizes)
+    x = np.float32([1, -1, -2, 2]).reshape(source)
+    assert_close(run(around(block, "F()"), {"x": x})["y"], np.maximum(x, 0).reshape(target))
+
+
 def test_a_common_block_has_any_ports():
     text = """block Mix(n) { A[n] B[n] Sum[n] Dot forward: Sum = A + B  Dot = Sum(A * B) }
         block Dot() { A B Out forward: Out = Sum(A * B) }

@@ -86,9 +86,18 @@ class Interpreter:
         for name in then | otherwise:
             before = self.variables.get(name, terms.constant(0))
             choices = [terms.as_number(side.get(name, before)) for side in (then, otherwise)]
-            mask, *values = self._aligned([condition, *choices], statement.at)
+            mask, *values = self._aligned([self._mask(name, condition), *choices], statement.at)
             chosen = terms.combine("select", (terms.as_truth(mask), *values), statement.at)
             self.variables[name] = self._fit(name, chosen, statement.at)
+
+    def _mask(self, name: str, condition: Term) -> Term:
+        """A condition of a port's size chooses among its elements in row-major order."""
+        slot = self.slots.get(name)
+        if self._in_kernel or slot is None or math.prod(condition.shape) != math.prod(slot.shape):
+            return condition
+        if terms.broadcasts_to(condition.shape, slot.shape):
+            return condition
+        return Term("reshape", (condition,), slot.shape, slot.side, is_truth=True)
 
     def _run_branch(self, statements: Sequence[Statement], condition: Term) -> dict[str, Term]:
         """The variables that the branch changes."""
