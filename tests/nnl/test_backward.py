@@ -47,6 +47,38 @@ def test_a_branch_that_is_not_taken_leaves_no_nan():
     assert_close(gradients(around(block, "F()"), {"x": x}, {"y": x**0})["x"], [1, 1, 2])
 
 
+LINKED = "In[2] Out[2] connection share (i; 0; 2; 1) (j; 0; 1; 1) In[i] <-> Out[i] forward: kernel"
+
+
+@pytest.mark.parametrize(
+    "head", ["In[2] Weight[1] Out[2] forward:", "In[2][1] Weight[1] Out[2] forward:", LINKED]
+)
+@pytest.mark.parametrize(
+    ("branch", "for_x", "for_w"),
+    [
+        ("if (In < 0) Out = Weight * In / (1 - In)", [0.5 / 4, 1], -1 / 2),
+        ("if (In < 0) Out = Weight * Log(1 - In)", [-0.5 / 2, 1], np.log(2)),
+        ("if (In > 5) Out = Sqrt(-Weight) * In", [1, 1], 0),
+    ],
+)
+def test_a_branch_that_is_not_taken_leaves_no_nan_in_a_smaller_operand(head, branch, for_x, for_w):
+    text = around(f"block F() {{ {head} {branch} else Out = In }}", "F()")
+    sources = {"x": np.float32([-1, 2]), "f.Weight": np.float32([0.5])}
+    got = gradients(text, sources, {"y": np.ones(2, np.float32)})
+    assert_close(got["x"], for_x)
+    assert_close(got["f.Weight"], [for_w])
+
+
+@pytest.mark.parametrize("shape", ["[2][2]", "[4][1]"])
+def test_a_branch_may_assign_an_operand_of_another_shape(shape):
+    block = f"""block F() {{ In{shape} Weight[4] Out{shape}
+        forward: s = Max(In)  if (In > 0) Out = s * Weight else Out = 0 }}"""
+    sources = {"x": np.float32([2, -1, 1, -1]), "f.Weight": np.float32([1, 2, 3, 4])}
+    got = gradients(around(block, "F()"), sources, {"y": 1.0})
+    assert got["y"].ravel().tolist() == [2, 0, 6, 0]
+    assert got["f.Weight"].tolist() == [2, 0, 2, 0]
+
+
 @pytest.mark.parametrize(
     ("rule", "want"),
     [("", [7, 3, 1]), ("backward: Deltav = DeltaOut + Deltav  DeltaIn = Deltav", [3, 2, 1])],

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from rowcast.dialects import build as b
+from rowcast.dialects.types import Shape
 from rowcast.frontends.nnl import expansion
 from rowcast.frontends.nnl.behaviour import Behaviour
 from rowcast.frontends.nnl.links import Links
@@ -60,13 +61,13 @@ class TermBuilder:
             case "reshape":
                 return x.reshape(x.shape[0], *term.shape)
             case "broadcast":
-                return b.broadcast_to(_with_rank(x, len(term.shape)), (x.shape[0], *term.shape))
+                return _broadcast(x, term.shape)
             case "row":
                 return x[:, term.detail]
             case "reduce":
                 return b.reduce(x, term.detail, range(1, x.ndim))
             case "guard" if not self.differentiable:
-                return operands[1]
+                return _broadcast(operands[1], term.shape)
         aligned = [_with_rank(operand, len(term.shape)) for operand in operands]
         if term.op in _DIRECTIONS:
             return b.compare(aligned[0], aligned[1], term.op)
@@ -105,6 +106,10 @@ class TermBuilder:
 
 def _with_rank(x: b.Tensor, rank: int) -> b.Tensor:
     return x.reshape(x.shape[0], *[1] * (rank + 1 - x.ndim), *x.shape[1:])
+
+
+def _broadcast(x: b.Tensor, shape: Shape) -> b.Tensor:
+    return b.broadcast_to(_with_rank(x, len(shape)), (x.shape[0], *shape))
 
 
 def _for_each_sample(x: b.Tensor, samples: int) -> b.Tensor:

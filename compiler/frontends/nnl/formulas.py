@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from rowcast.dialects.types import Shape
 from rowcast.frontends.nnl import affine, kernel_terms, operators, syntax, terms
 from rowcast.frontends.nnl.affine import spell
@@ -81,8 +83,8 @@ class Interpreter:
             return
         condition = terms.as_truth(condition)
         negation = terms.apply(operators.UNARY["!"], [condition], statement.at)
-        then = self._run_branch(statement.then, condition)
-        otherwise = self._run_branch(statement.otherwise, negation)
+        then = self._run_branch(statement.then, condition, statement.at)
+        otherwise = self._run_branch(statement.otherwise, negation, statement.at)
         for name in then | otherwise:
             before = self.variables.get(name, terms.constant(0))
             choices = [terms.as_number(side.get(name, before)) for side in (then, otherwise)]
@@ -99,26 +101,38 @@ class Interpreter:
             return condition
         return Term("reshape", (condition,), slot.shape, slot.side, is_truth=True)
 
-    def _run_branch(self, statements: Sequence[Statement], condition: Term) -> dict[str, Term]:
+    def _run_branch(
+        self, statements: Sequence[Statement], condition: Term, at: Position
+    ) -> dict[str, Term]:
         """The variables that the branch changes."""
-        start = dict(self.variables)
-        parts = list(syntax.walk(tuple(statements)))
-        if all(map(_is_elementwise, parts)):
-            # Where the branch is not taken, its NaNs must not reach a gradient.
-            read = {part.name for part in parts if isinstance(part, syntax.Name)}
-            start |= {name: self._guarded(start[name], condition) for name in read & set(start)}
+        start = self.variables | self._guards(tuple(statements), condition, at)
         branch = replace(self, variables=dict(start))
         branch.run(statements)
         return {
             name: term for name, term in branch.variables.items() if term is not start.get(name)
         }
 
-    def _guarded(self, term: Term, condition: Term) -> Term:
-        is_covered = terms.broadcasts_to(condition.shape, term.shape)
-        is_alike = not self._in_kernel or condition.side in (None, term.side)
-        if is_covered and is_alike and term.constant is None and not term.is_truth:
-            return Term("guard", (condition, term), term.shape, term.side)
-        return term
+    def _guards(
+        self, statements: tuple[Statement, ...], condition: Term, at: Position
+    ) -> dict[str, Term]:
+        """What a branch reads, such that its NaNs reach no gradient where it is not taken."""
+        parts = list(syntax.walk(statements))
+        if not all(map(_is_elementwise, parts)):
+            return {}
+        names = dict.fromkeys(part.name for part in parts if isinstance(part, syntax.Name))
+        read = {name: self._held(name) for name in names if name in self.variables}
+        targets = (assign.target for assign in syntax.assignments(statements))
+        slots = [self.slots[name] for name in targets if name in self.slots]
+        may_grow = self._in_kernel or _broadcast_fits([condition, *read.values()], slots)
+        guards = {}
+        for name, term in read.items():
+            is_readable = self._in_kernel or term.side is not Side.LINK
+            has_gradient = self.variables[name].constant is None and not term.is_truth
+            is_covered = terms.broadcasts_to(condition.shape, term.shape)
+            if is_readable and has_gradient and (may_grow or is_covered):
+                mask, value = self._aligned([condition, term], at)
+                guards[name] = terms.combine("guard", (terms.as_truth(mask), value), at)
+        return guards
 
     def _kernel(self, statement: syntax.Kernel) -> None:
         if self.links is None:
@@ -168,10 +182,13 @@ class Interpreter:
             if name.name == "Weight":
                 raise NnlError(name.at, "a block without a connection must declare its Weight[n]")
             raise unknown_name(name.at, "name", name.name, [*self.variables, *self.constants])
-        term = self.variables[name.name]
-        if term.side is Side.LINK and not self._in_kernel:
+        if self.variables[name.name].side is Side.LINK and not self._in_kernel:
             raise NnlError(name.at, f"{name.name} has a value for each link; read it in a kernel")
-        slot = self.slots.get(name.name)
+        return self._held(name.name)
+
+    def _held(self, name: str) -> Term:
+        """A variable's value, in the shape of its port if it has one."""
+        term, slot = self.variables[name], self.slots.get(name)
         if slot and not self._in_kernel:
             return terms.fit(term, slot.shape, slot.side) or term
         return term
@@ -197,6 +214,15 @@ class Interpreter:
             return Term("reduce", (term,), detail=kind)
         total = Term("reduce", (term,), detail="add")
         return terms.divide(total, terms.constant(math.prod(term.shape)), call.at)
+
+
+def _broadcast_fits(operands: Sequence[Term], slots: Sequence[Slot]) -> bool:
+    """Whether the operands broadcast together, to no more elements than any of `slots` has."""
+    try:
+        size = math.prod(np.broadcast_shapes(*(term.shape for term in operands)))
+    except ValueError:
+        return False
+    return all(size <= math.prod(slot.shape) for slot in slots)
 
 
 def _is_draw(call: syntax.Call) -> bool:

@@ -11,7 +11,7 @@ A term describes one sample at one step. Its `op` is an operator of `operators.p
 | `reshape`, `broadcast`, `convert`, `select` | | | as in `dsp` |
 | `row` | value | index | one element of the first axis |
 | `reduce` | value | kind | over all elements |
-| `guard` | condition, value | | the value; its gradient is dropped where the condition fails |
+| `guard` | condition, value | | the value, broadcast; no gradient where the condition fails |
 | `weigh` | In side, Weight side | | the connection's weighted sum |
 | `pool` | In side | kind | over the inputs linked to each output |
 | `spread` | any side | | the value at each link |
