@@ -34,7 +34,10 @@ def step_module(
         batch[PRESENCE] = graph.input(PRESENCE, (recipe.batch_size,))
         kept = {name: graph.state(name, value) for name, value in state.items()}
         weights = {node.name: kept[node.name] for node in network.parameters if node.name in kept}
-        loss, gradients = _loss_and_gradients(network, recipe, batch, weights, constants)
+        has_fillers = len(dataset) % recipe.batch_size > 0
+        loss, gradients = _loss_and_gradients(
+            network, recipe, batch, weights, constants, has_fillers
+        )
         graph.output(LOSS, loss)
         for name, value in optimizers.updated(recipe, kept, gradients).items():
             graph.update(name, value)
@@ -47,6 +50,7 @@ def _loss_and_gradients(
     batch: Mapping[str, b.Tensor],
     weights: Mapping[str, b.Tensor],
     constants: Mapping[str, Array],
+    has_fillers: bool,
 ) -> tuple[b.Tensor, dict[str, b.Tensor]]:
     """Both are means over the batch. The sum is differentiated, so `backward:` sees no batch."""
     arguments = {**weights, **batch}
@@ -60,7 +64,10 @@ def _loss_and_gradients(
                 sources[node.name] = b.broadcast_to(sources[node.name], shape)
         known = (node.name for node in (*network.inputs, *network.parameters))
         sources |= {name: named[name] for name in known if name in named}
-        outputs = emit_network(network, sources, recipe.batch_size, differentiable=True)
+        presence = named[PRESENCE] if has_fillers else None
+        outputs = emit_network(
+            network, sources, recipe.batch_size, differentiable=True, presence=presence
+        )
         with b.layer("loss"):
             losses = [
                 sample_losses(recipe.loss, network, node, outputs[node.name], named.get(node.name))

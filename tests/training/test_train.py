@@ -118,6 +118,41 @@ def test_an_lstm_learns_to_remember(folder, evaluated):
     assert train("net.nnl", data, epochs=40, learning_rate=0.05).losses[-1] < 0.05
 
 
+SGD = {"epochs": 1, "batch_size": 4, "optimizer": "sgd", "momentum": 0.0, "learning_rate": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("topology", "steps"),
+    [
+        ("x y = portblock() x -> f -> y", ()),
+        ("Cycle = 3 x y = streamblock() x -> f -> y", (3,)),
+        ("Cycle = 3 x y = streamblock() x -> f -> y  f<t-1> -> f", (3,)),
+    ],
+)
+def test_a_short_batch_applies_backward_to_its_samples_alone(folder, evaluated, topology, steps):
+    (folder / "net.nnl").write_text(
+        f"""block F() {{ In[2] Weight[2] Out[2] once: Weight = 1 forward: Out = In * Weight
+            backward: DeltaWeight = DeltaOut * In + 0.1 * Weight }} f = F() {topology}"""
+    )
+    x = np.zeros((6, *steps, 2))
+    got = train("net.nnl", {"x": x, "y": x}, **SGD)
+    assert_close(got.weights["f.Weight"], [(1 - 0.01 * np.prod(steps)) ** 2] * 2)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Weight[1] forward: Out = In * Weight backward: DeltaWeight = In * %s",
+        "connection share (i; 0; 1; 1) (j; 0; 1; 1) In[i] <-> Out[i] backward: DeltaOut = %s",
+    ],
+)
+def test_a_short_batch_puts_no_nan_into_a_normalised_gradient(folder, evaluated, body):
+    block = f"block F() {{ In[1] Out[1] {body % 'DeltaOut / Abs(DeltaOut)'} once: Weight = 1 }}"
+    (folder / "net.nnl").write_text(f"{block} x y = portblock() f = F() x -> f -> y")
+    got = train("net.nnl", {"x": np.ones((5, 1)), "y": np.zeros((5, 1))}, **SGD)
+    assert_close(got.weights["f.Weight"], [1 - 2 * 0.1])
+
+
 def test_a_seed_fixes_the_run_and_a_constant_stays(folder, evaluated):
     runs = [train("net.nnl", "data.npz", seed=s, constants={"f.b": 2}).weights for s in (1, 1, 2)]
     assert np.array_equal(runs[0]["f.w"], runs[1]["f.w"])

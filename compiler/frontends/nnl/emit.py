@@ -20,13 +20,15 @@ def emit_network(
     sources: Mapping[str, b.Tensor],
     batch: int | None = None,
     differentiable: bool = False,
+    presence: b.Tensor | None = None,
 ) -> dict[str, b.Tensor]:
     """The outputs, given the inputs and parameters by name.
 
     With a `batch`, inputs and outputs have that leading axis. A `differentiable` network keeps each
-    `backward:` as a rule for the `differentiate` pass, which must then run.
+    `backward:` as a rule for the `differentiate` pass, which must then run. Those rules give no
+    gradient for an item of the batch whose `presence` is 0.
     """
-    emitter = _Emitter(network, differentiable)
+    emitter = _Emitter(network, differentiable, presence)
     for nodes, size in ((network.inputs, batch or 1), (network.parameters, 1)):
         for node in nodes:
             emitter.add_source(node, sources[node.name], size)
@@ -39,10 +41,11 @@ def emit_network(
 
 
 class _Emitter:
-    def __init__(self, network: Network, differentiable: bool) -> None:
+    def __init__(self, network: Network, differentiable: bool, presence: b.Tensor | None) -> None:
         self._network = network
         self._steps = network.cycle or 1
         self._differentiable = differentiable
+        self._presence = presence
         self._signals: dict[Terminal, Signal] = {}
 
     def add_source(self, node: Node, value: b.Tensor, batch: int) -> None:
@@ -137,8 +140,14 @@ class _Emitter:
         span = common_span([step, *ports.values()])
         operands = {port: signal.operand(span) for port, signal in ports.items()}
         builder = BlockBuilder(node.name, node.behaviour, span.samples, self._differentiable)
-        results = builder.build(operands, step.operand(span))
+        results = builder.build(operands, step.operand(span), self._presence_over(span))
         return {Terminal(node, port): Signal(tensor, span) for port, tensor in results.items()}
+
+    def _presence_over(self, span: Span) -> b.Tensor:
+        """A value that the whole batch shares, such as a formula of weights, is always present."""
+        if self._presence is None or span.batch == 1:
+            return b.full((1,), 1.0)
+        return Signal(self._presence, Span(1, span.batch)).operand(span)
 
     def _arrivals(self, node: Node, edges: Iterable[Edge]) -> dict[str, Signal]:
         """The sum at each in-port of edges whose sources are complete."""

@@ -125,9 +125,11 @@ class BlockBuilder:
     samples: int
     differentiable: bool
 
-    def build(self, ports: Mapping[str, b.Tensor], step: b.Tensor) -> dict[str, b.Tensor]:
-        """The value at each out-port."""
-        arguments = [*(ports[name] for name in self.behaviour.inputs), step]
+    def build(
+        self, ports: Mapping[str, b.Tensor], step: b.Tensor, presence: b.Tensor
+    ) -> dict[str, b.Tensor]:
+        """The value at each out-port. `presence` is 0 for a sample that only fills the batch."""
+        arguments = [*(ports[name] for name in self.behaviour.inputs), step, presence]
         if self.differentiable and self.behaviour.deltas:
             results = with_rule(self.name, self._forward, self._port_deltas, arguments)
         else:
@@ -144,10 +146,10 @@ class BlockBuilder:
         )
 
     def _terms(self, arguments: list[b.Tensor]) -> TermBuilder:
-        """`arguments` are the in-ports, the step, and perhaps the weighted sum."""
+        """`arguments` are the in-ports, the step, the presence, and perhaps the weighted sum."""
         behaviour = self.behaviour
         ports = dict(zip(behaviour.inputs, arguments, strict=False))
-        step, *rest = arguments[len(ports) :]
+        step, _, *rest = arguments[len(ports) :]
         known = {behaviour.weighted_sum: rest[0]} if behaviour.weighted_sum and rest else {}
         return TermBuilder(
             behaviour.links, ports, step, known=known, differentiable=self.differentiable
@@ -174,9 +176,13 @@ class BlockBuilder:
         """`backward:` speaks of one sample, so the gradient of a shared value is a sum."""
         named = dict(zip(self.behaviour.outputs, deltas, strict=True))
         builder = replace(self._terms(arguments), deltas=named, differentiable=False)
+        presence = arguments[len(self.behaviour.inputs) + 1]
         gradients = {}
         for index, gradient in zip(stated, builder.build(list(stated.values())), strict=True):
             each = _for_each_sample(gradient, self.samples)
+            if presence.shape[0] > 1:
+                # A filler's DeltaOut is 0, but a stated formula of that may be anything, even NaN.
+                each = b.where(_with_rank(presence, each.ndim - 1) > 0, each, 0.0)
             is_shared = arguments[index].shape[0] < self.samples
             gradients[index] = each.sum(0, keepdims=True) if is_shared else each
         return gradients
