@@ -200,6 +200,13 @@ def test_hyperbolic_functions_are_finite_while_their_results_are(name):
     np.testing.assert_allclose(run(text, {"x": x})["y"], getattr(np, name)(np.float64(x)), 1e-6)
 
 
+@pytest.mark.parametrize(("name", "slope"), [("Sinh", np.cosh), ("Cosh", np.sinh)])
+def test_hyperbolic_functions_have_their_slopes_near_zero(name, slope):
+    text = around(f"block F() {{ In[3] Out forward: Out = {name}(In) }}", "F()")
+    x = np.float32([0, 1e-10, -0.5])
+    np.testing.assert_allclose(gradients(text, {"x": x}, {"y": 1.0})["x"], slope(x), 1e-6)
+
+
 def test_a_weight_may_be_computed_for_each_sample():
     text = """x k y = portblock(); f = Conv(1, 3, 3, 1, 2); g = Tanh();
         x -> f -> y   k -> g ^ f"""

@@ -136,6 +136,20 @@ def test_blocks_nest_and_name_their_parameters_by_path():
     assert_close(got["y"], hidden + weights["f.two.fc.w"] @ hidden)
 
 
+def test_a_semicolon_parts_a_port_from_the_instance_after_it():
+    text = """block R() { Early In Out Extra; act = Relu();
+        In -> act -> Out Extra -> Out Early -> Out }
+        x y = portblock(5); f = R(); x -> f -> y  x -> f(Extra)  x -> f(Early)"""
+    assert_close(run(text, {"x": X})["y"], np.maximum(X, 0) + 2 * X)
+
+
+def test_a_parameter_may_pass_through_a_block():
+    text = "x y w = portblock() d = Dense(5, 2) s = Tanh() x -> d -> y  w ^ s(In)  s ^ d"
+    w, x = normal(2, 5), normal(3, 5)
+    got = run(text, {"x": x}, constants={"w": w}, dims={"batch": 3})
+    assert_close(got["y"], x @ np.tanh(w).T)
+
+
 def test_one_parameter_may_feed_several_blocks_and_nested_ones():
     text = """block Inner(n) { In Out Weight d = Dense(n, n); In -> d -> Out  Weight ^ d }
         x y w = portblock(); a = Inner(5); c = Dense(5, 5); x -> a -> c -> y  w ^ a  w ^ c"""

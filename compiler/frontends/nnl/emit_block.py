@@ -23,6 +23,8 @@ def _twice_sinh(x: b.Tensor) -> b.Tensor:
 
 
 _COMPOSITES: dict[str, Callable[..., b.Tensor]] = {
+    # These are differentiated. The forms in `composites/functions.py` go through `abs` and `sign`,
+    # which would give sinh a slope of 0 at 0, and cosh one that cancels to noise near 0.
     "sinh": lambda x: _twice_sinh(x * 0.5) * ((b.exp(x * 0.5) + b.exp(x * -0.5)) * 0.5),
     "cosh": lambda x: _twice_sinh(x * 0.5) * 0.5 * _twice_sinh(x * 0.5) + 1,
     "select": b.where,
