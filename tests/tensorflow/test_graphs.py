@@ -217,6 +217,64 @@ def test_a_cut_keeps_the_loops_and_state_of_a_saved_model(tf, tmp_path):
         assert_same(run({"front": X})["y"], X.sum(0) * calls)
 
 
+@pytest.mark.parametrize("place", ["outside", "loop", "branch"])
+def test_an_output_cut_keeps_the_assignments_behind_it(tf, tmp_path, place):
+    model = tf.Module()
+    model.last, model.older, model.w = (tf.Variable(X * n) for n in (0, 2, 3))
+
+    @tf.function(input_signature=[tf.TensorSpec((2, 3))] * 2, autograph=False)
+    def step(x, unused):
+        hidden = tf.add(x * model.w, model.older, "hidden")
+
+        def assign(count=0):
+            model.last.assign(hidden)
+            return [count + 1]
+
+        model.older.assign(model.last)
+        if place == "loop":
+            tf.while_loop(lambda count: count < 2, assign, [0])
+        elif place == "branch":
+            tf.cond(x[0, 0] < 99, assign, lambda: [0])
+        else:
+            assign()
+        # This loop only reads a variable, so it goes, and its input with it.
+        return {"y": tf.foldl(lambda y, _: y * model.w, x, unused), "z": hidden}
+
+    tf.saved_model.save(model, str(tmp_path), step)
+    run = evaluated(tmp_path, outputs=["hidden"])
+    for _ in range(5):
+        assert_same(run({"x": X})["hidden"], step(X, X)["z"])
+
+
+def test_a_cut_that_separates_state_from_its_update_is_refused(tf, tmp_path):
+    model = tf.Module()
+    model.last = tf.Variable(X)
+
+    @tf.function(input_signature=[tf.TensorSpec((2, 3))], autograph=False)
+    def step(x):
+        hidden = tf.add(tf.negative(x, "front"), model.last, "hidden")
+        model.last.assign(x, name="update")
+        return {"y": hidden * 2}
+
+    tf.saved_model.save(model, str(tmp_path), step)
+    with pytest.raises(rowcast.RowcastError, match=r"'update' assigns a variable.*--input-at"):
+        evaluated(tmp_path, inputs=["front"], outputs=["hidden"])
+
+
+@pytest.mark.parametrize("cuts", [None, ["front"]])
+def test_a_cut_keeps_the_state_of_version_1_but_not_its_initialiser(tf, tmp_path, cuts):
+    with version_1(tf, tmp_path / "unused.pb") as v1, v1.Session() as session:
+        x, total = v1.placeholder(tf.float32, (2, 3)), v1.Variable(X, use_resource=True)
+        hidden = tf.add(tf.negative(x, "front"), total, "hidden")
+        with tf.control_dependencies([total.assign(hidden)]):
+            y = hidden * 2
+        session.run(total.initializer)
+        v1.saved_model.simple_save(session, str(tmp_path / "m"), {"x": x}, {"y": y})
+    run = evaluated(tmp_path / "m", inputs=cuts, outputs=["hidden"])
+    for calls in (1, 2, 3):
+        assert_same(run({"front": X} if cuts else {"x": -X})["hidden"], X * (calls + 1))
+
+
 @pytest.mark.parametrize("cut", ["ids", "hash_table_Lookup/LookupTableFindV2"])
 def test_a_cut_after_a_lookup_table(tf, tmp_path, cut):
     model = tf.Module()

@@ -27,10 +27,11 @@ from rowcast.frontends.tensorflow.replay import (
 from rowcast.frontends.tensorflow.screening import refusal_for
 from rowcast.frontends.tensorflow.sizes import check_constants
 from rowcast.frontends.tensorflow.source import Source, declare_input, node_path
+from rowcast.frontends.tensorflow.state import sources_assigned, sources_used
 from rowcast.frontends.tensorflow.strings import cuts_behind
 from rowcast.frontends.tensorflow.substitutes import ON_ROWS, SUBSTITUTES
 from rowcast.frontends.tensorflow.substitutes.tables import TABLE_FILLERS, table_of
-from rowcast.support.errors import ModelError
+from rowcast.support.errors import ModelError, UnsupportedError
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 _NEVER_OUTPUTS = {*_PLACEHOLDERS, "Const", "NoOp", "Assert", "Exit", "Switch", "Assign"}
@@ -45,6 +46,8 @@ class Graph:
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Shorter names by which the user may mean a node."""
     owner: object = None
+    results: Collection[str] = ()
+    """What a call of the whole model computes. That tells its assignments from initialisers."""
 
     @cached_property
     def nodes(self) -> dict[str, Any]:
@@ -83,6 +86,17 @@ class Graph:
             seen.add(name)
             pending += self.nodes[name].input
         return [node for name, node in self.nodes.items() if name in seen]
+
+    def assignments(self) -> dict[str, set[str]]:
+        """Each node that assigns variables in a call of the whole model, with those variables."""
+        functions = {each.signature.name: each for each in self.definition.library.function}
+        variables = set(map(node_name, self.bound))
+        dense = filter(node_name, self.results)  # A signature's sparse result has no name.
+        return {
+            node.name: assigned
+            for node in self.reachable(dense, self.bound)
+            if (assigned := sources_assigned(node, self.nodes, functions) & variables)
+        }
 
     def leave_to_host(self, cuts: Collection[str]) -> None:
         """Removes the control edges from what precedes the cuts, or checks the inputs cut off.
@@ -185,8 +199,11 @@ def graph_source(
     fed = {
         name: inputs.get(name) or graph.find(name, "--input-at") for name in request.inputs or ()
     }
+    assignments = graph.assignments() if request.inputs or request.outputs else {}
     graph.leave_to_host(fed.values())
-    needed = graph.reachable(outputs.values(), [*fed.values(), *graph.bound])
+    updates = _state_updates(graph, assignments, outputs.values(), fed.values())
+    roots = [*outputs.values(), *updates]
+    needed = graph.reachable(roots, [*fed.values(), *graph.bound])
     ports = {tensor: port for port, tensor in inputs.items()}
     asked = {*request.shapes, *request.constants, *request.state}
     for node in needed:
@@ -194,16 +211,48 @@ def graph_source(
         has_default = node.op == "PlaceholderWithDefault"
         if node.op in _PLACEHOLDERS or tensor in ports or (has_default and tensor in asked):
             fed[ports.get(tensor, tensor)] = tensor
-    needed = graph.reachable(outputs.values(), [*fed.values(), *graph.bound])
+    needed = graph.reachable(roots, [*fed.values(), *graph.bound])
     _refuse_unusable(graph, needed, fed)
     check_constants(needed, graph.definition.library)
 
     def call(arguments: list[tf.Tensor]) -> list[tf.Tensor]:
         given = {**graph.bound, **dict(zip(fed.values(), arguments, strict=True))}
-        return Replay(graph.nodes, graph.definition.library, given).results(outputs.values())
+        replay = Replay(graph.nodes, graph.definition.library, given)
+        results = replay.results(outputs.values())
+        replay.run(updates)
+        return results
 
     declared = [graph.declare(port, tensor) for port, tensor in fed.items()]
     return Source(declared, list(outputs), call, owner=graph.owner)
+
+
+def _state_updates(
+    graph: Graph,
+    assignments: Mapping[str, set[str]],
+    outputs: Collection[str],
+    cuts: Collection[str],
+) -> list[str]:
+    """Control edges to the assignments that no output waits for, though the next call needs them.
+
+    An assignment may use further variables, so this runs to a fixed point.
+    """
+    cut_off = {node.name for node in graph.reachable(cuts, graph.bound) if node.op in _PLACEHOLDERS}
+    updates: list[str] = []
+    while True:
+        kept = graph.reachable([*outputs, *updates], [*cuts, *graph.bound])
+        names = {node.name for node in kept}
+        used = {source for node in kept for source in sources_used(node, graph.nodes)}
+        missing = [name for name in assignments if name not in names and assignments[name] & used]
+        if not missing:
+            return updates
+        for name in missing:
+            added = {node.name for node in graph.reachable([f"^{name}"], [*cuts, *graph.bound])}
+            if name not in added or (added - names) & cut_off:
+                raise UnsupportedError(
+                    f"the node {node_path(name)!r} assigns a variable that the outputs depend on, "
+                    "but --input-at cuts off what it needs; move the cut"
+                )
+            updates.append(f"^{name}")
 
 
 def _refuse_unusable(graph: Graph, needed: list[Any], fed: Mapping[str, str]) -> None:

@@ -20,7 +20,14 @@ from rowcast.support.errors import ModelError, UnsupportedError
 
 _PASSED_THROUGH = {"Identity", "RefIdentity", "PlaceholderWithDefault", "LoopCond", "NextIteration"}
 _DROPPED = {"NoOp", "ControlTrigger"}
-_WRITES = ("Assign", "ResourceScatter", "ResourceStridedSliceAssign", "TensorArrayWrite")
+_WRITES = (
+    "Assign",
+    "ResourceApply",
+    "ResourceScatter",
+    "ResourceSparseApply",
+    "ResourceStridedSliceAssign",
+    "TensorArrayWrite",
+)
 _Guards = frozenset[tuple[Any, bool]]
 
 
@@ -85,6 +92,11 @@ class Replay:
                 raise ModelError(f"the tensor {name!r} exists in only one branch of a condition")
             found.append(value.tensor)
         return found
+
+    def run(self, controls: Iterable[str]) -> None:
+        """Builds the nodes of these control edges, for their effects."""
+        for name in controls:
+            self._value(name)
 
     def _value(self, wanted: str) -> _Value:
         """Depth first, with a stack of its own, as graphs are deeper than Python's."""

@@ -82,6 +82,7 @@ def _cut_function(
         bound={placeholder.name: value for placeholder, value in captured},
         aliases={node_path(node.name): node.name for node in flat.node},
         owner=model,
+        results=[tensor.name for tensor in function.outputs],
     )
     return graph_source(
         graph,
@@ -110,7 +111,18 @@ def _load_version_1(folder: Path, meta: Any, request: ImportRequest) -> Source:
             bound[f"{node.name}:0"] = variables[-1].resource_handle
         else:
             bound[f"{node.name}:0"] = tf.constant(values[node.name])
-    return graph_source(Graph(meta.graph_def, bound, owner=variables), request, inputs, outputs)
+    results = list(outputs.values()) or _default_results(meta)
+    graph = Graph(meta.graph_def, bound, owner=variables, results=results)
+    return graph_source(graph, request, inputs, outputs)
+
+
+def _default_results(meta: Any) -> list[str]:
+    """A model that is cut at both ends needs no signature, but follows the default one if any."""
+    try:
+        signature = meta.signature_def[_choose_signature(meta.signature_def, None)]
+    except ModelError:
+        return []
+    return [tensor_name(info.name) for info in signature.outputs.values()]
 
 
 def _restored_variables(folder: Path, meta: Any) -> dict[str, Any]:
