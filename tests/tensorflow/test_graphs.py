@@ -46,6 +46,31 @@ def test_a_training_flag_leaves_its_branch_out(tf, tmp_path):
         evaluated(tmp_path / "g.pb", constants={"training": True})
 
 
+@pytest.mark.parametrize("behind_a_loop", [False, True])
+def test_branches_of_different_shapes_are_refused(tf, tmp_path, behind_a_loop):
+    with version_1(tf, tmp_path / "g.pb") as v1:
+        x = v1.placeholder(tf.float32, (2, 3), "x")
+        if behind_a_loop:
+            _, x = v1.while_loop(lambda i, _: i < 2, lambda i, y: (i + 1, y * 2), (0, x))
+        tf.reduce_sum(v1.cond(x[0, 0] > 0, lambda: x[:1], lambda: -x), name="y")
+    with pytest.raises(rowcast.RowcastError, match=r"(?s)(?=.*cond/Merge).*one shape"):
+        evaluated(tmp_path / "g.pb", outputs=["y"])
+
+
+def test_branches_of_bounded_sizes_must_agree(tf, tmp_path):
+    with version_1(tf, path := tmp_path / "g.pb") as v1:
+        x = v1.placeholder(tf.float32, (None, 3), "x")
+        tf.identity(v1.cond(x[0, 0] > 0, lambda: x * 2, lambda: -x), "same")
+        tf.identity(v1.cond(x[0, 0] > 0, lambda: x[:1], lambda: -x), "different")
+    options = {"target": "cpu", "shapes": {"x": [(1, 4), 3]}}
+    program = rowcast.compile(path, outputs=["same"], **options)
+    for given in (X, -X):
+        want = given * 2 if given[0, 0] > 0 else -given
+        assert_same(program.run({"x:0": given}).outputs["same:0"], want)
+    with pytest.raises(rowcast.RowcastError, match="the second branch gives"):
+        rowcast.compile(path, outputs=["different"], **options)
+
+
 @pytest.fixture
 def custom_front_end(tf, tmp_path):
     """A string input, an operator that TensorFlow lacks, and then a network."""

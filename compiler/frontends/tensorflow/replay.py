@@ -13,6 +13,7 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.framework import op_def_registry, tensor_util
+from tensorflow.python.ops import control_flow_util
 
 from rowcast.frontends.tensorflow.hlo.operators import CHECKS
 from rowcast.frontends.tensorflow.source import GUARD, HIDDEN_SCOPE
@@ -168,7 +169,7 @@ class Replay:
         for predicate, side in first.guards - second.guards:
             if len(live) == 2 and (predicate, not side) in second.guards:
                 taken, other = (first, second) if side else (second, first)
-                chosen = tf.where(predicate.deref(), taken.tensor, other.tensor, name=node.name)
+                chosen = _select(node, predicate.deref(), taken.tensor, other.tensor)
                 return _Value(chosen, first.guards & second.guards)
         raise UnsupportedError(f"the node {node.name!r} merges branches of no one condition")
 
@@ -254,6 +255,20 @@ def _switch(tensor: Any, predicate: Any, guards: _Guards) -> list[_Value]:
     if known is None:
         return [_Value(tensor, guards | {(predicate.ref(), side)}) for side in (False, True)]
     return [_Value(tensor, guards) if side == bool(known) else _DEAD for side in (False, True)]
+
+
+def _select(merge: Any, predicate: Any, taken: Any, other: Any) -> Any:
+    """Must not broadcast, as `tf.where` would, where the shapes are known only later."""
+    if not taken.shape.is_compatible_with(other.shape):
+        raise UnsupportedError(
+            f"the node {merge.name!r} merges branches of the shapes {taken.shape} and "
+            f"{other.shape}; a condition on a run-time value must give one shape"
+        )
+    is_open = not (taken.shape.is_fully_defined() and other.shape.is_fully_defined())
+    if is_open and not control_flow_util.GraphOrParentsInXlaContext(predicate.graph):
+        # TFLite's converter makes Select broadcast too.
+        return tf.cond(predicate, lambda: taken, lambda: other, name=merge.name)
+    return tf.raw_ops.Select(condition=predicate, x=taken, y=other, name=merge.name)
 
 
 def create(node: Any, inputs: list[Any], guards: _Guards = frozenset()) -> list[Any]:

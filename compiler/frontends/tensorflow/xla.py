@@ -72,6 +72,8 @@ def compile_source(source: Source, inputs: Sequence[Input]) -> Compiled:
 def _explain(cause: str) -> str:
     if "compile-time constant" in cause or "compile time constant" in cause:
         return f"a shape or an axis depends on an input; fix that input with --const ({cause})"
+    if "'tf.Select' op requires" in cause:
+        return f"the two branches of a condition must give one shape ({cause})"
     return f"XLA cannot compile the model: {cause}"
 
 
