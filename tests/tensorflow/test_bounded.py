@@ -51,3 +51,26 @@ def test_every_size_gives_tensorflows_result(name, suffix, tmp_path):
         given = normal(1, size, 6)
         (got,) = program.run({port.name: given}).outputs.values()
         np.testing.assert_allclose(got, model(given).numpy(), atol=2e-5, strict=True)
+
+
+def test_the_checks_that_the_converter_drops_are_named(tmp_path):
+    @tf.function(input_signature=[tf.TensorSpec([None])], autograph=False)
+    def checked(x):
+        tf.debugging.assert_positive(x, name="positive")
+        return tf.debugging.check_numerics(tf.math.log(x), "bad", name="finite")
+
+    tf.saved_model.save(tf.Module(), str(tmp_path), checked)
+    notes = []
+    program = rowcast.compile(tmp_path, target="cpu", shapes={"x": [(1, 4)]}, note=notes.append)
+    (got,) = program.run({"x": np.float32([1, 2])}).outputs.values()
+    np.testing.assert_allclose(got, np.log([1, 2]), atol=1e-6)
+    (note,) = (note for note in notes if "checks are left out" in note)
+    assert "'positive/" in note
+    assert "'finite'" in note
+
+
+def test_a_stateful_model_is_refused_with_its_cause(tmp_path):
+    x = keras.Input((None, 6), batch_size=1, name="x")
+    keras.Model(x, layers.GRU(2, stateful=True, name="memory")(x)).save(path := tmp_path / "m.h5")
+    with pytest.raises(rowcast.RowcastError, match=r"state in variables, assigned at 'memory'"):
+        rowcast.compile(path, target="cpu", dims={"time": (1, 4)})

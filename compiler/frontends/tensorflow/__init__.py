@@ -46,7 +46,7 @@ def _import_bounded(path: Path, request: ImportRequest) -> "ir.Module":
 
     if path not in request.shared:
         source, inputs = _load(path, request)
-        request.shared[path] = converted(source, inputs), inputs, source.outputs
+        request.shared[path] = converted(source, inputs, request.note), inputs, source.outputs
     model, inputs, outputs = request.shared[path]
     return module_of(model, inputs, outputs, request)
 

@@ -65,10 +65,16 @@ def screen(
     spared: Container[str] = (),
 ) -> None:
     """Adds each obstacle in a traced graph, and in the functions that it calls."""
-    library = {function.signature.name: function for function in graph_def.library.function}
-    for name, node in _all_nodes(graph_def.node, library, "", set()):
+    library = {function.signature.name for function in graph_def.library.function}
+    for name, node in all_nodes(graph_def):
         if node.op not in library and node.op not in spared and (reason := refusal_for(node)):
             refusals.add(layer_name(name), reason)
+
+
+def all_nodes(graph_def: Any) -> Iterator[tuple[str, Any]]:
+    """Those of a graph and of the functions that it calls, each with its scoped name."""
+    library = {function.signature.name: function for function in graph_def.library.function}
+    return _all_nodes(graph_def.node, library, "", set())
 
 
 def _all_nodes(
