@@ -106,6 +106,19 @@ def test_two_files_may_give_different_functions_one_name(tf, freeze):
     assert_same(evaluated(path, outputs=["out0"])({"in0:0": X})["out0:0"], np.cos(X))
 
 
+def test_the_other_results_of_a_last_node_are_named(tf, tmp_path):
+    with version_1(tf, path := tmp_path / "g.pb") as v1:
+        x = v1.placeholder(tf.float32, (2, 3), "x")
+        tf.math.top_k(x, 2, name="top")
+        tf.split(x, 3, 1, name="columns")
+    notes = []
+    assert list(evaluated(path, note=notes.append)({"x:0": X})) == ["top:0", "columns:0"]
+    assert "gives 'top:1';" in notes[0]
+    assert "gives 'columns:1' to 'columns:2';" in notes[1]
+    both = evaluated(path, outputs=["top:0", "top:1"])({"x:0": X})
+    assert_same(both["top:1"], np.int32(np.argsort(-X)[:, :2]))
+
+
 def test_explicit_state(tf, freeze):
     path = freeze(lambda x, total: (total * 2, total + x), X, X)
     options = {"state": {"in1": "out1"}, "outputs": ["out0", "out1"]}

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -195,7 +195,9 @@ def graph_source(
         register_functions(graph.definition)
     if request.outputs:
         outputs = {n: outputs.get(n) or graph.find(n, "--output-at") for n in request.outputs}
-    outputs = outputs or {name: name for name in _unused_tensors(graph)}
+    if not outputs:
+        outputs = {name: name for name in _unused_tensors(graph)}
+        _note_other_results(graph, outputs, request.note)
     fed = {
         name: inputs.get(name) or graph.find(name, "--input-at") for name in request.inputs or ()
     }
@@ -298,6 +300,29 @@ def _unused_tensors(graph: Graph) -> list[str]:
     if not found:
         raise ModelError("the graph has no evident output; name one with --output-at")
     return found
+
+
+def _note_other_results(graph: Graph, outputs: Iterable[str], note: Callable[[str], None]) -> None:
+    """Often they only serve training, as a batch norm's do, so they are not outputs unasked."""
+    for name in map(node_name, outputs):
+        if (count := _result_count(graph.nodes[name])) > 1:
+            others = f"'{name}:1'" + (f" to '{name}:{count - 1}'" if count > 2 else "")
+            note(
+                f"the output is '{name}:0', but its node also gives {others}; "
+                "to have more, name every output with --output-at"
+            )
+
+
+def _result_count(node: Any) -> int:
+    count = 0
+    for result in getattr(op_def_registry.get(node.op), "output_arg", ()):
+        if result.number_attr in node.attr:
+            count += node.attr[result.number_attr].i
+        elif result.type_list_attr in node.attr:
+            count += len(node.attr[result.type_list_attr].list.type)
+        else:
+            count += 1
+    return count
 
 
 def _takes_resource(node: Any) -> bool:
