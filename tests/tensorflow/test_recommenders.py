@@ -83,6 +83,27 @@ def test_an_id_out_of_range_stops_the_program(tf, tf_keras, tmp_path):
         run(FEATURES | {"ids": IDS + 1})
 
 
+def test_the_positions_of_unique_index_only_its_own_values(tf, tmp_path):
+    inputs = {"a": np.int32([5, 5, 7]), "b": np.int32([1, 2, 3])}
+
+    def total(values, positions):
+        return tf.reduce_sum(tf.gather(tf.unique(values).y, tf.unique(positions).idx))
+
+    run = evaluated(saved(tf, tmp_path / "same", lambda a, b: total(a, a) + b, inputs))
+    assert_same(run(inputs)["y"], total(inputs["a"], inputs["a"]) + inputs["b"])
+    with pytest.raises(rowcast.RowcastError, match="depends on the data"):
+        evaluated(saved(tf, tmp_path / "mixed", total, inputs))
+
+
+def test_positions_among_selected_rows_cannot_index_a_dense_tensor(tf, tmp_path):
+    def total(x):
+        positions = tf.squeeze(tf.where(tf.boolean_mask(x, x > 0) > 1), 1)
+        return tf.reduce_sum(tf.gather(x, positions))
+
+    with pytest.raises(rowcast.RowcastError, match=r"depends on the data.*for GatherV2"):
+        evaluated(saved(tf, tmp_path, total, {"x": np.float32([0, 2, -1, 4])}))
+
+
 WORDS = np.int64([[12, 36, 5], [1 << 40, -7, 12]])
 LOOKUPS = [
     {"vocabulary": [12, 1 << 40, 36, -7, 99]},

@@ -25,6 +25,8 @@ _ELEMENTWISE = """Abs Add AddV2 Bucketize Cast DivNoNan Equal Exp FloorDiv Floor
     GreaterEqual Less LessEqual LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual
     OnesLike Pow RealDiv Relu Rsqrt Select SelectV2 Sigmoid Sqrt Square Sub Tanh ZerosLike"""
 _NEUTRAL = {"All": True, "Any": False, "Sum": 0}
+_UNIQUE = "Unique of "
+"""In a layout, before the operand's name: which rows repeat depends on its values."""
 
 
 class NeedsTrueSize(Exception):
@@ -112,7 +114,7 @@ def _unique(node: Any, x: Any) -> list[Any] | None:
     if not isinstance(x, Selection) and static_value(x) is not None:
         return None
     rows = as_rows(x, node)
-    values = replace(rows, layout=(*rows.layout, node.op), segments=None)
+    values = replace(rows, layout=(*rows.layout, f"{_UNIQUE}{rows.data.name}"), segments=None)
     return [values, Positions(values, kept=rows.kept, origin=rows.origin, layout=rows.layout)]
 
 
@@ -137,6 +139,9 @@ def _elementwise(node: Any, *operands: Any) -> list[Any]:
 def selected(node: Any, source: Any, indices: Any) -> Rows:
     """`source[indices]`."""
     if isinstance(indices, Positions):
+        # Positions count only the rows that are kept, and a dense source keeps them all.
+        if not isinstance(source, Selection) and not known(indices.among.kept).all():
+            raise NeedsTrueSize
         indices.among.align_with(rows := as_rows(source, node))
         return indices.holding(rows.data)
     if isinstance(source, Selection):
@@ -233,7 +238,8 @@ def _fill(_: Any, shape: Any, value: Any) -> list[Any]:
 
 def each_once(x: Any, node: Any) -> Rows:
     """For an operator that counts or sums rows."""
-    if "Unique" in (rows := as_rows(x, node)).layout:
+    rows = as_rows(x, node)
+    if any(step.startswith(_UNIQUE) for step in rows.layout):
         raise NeedsTrueSize
     return rows
 
