@@ -240,3 +240,12 @@ def test_a_shape_from_an_input_needs_a_constant(tf, freeze):
         evaluated(path)
     (got,) = evaluated(path, constants={"in1": [3, 8]})({"in0:0": X}).values()
     assert_same(got, X.reshape(3, 8))
+
+
+@pytest.mark.parametrize(
+    "types", [("bfloat16", "int16"), ("bfloat16", "float16"), ("int16", "bfloat16")]
+)
+def test_a_bitcast_of_bfloat16_is_refused(tf, freeze, types):
+    path = freeze(lambda x: tf.cast(tf.bitcast(tf.cast(x, types[0]), types[1]), "float32"), X)
+    with pytest.raises(rowcast.RowcastError, match="bitcast-convert on bfloat16"):
+        evaluated(path)

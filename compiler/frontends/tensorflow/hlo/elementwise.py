@@ -73,8 +73,11 @@ def _reduce_precision(op: Instruction, x: Tensor) -> Tensor:
 @rule("bitcast-convert")
 def _bitcast(op: Instruction, x: Tensor) -> Tensor:
     changes_size = x.shape != op.shape and not op.translator.is_mapped
-    if changes_size or op.proto.shape.element_type == BFLOAT16:
+    if changes_size:
         raise op.unsupported(" between sizes")
+    # bfloat16 is held as fp32, so such an operand shows as wider than the result.
+    if op.proto.shape.element_type == BFLOAT16 or x.dtype.itemsize > op.dtype.itemsize:
+        raise op.unsupported(" on bfloat16")
     if x.dtype.kind in "iu" and op.dtype.kind in "iu":
         return x.astype(op.dtype)
     if x.dtype.itemsize < 4:
