@@ -1,6 +1,7 @@
 """`plan-dma`: gives staging buffers addresses, keeps what constants it can, and prefetches."""
 
 from dataclasses import replace
+from itertools import product
 
 from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.memory import residency
@@ -32,11 +33,13 @@ def plan_dma(plan: Plan, settings: Settings) -> None:
         for body in plan.bodies():
             store_early(body)
     tables = _stage_tables(plan)
-    planner = _Planner(plan, settings, tables)
-    if not planner.place_tiles(overlapped):
+    # A table in DRAM costs far more than a tile that has no second buffer.
+    for with_tables, double_buffered in product((True, False), (overlapped, False)):
         planner = _Planner(plan, settings, tables)
-        if not planner.place_tiles(double_buffered=False):
-            raise TileOverflow("the tiles of a layer do not fit in SRAM; use a machine with more")
+        if planner.place_tiles(double_buffered, with_tables):
+            break
+    else:
+        raise TileOverflow("the tiles of a layer do not fit in SRAM; use a machine with more")
     planner.place_tables()
     if overlapped:
         planner.overlap_neighbours()
@@ -87,7 +90,7 @@ class _Planner:
         self.settled: dict[Buffer, Buffer] = {}
         """The constants that stand in for staging buffers."""
 
-    def place_tiles(self, double_buffered: bool) -> bool:
+    def place_tiles(self, double_buffered: bool, with_tables: bool) -> bool:
         """Largest first, so that the tiles of each operand take turns in the same two places."""
         if double_buffered:
             for overlap in self.overlaps:
@@ -97,7 +100,9 @@ class _Planner:
             for buffer in self.arena.lives
             if buffer.in_arena and buffer.address is None and buffer not in self.tables
         ]
-        for buffer in sorted(tiles, key=lambda buffer: -buffer.nbytes):
+        tiles.sort(key=lambda buffer: -buffer.nbytes)
+        tiles += self.tables if with_tables else ()
+        for buffer in tiles:
             if not self.arena.place(buffer, self.limit):
                 for placed in tiles:
                     placed.address = None
@@ -107,7 +112,7 @@ class _Planner:
     def place_tables(self) -> None:
         for staged, load in self.tables.items():
             # With no room even for this, the kernel reads its table from DRAM: slow, but right.
-            if not self.arena.place(staged, self.limit):
+            if staged.address is None and not self.arena.place(staged, self.limit):
                 self._settle(load, load.source.buffer)
 
     def overlap_neighbours(self) -> None:

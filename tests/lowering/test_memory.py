@@ -82,3 +82,15 @@ def test_a_tile_is_shorter_than_a_vector_where_no_whole_one_fits(tmp_path):
         *arrays,
         target=small_machine(tmp_path, 16384, vector_bits=4096),
     )
+
+
+def test_a_table_of_indices_gets_sram_before_a_second_buffer_does():
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-128, 128, shape, np.int8) for shape in [(1, 5, 17, 19), (3, 3, 5, 22)])
+    expected = convolve(x.transpose(0, 2, 3, 1).astype(np.int32), w, 1, 1).transpose(0, 2, 3, 1)
+
+    def layer(x):
+        return conv(x.transpose((0, 2, 3, 1)), w, 1, 1, np.int32).transpose((0, 2, 3, 1))
+
+    roomy, tight = (check(layer, expected, x, memory=size << 10).cycles for size in (64, 40))
+    assert tight < 2 * roomy
