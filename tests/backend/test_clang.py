@@ -61,6 +61,12 @@ def test_example_kernel_multiplies_every_cycle():
 
 
 @needs_clang
+def test_a_signalling_nan_keeps_its_bits():
+    source = 'float odd = -__builtin_nansf("5"); int main(void) { return 0; }'
+    assert run(to_ir(source)).read("odd", np.uint32, (1,)) == 0xFF80_0005
+
+
+@needs_clang
 def test_masks_pairs_and_transfers():
     source = """
     #include "rowcast_dsp.h"
@@ -93,6 +99,7 @@ def test_masks_pairs_and_transfers():
         ("int f(int (*g)(void)) { return g() + 1; }", "calls through pointers"),
         ("int f(int n, ...) { return n; }", "variable arguments"),
         ("void g(int *); void f(int n) { int a[n]; g(a); }", "variable length"),
+        ("int g(void *); void f(void) { while (g(__builtin_alloca(4))); }", "grow in a loop"),
         ('void f(void) { __asm__("nop"); }', "inline assembly"),
         ("_Atomic int n; void f(void) { n++; }", "`atomicrmw` is not supported"),
     ],

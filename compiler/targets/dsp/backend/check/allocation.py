@@ -1,6 +1,6 @@
 """Proves that every instruction finds, in the registers that it reads, the values that it should.
 
-The bundles are executed on names in place of numbers. Each register and stack slot holds the set
+The bundles are executed symbolically. Each register and stack slot holds the set
 of virtual values that it is known to equal; where paths join, only what holds on all of them is
 kept. A bundle reads before it writes, as on the machine, so this also catches a schedule that
 overwrites a register too soon or reads one too early.

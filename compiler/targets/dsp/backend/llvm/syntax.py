@@ -211,6 +211,9 @@ def _number(of_type: Type, token: str) -> Number:
     if token.startswith("0xH"):
         return Number(of_type, int(token[3:], 16))
     is_hex = token.startswith("0x")
+    if is_hex and of_type.bits == 32 and (bits := int(token, 16)) >> 52 & 0x7FF == 0x7FF:
+        # A conversion would make a signalling NaN quiet.
+        return Number(of_type, bits >> 63 << 31 | bits >> 29 & 0x7FFF_FFFF)
     value = struct.unpack(">d", bytes.fromhex(token[2:].zfill(16)))[0] if is_hex else float(token)
     packed = struct.pack("<" + {16: "e", 32: "f", 64: "d"}[of_type.bits], value)
     return Number(of_type, int.from_bytes(packed, "little"))

@@ -3,7 +3,7 @@
 import functools
 from dataclasses import dataclass
 
-from rowcast.support.integers import ceil_div, round_up
+from rowcast.support.integers import ceil_div, power_of_two_from, round_up
 
 POINTER_BYTES = 4
 
@@ -35,16 +35,12 @@ POINTER = Type("ptr", "ptr", POINTER_BYTES, POINTER_BYTES, 32)
 _FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
 
 
-def _power_of_two(size: int) -> int:
-    return 1 << max(size - 1, 0).bit_length()
-
-
 @functools.lru_cache(maxsize=256)
 def primitive(word: str, wide_align: int = 4) -> Type | None:
     """The type that one word names, if it names one. 64-bit types align to `wide_align`."""
     if word[0] == "i" and word[1:].isdecimal():
         bits = int(word[1:])
-        size = _power_of_two(ceil_div(bits, 8))
+        size = power_of_two_from(ceil_div(bits, 8) or 1)
         return Type("int", word, size, min(size, wide_align), bits)
     if word in _FLOAT_BITS:
         size = _FLOAT_BITS[word] // 8
@@ -56,7 +52,7 @@ def primitive(word: str, wide_align: int = 4) -> Type | None:
 
 def vector(count: int, element: Type) -> Type:
     bits = count * element.bits
-    size = _power_of_two(ceil_div(bits, 8))
+    size = power_of_two_from(ceil_div(bits, 8) or 1)
     return Type("vector", f"<{count} x {element.text}>", size, size, bits, count, (element,))
 
 

@@ -3,6 +3,7 @@
 from rowcast.intrinsics.table import OPCODES
 from rowcast.support.errors import LimitError, UnsupportedError
 from rowcast.support.integers import wrap
+from rowcast.targets.dsp.backend import cfg
 from rowcast.targets.dsp.backend.llvm import ir, types
 from rowcast.targets.dsp.backend.mir import Access, Input
 from rowcast.targets.dsp.backend.select.builder import Builder, Rule
@@ -44,6 +45,9 @@ def _alloca(builder: Builder, operation: ir.Operation) -> list[Input]:
     count = operation.operands[0]
     if not isinstance(count, ir.Number):
         raise UnsupportedError("arrays of variable length are not supported")
+    block = builder.block
+    if any(block in cfg.reverse_postorder(edge.target) for edge in block.edges):
+        raise UnsupportedError("the stack cannot grow in a loop")
     return [reserve(builder, count.bits * operation.pointee.size, operation.align)]
 
 
