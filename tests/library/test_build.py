@@ -102,6 +102,29 @@ def test_weights_that_exceed_the_sram_are_streamed_and_partly_kept(tmp_path):
     assert cycles < 700 * 256 * 4 / 32 / 2
 
 
+def test_weights_of_one_byte_are_partly_kept(tmp_path):
+    rng = np.random.default_rng(0)
+    x, w = (rng.integers(-128, 128, shape, np.int8) for shape in [(1, 1024), (1024, 640)])
+    model = save_model(tmp_path, [node("MatMulInteger", "x w", "y")], {"x": x}, {"w": w})
+    *_, cycles = build_and_check(model, {"x": x})
+    assert cycles < w.nbytes / 32 / 2
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_sum_over_a_divisor_that_has_no_reciprocal(tmp_path, axis):
+    nodes = [node("ReduceSum", "x axes", "sum"), node("Div", "sum tiny", "y")]
+    inputs = {"x": normal(4, 20, scale=1e-37)}
+    weights = {"axes": np.int64([axis]), "tiny": np.float32(1e-39)}
+    build_and_check(save_model(tmp_path, nodes, inputs, weights), inputs)
+
+
+def test_a_layer_norm_whose_variance_overflows(tmp_path):
+    nodes, inputs, weights = one("LayerNormalization", (3, 20), normal(20), normal(20, seed=1))
+    inputs["x"] *= 1e20
+    routines, *_ = build_and_check(save_model(tmp_path, nodes, inputs, weights), inputs)
+    assert "layer_norm_f32" in routines
+
+
 def test_weights_are_fetched_while_earlier_layers_run(tmp_path):
     """Six layers of 9,216 cycles of products, whose weights do not fit the SRAM together."""
     nodes = [node("MatMul", f"x{at} w{at}", f"p{at}") for at in range(6)]

@@ -51,7 +51,7 @@ def _form_calls(machine: Machine, own: set[str], module: ir.Module, settings: Se
         plan.steps.pop()  # the room that was set aside for parameters
         calls = [call for call in plan.calls() if isinstance(call.kernel, str)]
         # The plan has been through the IR, so its calls are new objects, in the same order.
-        pending = [replace(each, run=call) for call, each in zip(calls, pending, strict=True)]
+        pending = [replace(each, step=call) for call, each in zip(calls, pending, strict=True)]
         symbols = complete(Placement(plan, pending, machine, settings).decide())
     for key, names in ((COMPILED, compiled), (ROUTINES, sorted(symbols))):
         module.operation.attributes[key] = Cursor.at_end_of(module).strings(names)

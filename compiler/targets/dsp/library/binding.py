@@ -30,30 +30,30 @@ _DMA_CALL_CYCLES = 15
 
 @dataclass(frozen=True)
 class Pending:
-    """A run that is still to get its parameters."""
+    """A call that is still to get its parameters."""
 
-    run: Call
+    step: Call
     call: RoutineCall
     operands: tuple[int, ...]
-    """Which of a, b, c and out each of the run's views is."""
+    """Which of a, b, c and out each of the step's views is."""
 
     @property
     def views(self) -> dict[int, View]:
-        return dict(zip(self.operands, self.run.views, strict=True))
+        return dict(zip(self.operands, self.step.views, strict=True))
 
     def bound(self, resident: Container[Buffer], room: int, machine: Machine) -> Bound | None:
         """The best way to make the call, if these constants are in SRAM."""
         call, views = self.call, self.views
-        far = {
+        in_dram = {
             operand
             for operand, view in views.items()
             if view.buffer.space is not Space.SRAM and view.buffer not in resident
         }
         if machine.flat_memory:
-            far.clear()
+            in_dram.clear()
         if isinstance(call.routine, Lookup):
-            call = replace(call, routine=replace(call.routine, table_in_dram=B in far))
-        staged = frozenset(operand for operand in far if call.sizes[operand])
+            call = replace(call, routine=replace(call.routine, table_in_dram=B in in_dram))
+        staged = frozenset(operand for operand in in_dram if call.sizes[operand])
         is_aligned = all(
             view.is_aligned(machine.vector_bytes)
             for operand, view in views.items()
@@ -78,7 +78,7 @@ def parameter_bytes(calls: Sequence[Placed]) -> int:
 
 
 def complete(calls: Sequence[Placed]) -> set[str]:
-    """Give each run its symbol and its arguments. Returns what must be linked."""
+    """Give each call its symbol and its arguments. Returns what must be linked."""
     offsets: dict[tuple[int, ...], int] = {}
     words: list[int] = []
     for each in calls:
@@ -88,14 +88,18 @@ def complete(calls: Sequence[Placed]) -> set[str]:
     table = replace(constant_buffer(np.array(words, np.int64).astype(I32)), space=Space.SRAM)
 
     for each in calls:
-        (code, workspace), run, views = each.bound, each.pending.run, each.pending.views
+        (code, workspace), step, views = each.bound, each.pending.step, each.pending.views
         parameters = View(table, offsets[tuple(code.words)])
         # Any address will do for an operand or a workspace that is not used.
         arguments = [parameters, *(views.get(operand, parameters) for operand in range(OUT))]
         if workspace is not None:
             scratch = Buffer(Role.STAGING, I32, workspace // 4, space=Space.SRAM, address=each.top)
             arguments.append(View(scratch) if workspace else parameters)
-        run.kernel, run.views, run.cycles = code.symbol, (*arguments, views[OUT]), int(code.cycles)
+        step.kernel, step.views, step.cycles = (
+            code.symbol,
+            (*arguments, views[OUT]),
+            int(code.cycles),
+        )
     codes = (each.bound.code for each in calls)
     return {name for code in codes for name in (code.symbol, *code.parts)}
 

@@ -64,7 +64,7 @@ class LibraryBuilder(KernelBuilder):
     ) -> None:
         super().__init__(module, settings)
         self.storage = LibraryStorage(machine)
-        self.destinations = _Rooms(self.storage, self._outputs)
+        self.destinations = _LibraryDestinations(self.storage, self._outputs)
         self._site = Site(self.storage, self.destinations, self.tensors)
         self._operators = _find_operators(self.main, own)
 
@@ -95,7 +95,7 @@ class LibraryBuilder(KernelBuilder):
         return super().tensor_of(operator.ops[-1])
 
 
-class _Rooms(Destinations):
+class _LibraryDestinations(Destinations):
     _storage: LibraryStorage
 
     def _middle(self, op: Op, tensor: LazyTensor) -> LazyTensor | None:

@@ -40,7 +40,7 @@ def _copies_all(pending: Pending) -> bool:
     if pending.call.routine.name != "copy" or len(pending.call.loops) > 1:
         return False
     nbytes = pending.call.loops[0].extent * pending.call.sizes[OUT]
-    buffers = (view.buffer for view in pending.run.views)
+    buffers = (view.buffer for view in pending.step.views)
     return all(each.role is Role.TEMPORARY and each.nbytes == nbytes for each in buffers)
 
 

@@ -30,7 +30,7 @@ def set_aside_parameters(calls: Iterable[Pending], machine: Machine) -> Call:
     """A step that holds SRAM while the activations are placed, and is then taken out."""
     small = machine.sram_bytes * _SMALL_SHARE
     size = _estimated_parameters(
-        calls, lambda pending: any(view.buffer.nbytes > small for view in pending.run.views)
+        calls, lambda pending: any(view.buffer.nbytes > small for view in pending.step.views)
     )
     # The estimate is generous, and the share that is kept free for tiles can spare this much.
     size = size if size > machine.sram_bytes // 8 else 0
@@ -57,12 +57,12 @@ class Placement:
         self.tops = {step: arena.top(moment) for step, moment in timeline.moment.items()}
         self.readers: dict[Buffer, list[Pending]] = {}
         for pending in calls:
-            for view in pending.run.views:
+            for view in pending.step.views:
                 if view.buffer.role is Role.CONSTANT:
                     self.readers.setdefault(view.buffer, []).append(pending)
 
-        compiled = [run for run in plan.calls() if isinstance(run.kernel, Nest)]
-        theirs = [view.buffer for run in compiled for view in run.views]
+        compiled = [step for step in plan.calls() if isinstance(step.kernel, Nest)]
+        theirs = [view.buffer for step in compiled for view in step.views]
         theirs = [buffer for buffer in theirs if buffer.role is Role.CONSTANT]
         self.kept = {buffer for buffer in theirs if buffer.space is Space.SRAM}
         """What the compiler's placement chose for its own kernels."""
@@ -93,11 +93,11 @@ class Placement:
                 return [*placed[:at], *halves, *placed[at + 1 :]]
         return placed
 
-    def _need_of_compiled(self, run: Call) -> int:
-        far = (view.buffer for view in run.views if view.buffer.space is not Space.SRAM)
-        staged = sum(2 * occupied_bytes(buffer, self.memory) for buffer in far)
+    def _need_of_compiled(self, step: Call) -> int:
+        in_dram = (view.buffer for view in step.views if view.buffer.space is not Space.SRAM)
+        staged = sum(2 * occupied_bytes(buffer, self.memory) for buffer in in_dram)
         room = int(self.machine.sram_bytes * _COMPILED_SHARE)
-        return self.tops[run] + min(staged, room)
+        return self.tops[step] + min(staged, room)
 
     def _best(self) -> tuple[set[Buffer], list[Placed]]:
         for candidates in (self._candidates(), [set[Buffer]()]):
@@ -125,7 +125,7 @@ class Placement:
         return sum(occupied_bytes(buffer, self.memory) for buffer in buffers)
 
     def _cycles(self, placed: Sequence[Placed]) -> float:
-        return sum(self.repeats[each.pending.run] * each.bound.code.cycles for each in placed)
+        return sum(self.repeats[each.pending.step] * each.bound.code.cycles for each in placed)
 
     def _worth(self, buffer: Buffer) -> float:
         """The cycles that each byte of a constant saves by staying in SRAM."""
@@ -138,15 +138,17 @@ class Placement:
             return 0
         saved, room = 0.0, machine.sram_bytes // 4
         for pending in self.readers[buffer]:
-            own = {view.buffer for view in pending.run.views if view.buffer.role is Role.CONSTANT}
-            far, near = (pending.bound(kept, room, machine) for kept in (own - {buffer}, own))
-            if far and near:
-                saved += self.repeats[pending.run] * (far.code.cycles - near.code.cycles)
+            own = {view.buffer for view in pending.step.views if view.buffer.role is Role.CONSTANT}
+            in_dram, in_sram = (
+                pending.bound(kept, room, machine) for kept in (own - {buffer}, own)
+            )
+            if in_dram and in_sram:
+                saved += self.repeats[pending.step] * (in_dram.code.cycles - in_sram.code.cycles)
         return saved / size
 
     def _filled(self, ranked: list[Buffer], workspace: int) -> set[Buffer]:
         """As many constants as leave this much to each call that may stream."""
-        tops = (self.tops[each.run] for each in self.calls if self._may_stream(each))
+        tops = (self.tops[each.step] for each in self.calls if self._may_stream(each))
         room = self.sram - max(self.peak, max(tops, default=0) + workspace)
         room -= _estimated_parameters(self.calls, self._may_stream)
         resident = set()
@@ -158,7 +160,7 @@ class Placement:
 
     def _may_stream(self, pending: Pending) -> bool:
         small = self.machine.sram_bytes * _SMALL_SHARE
-        buffers = (view.buffer for view in pending.run.views)
+        buffers = (view.buffer for view in pending.step.views)
         return any(each.space is not Space.SRAM and each.nbytes > small for each in buffers)
 
     def _placed(self, resident: set[Buffer]) -> list[Placed] | None:
@@ -168,7 +170,7 @@ class Placement:
         while free - parameters >= self.peak or machine.flat_memory:
             placed = []
             for pending in self.calls:
-                top = self.tops[pending.run]
+                top = self.tops[pending.step]
                 room = free - parameters - top - machine.vector_bytes
                 if (bound := pending.bound(resident, room, machine)) is None:
                     return None
@@ -200,25 +202,25 @@ class Placement:
         if not 0 < rows < depth.extent:
             return None
 
-        kept = constant_buffer(weights.data[: rows * depth.strides[B] // 4])
+        kept = constant_buffer(weights.data[: rows * depth.strides[B] // weights.data.itemsize])
         kept.space = Space.SRAM
         first = Call(
-            pending.run.kernel, (views[A], View(kept), views[C], views[OUT]), pending.run.layer
+            pending.step.kernel, (views[A], View(kept), views[C], views[OUT]), pending.step.layer
         )
         moved = (views[each].moved(rows * depth.strides[each]) for each in (A, B))
         second = replace(first, views=(*moved, views[OUT], views[OUT]))
         halves = []
-        for run, routine, extent in (
+        for step, routine, extent in (
             (first, replace(call.routine, clamp=UNCLAMPED), rows),
             (second, call.routine, depth.extent - rows),
         ):
             part = replace(call, routine=routine, loops=(*outer, depth._replace(extent=extent)))
-            half = Pending(run, part, pending.operands)
+            half = Pending(step, part, pending.operands)
             bound = half.bound((), workspace + leeway, self.machine)
             if bound is None:
                 return None
             halves.append(Placed(half, bound, placed.top))
-        block = next(block for block in self.plan.blocks() if pending.run in block)
-        at = block.index(pending.run)
+        block = next(block for block in self.plan.blocks() if pending.step in block)
+        at = block.index(pending.step)
         block[at : at + 1] = first, second
         return halves

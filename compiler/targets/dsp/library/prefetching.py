@@ -18,11 +18,11 @@ def prefetch_weights(
     plan: Plan, calls: Sequence[Placed], limit: int, machine: Machine
 ) -> list[Placed]:
     """`limit` is the end of the SRAM that activations and tiles may take."""
-    placed = {each.pending.run: each for each in calls}
+    placed = {each.pending.step: each for each in calls}
     taken: dict[Step, list[range]] = {}
     for block in plan.blocks():
-        for run in [step for step in block if isinstance(step, Call) and step in placed]:
-            each = placed[run]
+        for step in [each for each in block if isinstance(each, Call) and each in placed]:
+            each = placed[step]
             weights = each.pending.views[B].buffer if B in each.pending.views else None
             if not weights or weights.role is not Role.CONSTANT or weights.space is Space.SRAM:
                 continue
@@ -31,8 +31,8 @@ def prefetch_weights(
                 continue
             size = round_up(weights.nbytes, machine.vector_bytes) + machine.vector_bytes
             exposed = machine.dma.latency + size / machine.dma.bytes_per_cycle
-            window, address = [run], None
-            for earlier in _calls_before(run, block, placed):
+            window, address = [step], None
+            for earlier in _calls_before(step, block, placed):
                 wider = [earlier, *window]
                 if placed[earlier].bound.workspace is not None or exposed <= 0:
                     break
@@ -45,18 +45,18 @@ def prefetch_weights(
             if address is None or bound.code.cycles + max(exposed, 0) >= each.bound.code.cycles:
                 continue
             near = replace(weights, role=Role.STAGING, data=None, space=Space.SRAM, address=address)
-            transfer = Transfer(View(near), View(weights), weights.nbytes, (), run.layer)
+            transfer = Transfer(View(near), View(weights), weights.nbytes, (), step.layer)
             block.insert(block.index(window[0]), transfer)
-            redirect([run], {weights: near})
-            placed[run] = replace(each, bound=bound)
+            redirect([step], {weights: near})
+            placed[step] = replace(each, bound=bound)
             for call in window:
                 taken.setdefault(call, []).append(range(address, address + size))
     return list(placed.values())
 
 
-def _calls_before(run: Call, block: list[Step], routines: Container[Call]) -> Iterator[Call]:
+def _calls_before(call: Call, block: list[Step], routines: Container[Call]) -> Iterator[Call]:
     """Backwards, as far as there are only calls of routines and transfers."""
-    for step in reversed(block[: block.index(run)]):
+    for step in reversed(block[: block.index(call)]):
         if isinstance(step, Call) and step in routines:
             yield step
         elif not isinstance(step, Transfer):

@@ -80,9 +80,9 @@ class LibraryStorage(Storage):
         if bind(call, staged, room, self.machine, at_once=True) is None:
             raise NoRoutineError
         present = {at: view for at, view in enumerate(request.views) if view is not None}
-        run = Call(f"pending.{call.routine.name}", tuple(present.values()), self.layer)
-        self.calls[run] = Pending(run, call, tuple(present))
-        self.steps.append(run)
+        step = Call(f"pending.{call.routine.name}", tuple(present.values()), self.layer)
+        self.calls[step] = Pending(step, call, tuple(present))
+        self.steps.append(step)
 
     def add_all(self, requests: Iterable[Request]) -> None:
         for each in requests:

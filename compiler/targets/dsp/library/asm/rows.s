@@ -231,8 +231,15 @@ field OUT_GAIN
     .endr
     each3 vfmsb.40, v(SUM + j), v(U), v(SUM + j), v(T + j)
     each2 vfmul.40, v(X + j), v(T + j), v(U + 1)
+    # An infinite variance makes the correction NaN. Its estimate is 0, and so is the factor.
     each3 vfmac.40, v(SUM + j), v(T + j), v(X + j), v(SUM + j)
-    { mov pb, b; mov pc, c }
+    .rept 4, j
+        {
+        vcmp.eq.40 m(2 + j), v(SUM + j), v(SUM + j)
+        .if j == 0; mov pb, b; mov pc, c; .endif
+        }
+    .endr
+    .rept 4, j; vsel v(SUM + j), m(2 + j), v(SUM + j), v(T + j); .endr
     vectors .Lnormalise
     each2 vloadum.32, v(X + j), [r(P + j)] += width, m1
     .rept 4, j

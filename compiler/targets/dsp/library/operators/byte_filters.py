@@ -18,7 +18,6 @@ from rowcast.dialects.types import I8, I32, Array
 from rowcast.passes.kernels.lazy_tensor import LazyTensor
 from rowcast.passes.kernels.padding import cut
 from rowcast.passes.kernels.products import Window
-from rowcast.passes.plan.nest import row_major
 from rowcast.support.integers import ceil_div, round_up
 from rowcast.targets.dsp.library.call import (
     UNCLAMPED,
@@ -28,7 +27,7 @@ from rowcast.targets.dsp.library.call import (
     merged,
     trips,
 )
-from rowcast.targets.dsp.library.operators.filters import Filters, cuttable, row_granule
+from rowcast.targets.dsp.library.operators.filters import Filters, cuttable
 from rowcast.targets.dsp.library.operators.site import Site
 from rowcast.targets.dsp.library.routines.depthwise import SlidingBytes
 from rowcast.targets.dsp.library.routines.gemv import Gemv
@@ -245,19 +244,7 @@ class _Layer:
 
     def _outer_loops(self, weights: Array) -> list[RoutineLoop]:
         """Over the pixels and the taps of all dimensions but the line's."""
-        window, in_image = self.filters.window, byte_strides(self.image)[:-2]
-        in_weights = row_major(weights.shape, weights.itemsize)
-        axes = zip(
-            self.result.shape, in_image, window.strides, byte_strides(self.result), strict=False
-        )
-        taps = zip(window.sizes, in_image, window.dilations, in_weights, strict=False)
-        return [
-            *(
-                RoutineLoop(size, (a * hop, 0, 0, out), granule=row_granule(size))
-                for size, a, hop, out in axes
-            ),
-            *(RoutineLoop(size, (a * gap, b, 0, 0), LoopRole.DEPTH, 0) for size, a, gap, b in taps),
-        ]
+        return self.filters.window_loops(byte_strides(self.image)[:-2], weights, self.result)
 
     def _request(
         self,

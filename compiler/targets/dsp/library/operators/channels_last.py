@@ -20,7 +20,6 @@ from rowcast.targets.dsp.library.operators.filters import (
     cuttable,
     is_channels_last,
     lies_in_pairs,
-    row_granule,
 )
 from rowcast.targets.dsp.library.operators.site import Site
 from rowcast.targets.dsp.library.routines.depthwise import Depthwise3x3
@@ -144,21 +143,11 @@ class _Product:
 
     def _loops(self, weights: Array, paired: bool) -> list[RoutineLoop]:
         """Over the pixels, the taps and the channels of a group."""
-        window, (*in_image, channel) = self.filters.window, byte_strides(self.image)
+        *in_image, channel = byte_strides(self.image)
         in_weights = row_major(weights.shape, weights.itemsize)
-        in_result = byte_strides(self.result)
-        axes = zip(self.result.shape, in_image, window.strides, in_result, strict=False)
-        taps = zip(window.sizes, in_image, window.dilations, in_weights, strict=False)
-        loops = [
-            RoutineLoop(size, (a * hop, 0, 0, out), granule=row_granule(size))
-            for size, a, hop, out in axes
-        ]
-        loops += [
-            RoutineLoop(size, (a * gap, b, 0, 0), LoopRole.DEPTH, 0) for size, a, gap, b in taps
-        ]
         term = 2 * channel if paired else channel
         return [
-            *loops,
+            *self.filters.window_loops(in_image, weights, self.result),
             RoutineLoop(weights.shape[-2], (term, in_weights[-2], 0, 0), LoopRole.DEPTH, 0),
         ]
 

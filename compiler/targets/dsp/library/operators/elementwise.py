@@ -9,7 +9,7 @@ from rowcast.dialects import read
 from rowcast.dialects.dsp import ELEMENTWISE
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import F16, F32, I8, I32, DType
-from rowcast.passes.graph.match import splat_of
+from rowcast.passes.graph.match import inverse, splat_of
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, aligned, splat, viewing
 from rowcast.targets.dsp.library.call import Clamp
 from rowcast.targets.dsp.library.operators.site import Operator, Site, clamp_after, operator
@@ -196,7 +196,7 @@ def _laid_out_as(storage: LibraryStorage, operand: LazyTensor, model: LazyTensor
     if operand.is_constant:
         array = by_axes.transposed(order).array()
         copy = viewing(storage.constant(array), operand.dtype, array.shape)
-        return copy.transposed(np.argsort(order).tolist())
+        return copy.transposed(inverse(order))
     copy = storage.allocate(operand.axes, operand.dtype, order)
     storage.write(by_axes, copy)
     return copy

@@ -7,6 +7,7 @@ from math import prod
 from rowcast.dialects.types import Array, DType
 from rowcast.passes.kernels.lazy_tensor import LazyTensor
 from rowcast.passes.kernels.products import Window
+from rowcast.passes.plan.nest import row_major
 from rowcast.targets.dsp.library.call import Clamp, LoopRole, RoutineLoop
 from rowcast.targets.dsp.library.routines.tiled import MOST_ROWS
 from rowcast.targets.dsp.library.storage import byte_strides
@@ -53,6 +54,21 @@ class Filters:
         window = self.window
         axes = zip(image.shape, window.sizes, window.strides, window.dilations, strict=False)
         return [(size - (taps - 1) * gap - 1) // step + 1 for size, taps, step, gap in axes]
+
+    def window_loops(
+        self, in_image: Sequence[int], weights: Array, result: LazyTensor
+    ) -> list[RoutineLoop]:
+        """Over the pixels and the taps of as many dimensions as `in_image` has byte strides."""
+        window, in_weights = self.window, row_major(weights.shape, weights.itemsize)
+        axes = zip(result.shape, in_image, window.strides, byte_strides(result), strict=False)
+        taps = zip(window.sizes, in_image, window.dilations, in_weights, strict=False)
+        return [
+            *(
+                RoutineLoop(size, (a * hop, 0, 0, out), granule=row_granule(size))
+                for size, a, hop, out in axes
+            ),
+            *(RoutineLoop(size, (a * gap, b, 0, 0), LoopRole.DEPTH, 0) for size, a, gap, b in taps),
+        ]
 
 
 def is_channels_last(image: LazyTensor) -> bool:

@@ -12,7 +12,7 @@ from rowcast.dialects.attributes import compact
 from rowcast.dialects.dsp import OPS
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import F32, I8, Array
-from rowcast.passes.graph.match import splat_of
+from rowcast.passes.graph.match import inverse, splat_of
 from rowcast.passes.kernels import products
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, Leaf, aligned
 from rowcast.passes.kernels.padding import cut
@@ -43,6 +43,7 @@ _MOVES = ("dsp.reshape", "dsp.broadcast_in_dim", "dsp.transpose")
 _WINDOW_WORTH_A_ROW = 16
 # A longer sum into few vectors is done in two rounds, so that the first has several rows.
 _TERMS_WORTH_TWO_ROUNDS = 48
+_TINY = float(np.finfo(F32).tiny)
 
 
 def reduction(op: Op) -> Operator | None:
@@ -216,7 +217,7 @@ def _step_of(op: Op) -> _Step | None:
     match name, [splat_of(operand) for operand in op.operands]:
         case "multiply" | "add", [_, constant] if constant is not None:
             return _Step(name, constant)
-        case "divide", [_, divisor] if divisor:
+        case "divide", [_, divisor] if divisor and _TINY <= abs(divisor) <= 1 / _TINY:
             return _Step("multiply", 1 / divisor)
         case "divide", [1, _]:
             return _Step("reciprocal")
@@ -306,7 +307,7 @@ def _along_rows(
         leaves = [storage.constant_leaf(table) for table in tables]
         storage.add(_rows_request(routine, rows, leaves, target))
         whole = storage.reshaped(target, [shape[dim] for dim in order])
-        return whole.transposed(np.argsort(order).tolist())
+        return whole.transposed(inverse(order))
 
     return emit
 
