@@ -62,7 +62,8 @@ class KernelBuilder:
     @cached_property
     def _operations(self) -> Operations:
         """Made late, as a subclass may bring its own storage."""
-        storage, room = self.storage, max((self._memory.sram_bytes, *self._memory.cache_bytes)) // 3
+        storage, largest = self.storage, max((self._memory.sram_bytes, *self._memory.cache_bytes))
+        room = largest // 3  # Winograd's weights share it with their images and their results.
         return Operations(
             storage, self.destinations, self.tensors, self._scalars, InPlace(storage), room
         )

@@ -12,6 +12,7 @@ import numpy as np
 
 from rowcast.dialects.types import F32, I8, I32, U16, Array, DType, ElementType
 from rowcast.passes.kernels.packing import packable
+from rowcast.passes.math.floats import MANTISSA_BITS
 from rowcast.passes.plan.body import Body, Node, constant_node
 from rowcast.passes.plan.nest import Access, Nest, row_major
 from rowcast.passes.plan.steps import Call, View, constant_buffer
@@ -22,7 +23,9 @@ _FEWEST_WEIGHTS = 512
 _MOST_ROWS = 2
 _NIBBLES = 8
 _HIGH_NIBBLES = -0x0F0F0F10
-_MANTISSA_BITS, _ZERO_CODE = 23, 8
+_ZERO_CODE = 8
+# A dot adds four bytes times 16 times a weight. More than this many could overflow their sum.
+_MOST_DOTS = (1 << 31) // (4 * 255 * 16 * 8)
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def _as_float(body: Body, word: int, mask: int, zero: int) -> int:
 
 def _float_tables() -> tuple[Array, ...]:
     places = np.arange(0, 16, 4)
-    exponents = np.exp2(_MANTISSA_BITS - places).astype(F32).view(I32)
+    exponents = np.exp2(MANTISSA_BITS - places).astype(F32).view(I32)
     masks = exponents | 0xFFFF ^ 0xF << places
     return masks.astype(I32), (masks | _ZERO_CODE << places).astype(I32).view(F32)
 
@@ -83,32 +86,37 @@ def with_nibbles(call: Call, nest: Nest) -> Nest:
         in_dot = term.op == "dot" and str(term.detail).endswith(".int8")
         if in_dot and nest.body[term.args[1]] != Node("read", (), I32, operand):
             continue
-        is_weight = in_dot or (term.op == "multiply" and nest.operands[operand].dtype == I8)
-        if is_weight and (weights := _small_weights(call, nest, operand)) is not None:
+        uses = _uses_of(nest, operand)
+        is_widened = nest.operands[operand].dtype == I8 and {op for op, _ in uses} == {"convert"}
+        is_weight = in_dot or (term.op == "multiply" and is_widened)
+        if not is_weight or (weights := _small_weights(call, nest, operand)) is None:
+            continue
+        if not in_dot:
             has_few_rows = prod(nest.extents) <= _MOST_ROWS * weights.size
-            as_floats = has_few_rows and _is_read_as_floats(nest, operand)
+            as_floats = has_few_rows and uses == {("convert", F32)}
             layout = _FOR_FLOATS if as_floats else _FOR_INTEGERS
-            return _unpacking(call, nest, operand, weights, _FOR_DOTS if in_dot else layout)
+            return _unpacking(call, nest, operand, weights, layout)
+        if prod(nest.extents[nest.parallel :]) <= _MOST_DOTS:
+            return _unpacking(call, nest, operand, weights, _FOR_DOTS)
     return nest
 
 
-def _is_read_as_floats(nest: Nest, operand: int) -> bool:
+def _uses_of(nest: Nest, operand: int) -> set[tuple[str, DType]]:
     reads = {
         at for at, node in enumerate(nest.body) if node.op == "read" and node.operand == operand
     }
-    users = {(node.op, node.dtype) for node in nest.body if reads & set(node.args)}
-    return users == {("convert", F32)}
+    return {(node.op, node.dtype) for node in nest.body if reads & set(node.args)}
 
 
 def _small_weights(call: Call, nest: Nest, operand: int) -> Array | None:
     """With an axis for each loop."""
-    access = nest.operands[operand]
-    if not (packable(nest, call)[operand] and access.strides[-1]):
+    access, view = nest.operands[operand], call.views[operand]
+    if not (view.is_constant and packable(nest, call)[operand] and access.strides[-1]):
         return None
     extents = [
         extent if stride else 1 for extent, stride in zip(nest.extents, access.strides, strict=True)
     ]
-    elements = call.views[operand].elements(access.dtype, extents, access.strides)
+    elements = view.elements(access.dtype, extents, access.strides)
     weights: Array = np.ascontiguousarray(elements).view(I8)
     is_worth_it = weights.size >= _FEWEST_WEIGHTS and weights.shape[-1] % _NIBBLES == 0
     return weights if is_worth_it and ElementType.I4.holds(weights) else None

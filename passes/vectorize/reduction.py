@@ -73,6 +73,8 @@ def reduction_of(nest: Nest) -> Reduction | None:
     users = [user for user, node in enumerate(nest.body) if at in node.args]
     if kind == "add" and len(users) == 1 and nest.body[users[0]].op == "add":
         others = [arg for arg in nest.body[users[0]].args if arg != at]
-        if others and elements is not Dot.F16_NARROW:
+        # One number for all results may be there to round them, as in p + 2²³ - 2²³.
+        may_round = total.dtype.kind == "f" and any(nest.body[x].op == "constant" for x in others)
+        if others and not may_round and elements is not Dot.F16_NARROW:
             return Reduction(kind, total.dtype, inputs, elements, users[0], others[0], scale)
     return Reduction(kind, total.dtype, inputs, elements, None, None, scale)

@@ -1,5 +1,7 @@
 """Corners of the lowering that random graphs seldom reach."""
 
+from functools import reduce
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from rowcast.options import Options
 from rowcast.passes.kernels.builder import KernelBuilder
 from rowcast.targets.base import target_of
 from tests.hosts.support import compile_graph
-from tests.lowering.support import check, small_machine
+from tests.lowering.support import check, run, small_machine
 from tests.support.onnx_models import normal
 
 
@@ -94,3 +96,40 @@ def test_tile_loops_are_rolled_when_the_code_is_too_long(cramped, monkeypatch):
     x = normal(30_000)
     monkeypatch.setattr(linker, "PROGRAM_BUNDLES", compiled().object.bundles - 1)
     np.testing.assert_array_equal(compiled().run({"x": x}).outputs["y"], x.clip(0))
+
+
+@pytest.mark.parametrize("options", [{}, {"library": True}, {"target": "cpu"}], ids=str)
+def test_a_product_is_rounded_by_adding_a_huge_number(options):
+    x, w, huge = normal(8, 256), normal(256, 64, seed=1), np.float32(3 << 22)
+    rounded, _ = run(lambda x: x @ w + huge - huge, x, **options)
+    assert (rounded % 1 == 0).all()
+    assert abs(rounded - x @ w).max() < 0.501
+
+
+def test_each_trip_has_its_own_small_weights():
+    rng = np.random.default_rng(0)
+    x, stack = rng.integers(-99, 99, (1, 32), np.int8), rng.integers(-8, 8, (40, 32, 32), np.int8)
+
+    def step(trip, carried):
+        weights = b.dynamic_slice(b.constant(stack), trip, 1).reshape(32, 32).transpose((1, 0))
+        return [b.matmul(carried[0], weights, np.int32).astype(np.int8)]
+
+    expected = reduce(lambda row, weights: row @ weights.T, stack, x)
+    assert expected.any()
+    check(lambda x: b.for_loop(len(stack), step, [x])[0], expected, x)
+
+
+def test_a_long_sum_of_small_weights_does_not_overflow():
+    x, w = np.full((1, 66_000), 255, np.uint8), np.full((66_000, 2), [-8, 7], np.int8)
+    check(lambda x: b.matmul(x, w, np.int32), x.astype(np.int32) @ w, x)
+
+
+def test_small_constants_that_are_no_weights_keep_their_type(tmp_path):
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(-99, 99, (16, 64), np.int8), rng.integers(-8, 8, (16, 64), np.int8)
+    z = normal(16, 64)
+
+    def weighted(x, z):
+        return ((x + w).astype(np.float32) * z).sum(1)
+
+    check(weighted, weighted(x, z), x, z, dump_ir=tmp_path)

@@ -39,6 +39,11 @@ _CODE_CYCLES, _CODE_SHARE = 0.04, 1 / 25_000
 _CONSTANT_SHARE = 0.25
 # The most loads that one vector may be put together from.
 _MOST_WINDOWS = 16
+# For a lower bound, a block is taken to be this long on each side.
+_AMPLE_BLOCK = 16
+# The registers of a loop without a reduction, beside those of its results; and those that the
+# overlapping trips of any loop share.
+_ELEMENTWISE_REGISTERS, _OVERLAP_REGISTERS = 12, 24
 
 
 @dataclass
@@ -114,7 +119,7 @@ class SlotCostModel(CostModel):
 
     def bound(self, mapping: Mapping) -> float:
         vectors = _vectors(self.nest.extents, mapping.lanes)
-        block = [min(count, 16) for count in vectors]
+        block = [min(count, _AMPLE_BLOCK) for count in vectors]
         term, epilogue = self._tallies(mapping, block)
         trips = [count / size for count, size in zip(vectors, block, strict=True)]
         demand = Demand()
@@ -185,7 +190,10 @@ class SlotCostModel(CostModel):
             )
         )
         in_flight = machine.latencies.load + 3
-        registers = accumulators + term.held + in_flight if self.reduction else 2 * outputs + 12
+        if self.reduction:
+            registers = accumulators + term.held + in_flight
+        else:
+            registers = 2 * outputs + _ELEMENTWISE_REGISTERS
         return _Estimate(
             cycles, registers, work.trip, size * 2**tails, term.tables + epilogue.tables
         )
@@ -200,7 +208,7 @@ class SlotCostModel(CostModel):
         crowding = max(0, held - _ROOMY_BLOCK) / (VECTOR_REGISTERS - _ROOMY_BLOCK)
         exposed = crowding * (block.epilogue.cycles(machine) + block.depth)
         depth, inner = block.depth + block.chain, max(outer, default=1)
-        overlap = min(_OVERLAP, max(1, 24 // (block.accumulators + 2)))
+        overlap = min(_OVERLAP, max(1, _OVERLAP_REGISTERS // (block.accumulators + 2)))
         trip = max(block.trip.cycles(machine) + exposed, depth / overlap if inner > overlap else 0)
         return prod(outer) / inner * (max(inner * trip, depth) + min(inner * trip, depth) / 2)
 
