@@ -8,11 +8,14 @@ from math import prod
 from rowcast.dialects.types import DType
 from rowcast.passes.groups.group import Group, loops_by_stride, nest_of
 from rowcast.passes.groups.rolling import rolled
-from rowcast.passes.groups.schedule import Box, Cut, Tile, tiles_of
+from rowcast.passes.groups.schedule import Box, Cut, SlideError, Tile, tiles_of
 from rowcast.passes.plan.body import Node
 from rowcast.passes.plan.nest import Access, Nest, row_major
 from rowcast.passes.plan.steps import Buffer, Call, Role, Space, Step, View
 from rowcast.support.integers import ceil_div
+
+# This bounds the time that writing the copies of halos takes.
+_MOST_SLIDES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class _Emitter:
     ) -> None:
         self.group, self.tiles, self.streams, self.space = group, tiles, streams, space
         self.sizes = window_sizes(tiles, group.inner | streams.inputs)
+        self.slides = 0
         self.local: set[Buffer] = set()
         """The windows that hold nothing from one tile to the next."""
         self.lasting = {each: self._window(each) for each in with_halos(tiles, group.inner)}
@@ -141,6 +145,10 @@ class _Emitter:
     def _slid(self, window: Buffer, held: range, start: int) -> list[Step]:
         """Move the halo to the front, in parts that do not overlap their new places."""
         shift, halo = start - held.start, held.stop - start
+        starts = range(0, halo, shift) if shift else ()
+        self.slides += len(starts)
+        if self.slides > _MOST_SLIDES:
+            raise SlideError
         return [
             _copy(
                 View(window, at + shift),
@@ -148,7 +156,7 @@ class _Emitter:
                 min(shift, halo - at),
                 self.group.root.layer,
             )
-            for at in (range(0, halo, shift) if shift else ())
+            for at in starts
         ]
 
 

@@ -7,7 +7,7 @@ from math import prod
 
 from rowcast.passes.groups.emit import window_sizes, with_halos
 from rowcast.passes.groups.group import Group, loops_by_stride, nest_of
-from rowcast.passes.groups.schedule import BackwardError, Cut, Tile, tiles_of
+from rowcast.passes.groups.schedule import Cut, SlideError, Tile, tiles_of
 from rowcast.passes.memory.tile_sizes import tile_sizes
 from rowcast.passes.plan.steps import buffers_of
 
@@ -53,7 +53,7 @@ def samples_of(group: Group) -> Iterator[Sample]:
                 tiles = list(islice(found, _TILES_SAMPLED))
                 if depth and with_halos(tiles, group.inner):
                     tiles += islice(found, cut.counts(nest.extents)[-1])
-            except BackwardError:
+            except SlideError:
                 return
             yield Sample(cut, count, tiles, _inner_bytes(group, tiles))
 

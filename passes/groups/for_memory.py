@@ -8,7 +8,7 @@ from functools import partial
 from rowcast.passes.groups.emit import Streams, emitted
 from rowcast.passes.groups.footprints import Sample, samples_of
 from rowcast.passes.groups.group import Dataflow, Group, is_plain
-from rowcast.passes.groups.schedule import BackwardError
+from rowcast.passes.groups.schedule import SlideError
 from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.manager import Pass
 from rowcast.passes.memory.arena import Timeline
@@ -103,6 +103,6 @@ def _grouped(plan: Plan, chosen: list[_Choice]) -> Plan:
     for each in chosen:
         try:
             flow.put(each.group, emitted(each.group, each.sample.cut, Streams(), None))
-        except BackwardError:
+        except SlideError:
             continue
     return grouped

@@ -9,7 +9,7 @@ from math import prod
 from rowcast.passes.groups.emit import Streams, emitted, window_sizes
 from rowcast.passes.groups.footprints import Sample, samples_of
 from rowcast.passes.groups.group import Dataflow, Group, is_plain, nest_of
-from rowcast.passes.groups.schedule import BackwardError, Box
+from rowcast.passes.groups.schedule import Box, SlideError
 from rowcast.passes.kernels.packing import packable
 from rowcast.passes.kernels.plan_ir import plan_pass
 from rowcast.passes.memory.footprint import footprint
@@ -56,7 +56,7 @@ def group_kernels(plan: Plan, settings: Settings) -> None:
         if taken.isdisjoint(choice.group.calls):
             try:
                 steps = emitted(choice.group, choice.sample.cut, choice.streams, Space.SRAM)
-            except BackwardError:
+            except SlideError:
                 continue
             taken.update(choice.group.calls)
             flow.put(choice.group, steps)

@@ -13,8 +13,8 @@ from rowcast.support.integers import ceil_div
 _WORD_BYTES = 4
 
 
-class BackwardError(Exception):
-    """A window would have to slide back."""
+class SlideError(Exception):
+    """A window would have to slide back, or in too many small steps."""
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def tiles_of(group: Group, cut: Cut) -> Iterator[Tile]:
             if buffer in group.inner:
                 before = earlier.get(buffer, range(0))
                 if window.start < before.start:
-                    raise BackwardError
+                    raise SlideError
                 window = earlier[buffer] = range(window.start, max(window.stop, before.stop))
             tile.windows[buffer] = window
         yield tile
