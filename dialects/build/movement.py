@@ -1,5 +1,6 @@
 """Making and rearranging tensors, under NumPy's names. What would change nothing builds nothing."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from rowcast.dialects.build.constants import as_tensor, constant
 from rowcast.dialects.build.operands import axes_in, axis_in, per_axis, same_type
 from rowcast.dialects.build.tensor import Axes, Operand, Tensor
 from rowcast.dialects.dsp.movement import with_extent
-from rowcast.dialects.sizes import Size, as_extent, highest, larger, smaller
+from rowcast.dialects.sizes import Size, as_extent, highest, larger, lowest, smaller
 from rowcast.dialects.types import I32, ElementLike
 
 INDEX_GUARD = 3 << 30
@@ -110,8 +111,17 @@ def broadcast_shapes(*shapes: Sequence[int]) -> tuple[int, ...]:
     if any(len(choices) > 1 for choices in fixed):
         refuse(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast")
     # A fixed extent goes before a size. The running program checks that they agree.
-    chosen = [next(iter([*known, *each, 1])) for known, each in zip(fixed, extents, strict=True)]
+    chosen = [
+        known.pop() if known else functools.reduce(_broadcast_size, each or [1])
+        for known, each in zip(fixed, extents, strict=True)
+    ]
     return tuple(reversed(chosen))
+
+
+def _broadcast_size(first: int, second: int) -> int:
+    """The first, unless that may be 1 and is never the larger."""
+    may_spread = first != second and lowest(first) == 1
+    return second if may_spread and larger(first, second) == second else first
 
 
 def broadcast_together(*tensors: Tensor) -> list[Tensor]:
