@@ -41,8 +41,8 @@ def peak_with_lookups(count):
 
 
 def test_memory_is_linear_in_lookups():
-    base, small, large = map(peak_with_lookups, (2, 100, 300))
-    assert large - base < 4 * (small - base)
+    # The peak varies by 20 MB between runs. Quadratic growth adds 400 KiB a lookup, not 150.
+    assert peak_with_lookups(300) - peak_with_lookups(2) < 300 * 150
 
 
 @pytest.mark.parametrize("target", ["cpu", "opencl"])
