@@ -9,7 +9,7 @@ from rowcast.dialects.attributes import compact
 from rowcast.dialects.dsp import OPS, Group
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import Array
-from rowcast.passes.graph.match import splat_of
+from rowcast.passes.graph.match import splat_of, split_constant
 
 _STEPS = frozenset(
     f"dsp.{name}"
@@ -77,6 +77,19 @@ def only_feeds_products(value: Value) -> bool:
             elif group is not Group.PRODUCT:
                 return False
     return True
+
+
+def swallows_terms(add: Op, product: Op) -> bool:
+    """Whether the constant that an op adds to a product is too large for the sum to start from.
+
+    With no weights to judge by, only one number for all results counts as such.
+    """
+    if add.name != "dsp.add" or read.dtype_of(add.result).kind != "f":
+        return False
+    if (total := split_constant(add)) is None:
+        return False
+    has_weights = any(read.constant_of(operand) is not None for operand in product.operands)
+    return (has_weights or total.array.size == 1) and not is_ordinary_bias(total.array, product)
 
 
 def is_ordinary_bias(bias: Array, product: Op) -> bool:

@@ -7,6 +7,8 @@ from mlir import ir
 from rowcast.dialects import read
 from rowcast.dialects.dsp import ELEMENTWISE, OPS, Group
 from rowcast.dialects.read import Op, Value
+from rowcast.passes.graph.match import PRODUCTS
+from rowcast.passes.graph.rounding import swallows_terms
 from rowcast.passes.kernels.lazy_tensor import LazyTensor
 
 # A kernel takes a register for each operand, and its body must be scheduled.
@@ -21,6 +23,7 @@ def used_by_one_kernel(block: ir.Block) -> set[Value]:
     """The values that may stay unstored without being computed twice.
 
     Such a value has one use, or only elementwise users whose results all flow into one op.
+    A product is stored before a huge constant is added, as a kernel would start its sum from that.
     """
     sinks: dict[Op, Op] = {}
     unstored = set()
@@ -30,6 +33,8 @@ def used_by_one_kernel(block: ir.Block) -> set[Value]:
             continue
         users = read.users(op.result)
         if not all(user in sinks for user in users):
+            continue
+        if op.name in PRODUCTS and any(swallows_terms(user, op) for user in users):
             continue
         if all(user.name in ELEMENTWISE for user in users) and len({sinks[u] for u in users}) == 1:
             sinks[op] = sinks[users[0]]

@@ -118,6 +118,17 @@ def test_a_sum_over_a_divisor_that_has_no_reciprocal(tmp_path, axis):
     build_and_check(save_model(tmp_path, nodes, inputs, weights), inputs)
 
 
+@pytest.mark.parametrize("library", [False, True])
+@pytest.mark.parametrize("spread", [0, 1])
+def test_a_huge_bias_rounds_the_sum_and_not_its_terms(tmp_path, library, spread):
+    nodes = [node("MatMul", "x w", "p"), node("Add", "p huge", "q"), node("Sub", "q huge", "y")]
+    x, w = np.round(normal(8, 40) * 4) / 4, np.round(normal(40, 64) * 4) / 4
+    huge = np.float32(1.5 * 2**23 + 2 * spread * np.arange(64))
+    model = save_model(tmp_path, nodes, {"x": x}, {"w": w, "huge": huge})
+    outputs = rowcast.compile(model, library=library).run({"x": x}).outputs
+    np.testing.assert_array_equal(outputs["y"], np.rint(x @ w))
+
+
 def test_a_layer_norm_whose_variance_overflows(tmp_path):
     nodes, inputs, weights = one("LayerNormalization", (3, 20), normal(20), normal(20, seed=1))
     inputs["x"] *= 1e20

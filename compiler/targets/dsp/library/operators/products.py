@@ -10,8 +10,7 @@ import numpy as np
 from rowcast.dialects import read
 from rowcast.dialects.read import Op, Value
 from rowcast.dialects.types import F16, F32, Array, DType
-from rowcast.passes.graph.match import splat_of
-from rowcast.passes.graph.rounding import is_ordinary_bias
+from rowcast.passes.graph.rounding import swallows_terms
 from rowcast.passes.kernels.destinations import padding_of
 from rowcast.passes.kernels.lazy_tensor import LazyTensor, splat, viewing
 from rowcast.passes.kernels.padding import canvas, pad
@@ -66,7 +65,8 @@ def _tail_of(op: Op, features: Sequence[int], takes_addend: bool = False) -> _Ta
     if read.dtype_of(op.result) != F32:
         return _Tail(ops, bias, UNCLAMPED)
     addend = None
-    if (user := sole_user(op, "dsp.add")) and not _is_huge(other := other_operand(user, op), op):
+    if (user := sole_user(op, "dsp.add")) and not swallows_terms(user, op):
+        other = other_operand(user, op)
         found = along(read.constant_of(other), features)
         # Of two products that are added, the later takes in the earlier.
         rival = read.producer(other, "dsp.dot_general")
@@ -81,12 +81,6 @@ def _tail_of(op: Op, features: Sequence[int], takes_addend: bool = False) -> _Ta
     if user and read.dtype_of(user.result) == F16:
         ops.append(user)
     return _Tail(ops, bias, clamp, addend)
-
-
-def _is_huge(bias: Value, product: Op) -> bool:
-    """A sum that started from it would lose its terms, as in p + 2²³ - 2²³."""
-    number = splat_of(bias)
-    return number is not None and not is_ordinary_bias(np.array(number), product)
 
 
 def _is_floating(op: Op) -> bool:
