@@ -301,11 +301,11 @@ def _factor(x: Tensor, summed: Iterable[int]) -> Tensor:
 
 
 def _dot(lhs: Tensor, rhs: Tensor, **parameters: Any) -> Tensor:
-    for role in ("batching", "contracting"):
+    for role, may_be_one in (("batching", True), ("contracting", False)):
         for left, right in zip(parameters[f"lhs_{role}"], parameters[f"rhs_{role}"], strict=False):
             if isinstance(rhs.shape[right], Size):
-                rhs = _agreeing(rhs, right, lhs.shape[left], may_be_one=True)
-            lhs = _agreeing(lhs, left, rhs.shape[right], may_be_one=True)
+                rhs = _agreeing(rhs, right, lhs.shape[left], may_be_one)
+            lhs = _agreeing(lhs, left, rhs.shape[right], may_be_one)
     shape = _shape_of("dot_general", lhs, rhs, **parameters)
     # Both are masked, as zero times the NaN of a padding would be no zero.
     factors = (

@@ -139,6 +139,17 @@ def test_sizes_that_do_not_fit_are_input_errors(attention):
         program.run(attention_inputs(2, 3) | {"v": normal(4, 8)})
 
 
+def test_a_summed_size_of_one_broadcasts_only_in_an_einsum(tmp_path):
+    shapes, dims = {"x": (2, "m"), "z": ("n", 3)}, {"m": (1, 5), "n": (1, 5)}
+    inputs = {"x": normal(2, 4), "z": normal(1, 3)}
+    path = saved(tmp_path, [node("Einsum", "x z", "y", equation="ij,jk->ik")], shapes)
+    got = rowcast.compile(path, dims=dims, versions=1).run(inputs).outputs
+    assert_close(got, {"y": np.einsum("ij,jk->ik", *inputs.values())})
+    path = saved(tmp_path, [node("MatMul", "x z", "y")], shapes)
+    with pytest.raises(rowcast.RowcastError, match="the sizes n and m differ"):
+        rowcast.compile(path, dims=dims, versions=1).run(inputs)
+
+
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 def test_versions_share_one_calibration(precision, tmp_path):
     path = saved(tmp_path, [node("MatMul", "x w", "y")], {"x": ("n", 16)}, {"w": normal(16, 8)})

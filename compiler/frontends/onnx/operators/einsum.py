@@ -21,6 +21,14 @@ class _Factor:
         """The axes of those of `labels` that it has."""
         return [self.labels.index(label) for label in labels if label in self.labels]
 
+    def extents(self, labels: Iterable[str]) -> list[int]:
+        return [self.tensor.shape[axis] for axis in self.axes(labels)]
+
+    def spread(self, extents: dict[str, int]) -> Tensor:
+        """Broadcast along the labels that have an extent here."""
+        own = zip(self.labels, self.tensor.shape, strict=True)
+        return b.broadcast_to(self.tensor, [extents.get(label, size) for label, size in own])
+
     def keeping(self, needed: str) -> "_Factor":
         """Summed over all other labels."""
         others = [axis for axis, label in enumerate(self.labels) if label not in needed]
@@ -93,4 +101,8 @@ def _contracted(left: _Factor, right: _Factor, needed: str) -> _Factor:
         return _Factor(left.arranged(labels) * right.arranged(labels), labels)
     contracting = left.axes(inner), right.axes(inner)
     batching = left.axes(batch), right.axes(batch)
-    return _Factor(b.dot_general(left.tensor, right.tensor, contracting, batching), labels)
+    # A bounded size may turn out to be 1, and so broadcast.
+    summed = b.broadcast_shapes(left.extents(inner), right.extents(inner))
+    extents = dict(zip(inner, summed, strict=True))
+    product = b.dot_general(left.spread(extents), right.spread(extents), contracting, batching)
+    return _Factor(product, labels)
