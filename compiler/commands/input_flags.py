@@ -19,6 +19,7 @@ from rowcast.runtime.port_values import is_sequence
 from rowcast.runtime.program import Tensors
 from rowcast.runtime.tensor_files import read_tensor, read_tensors
 from rowcast.support.errors import InputError
+from rowcast.support.terminal import print_note
 
 
 def add_input_arguments(parser: argparse.ArgumentParser) -> None:
@@ -113,7 +114,9 @@ def given_inputs(args: argparse.Namespace, ports: Sequence[Port]) -> dict[str, N
     for port, path in files:
         if sum(other == port for other, _ in files) > 1:
             raise InputError(f"two files are given for the input {port.name!r}")
-        tensors[port.name] = Clip(path, port, args.hop) if is_audio(path) else read_tensor(path)
+        tensors[port.name] = (
+            Clip(path, port, args.hop, print_note) if is_audio(path) else read_tensor(path)
+        )
     clips = Inputs(ports, tensors).clips
     require_one_rate(clips, args.rate)
     if args.hop and not (clips or getattr(args, "calibration", None)):

@@ -56,7 +56,7 @@ def plan_of(module: ir.Module, options: Options, settings: Settings) -> Precisio
             options.note(f"--calibration-method has no effect, as {source} is a table")
     elif source is not None:
         interface = Interface(signature_of(module))
-        samples = read_samples(source, interface.signature.inputs, options.hop)
+        samples = read_samples(source, interface.signature.inputs, options)
         if any(port.sizes for port in interface.signature.ports):
             samples = [replace(each, inputs=interface.padded(each.inputs)) for each in samples]
     clips = options.max_error is None and options.precision != Precision.INT16

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from rowcast.dialects.types import Array
 from rowcast.intrinsics.signature import Port
-from rowcast.options import Samples, StrPath
+from rowcast.options import Options, Samples, StrPath
 from rowcast.passes.precision.calibrate import Sample
 from rowcast.runtime.audio import AUDIO_SUFFIXES, Clip, audio_port, is_audio, require_one_rate
 from rowcast.runtime.port_values import fits, is_sequence, stored_inputs
@@ -37,10 +37,12 @@ def sample_files(source: Path) -> list[Path]:
     return [file for file in files if file.suffix.lower() in (".npz", ".npy", *AUDIO_SUFFIXES)]
 
 
-def read_samples(source: StrPath | Samples, ports: Sequence[Port], hop: int | None) -> list[Sample]:
+def read_samples(
+    source: StrPath | Samples, ports: Sequence[Port], options: Options
+) -> list[Sample]:
     """Checked samples. A file or a dict with a leading sample axis is one sequence."""
     samples: list[Sample] = []
-    for where, tensors in _groups(source, ports, hop):
+    for where, tensors in _groups(source, ports, options):
         if not isinstance(tensors, Mapping):
             raise InputError(f"{where} is a {type(tensors).__name__}, not a dict of inputs by name")
         try:
@@ -54,7 +56,7 @@ def read_samples(source: StrPath | Samples, ports: Sequence[Port], hop: int | No
 
 
 def _groups(
-    source: StrPath | Samples, ports: Sequence[Port], hop: int | None
+    source: StrPath | Samples, ports: Sequence[Port], options: Options
 ) -> Iterator[tuple[str, Mapping[str, ArrayLike]]]:
     """Each file or dict, with its name for messages."""
     if not isinstance(source, str | PathLike):
@@ -67,7 +69,7 @@ def _groups(
                 yield str(file), read_tensors(file)
                 continue
             port = audio_port(list(ports), file)
-            clips = [*clips[:1], Clip(file, port, hop)]
+            clips = [*clips[:1], Clip(file, port, options.hop, options.note)]
             require_one_rate(clips)
             yield str(file), {port.name: clips[-1].whole()}
 

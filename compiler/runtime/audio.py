@@ -1,7 +1,8 @@
 """WAV and FLAC files as the frames of a port. Only one frame is in memory at a time."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ MAX_HELD_SAMPLES = 1 << 26
 """In the frames of one file, where all of them are needed at once."""
 FULL_SCALE = 1 << 15
 _UNKNOWN_LENGTH = (1 << 63) - 1
+# libsndfile shortens a WAV file's stated length to what it holds, and says so only in its log.
+_SHORTENED = re.compile(r"^data : (\d+) \(should be (\d+)\)", re.MULTILINE)
 _MAGICS = (b"RIFF", b"RIFX", b"RF64", b"fLaC")
 MOST_CHANNELS = 8
 """A port whose shorter axis is longer than this holds features, unless a file has as many."""
@@ -78,7 +81,9 @@ class Framing:
 class Clip:
     """A sequence of frames, `hop` samples apart. Zeros fill the last."""
 
-    def __init__(self, path: Path, port: Port, hop: int | None) -> None:
+    def __init__(
+        self, path: Path, port: Port, hop: int | None, note: Callable[[str], None]
+    ) -> None:
         import soundfile
 
         protect(path)
@@ -95,6 +100,11 @@ class Clip:
             raise InputError(f"{path} holds no samples")
         if self.samples == _UNKNOWN_LENGTH:
             raise InputError(f"{path} does not state its length; encode it to a file, not a pipe")
+        if sizes := _SHORTENED.search(self._file.extra_info):
+            stated, held = map(int, sizes.groups())
+            note(
+                f"{path} may be cut short: it holds {held:,} bytes of samples, of {stated:,} stated"
+            )
         fitting = ceil_div(max(self.samples - self.framing.length, 0), self.hop) + 1
         self.shape = (min(fitting, ceil_div(self.samples, self.hop)), *port.shape)
 

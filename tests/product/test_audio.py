@@ -131,6 +131,15 @@ def test_what_does_not_fit_is_refused(shape, dtype, samples, flags, message):
     assert not Path("out.wav").exists() and Path("in.wav").read_bytes() == before
 
 
+def test_a_wav_file_that_is_cut_short_gets_a_note():
+    halver((256,))
+    path = Path(clip(MONO))
+    assert "cut short" not in run_rowcast("run", "m.o", "--input", path)[2]
+    path.write_bytes(path.read_bytes()[:-600])
+    status, _, stderr = run_rowcast("run", "m.o", "--input", path)
+    assert (status, "holds 1,400 bytes of samples, of 2,000" in stderr) == (0, True), stderr
+
+
 @pytest.mark.parametrize("name", ["a.wav", "a.flac"])
 def test_damaged_files_run_or_give_one_error(name):
     halver((256,))
