@@ -34,7 +34,8 @@ def plan_dma(plan: Plan, settings: Settings) -> None:
             store_early(body)
     tables = _stage_tables(plan)
     # A table in DRAM costs far more than a tile that has no second buffer.
-    for with_tables, double_buffered in product((True, False), (overlapped, False)):
+    bufferings = (True, False) if overlapped else (False,)
+    for with_tables, double_buffered in product((True, False), bufferings):
         planner = _Planner(plan, settings, tables)
         if planner.place_tiles(double_buffered, with_tables):
             break

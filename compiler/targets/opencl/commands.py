@@ -33,12 +33,16 @@ class Launch:
 
 @dataclass(frozen=True)
 class Fetch:
+    """The host reads a scalar from the device."""
+
     scalar: int
     address: Address
 
 
 @dataclass(frozen=True)
 class Put:
+    """The host writes a scalar to the device."""
+
     scalar: int
     address: Address
 
