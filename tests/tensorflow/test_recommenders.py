@@ -95,6 +95,20 @@ def test_the_positions_of_unique_index_only_its_own_values(tf, tmp_path):
         evaluated(saved(tf, tmp_path / "mixed", total, inputs))
 
 
+def test_sparse_entries_meet_only_if_they_were_sorted_alike(tf, tmp_path):
+    inputs = {"x": np.float32([[1, 2, 3], [4, 5, 6], [7, 8, 9]])}
+
+    def total(x, step):
+        entries = tf.sparse.from_dense(x)
+        other = tf.SparseTensor(entries.indices[:, ::step], entries.values, [3, 3])
+        return tf.reduce_sum(tf.sparse.reorder(entries).values * tf.sparse.reorder(other).values)
+
+    run = evaluated(saved(tf, tmp_path / "same", lambda x: total(x, 1), inputs))
+    assert_same(run(inputs)["y"], total(inputs["x"], 1))
+    with pytest.raises(rowcast.RowcastError, match="depends on the data"):
+        evaluated(saved(tf, tmp_path / "turned", lambda x: total(x, -1), inputs))
+
+
 def test_positions_among_selected_rows_cannot_index_a_dense_tensor(tf, tmp_path):
     def total(x):
         positions = tf.squeeze(tf.where(tf.boolean_mask(x, x > 0) > 1), 1)

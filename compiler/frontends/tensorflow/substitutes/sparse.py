@@ -53,9 +53,11 @@ def _reshape(node: Any, indices: Any, old: Any, new: Any) -> list[Any]:
 
 @on_rows("SparseReorder")
 def _reorder(node: Any, indices: Any, values: Any, _: Any) -> list[Any]:
-    """No rule depends on the order."""
-    layout = (*as_rows(indices, node).layout, node.op)
+    """No rule depends on the order, but two tensors that were sorted differently cannot meet."""
     pair = _entries(node, indices, values)
+    places = static_value(pair[0].data)
+    order = pair[0].data.name if places is None else np.lexsort(places.T[::-1]).tolist()
+    layout = (*pair[0].layout, f"{node.op} by {order}")
     return [Rows(x.data, kept=x.kept, origin=x.origin, layout=layout) for x in pair]
 
 
