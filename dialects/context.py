@@ -8,7 +8,8 @@ from rowcast.dialects import dsp, dspk, dspv
 
 # The bindings look for a module named after an op's dialect each time they wrap an op, and
 # remember only a success. Without this, the failed imports take most of a pass's time.
-_mlir.globals.append_dialect_search_prefix("rowcast.dialects")
+# Ours come first, for the sake of `llvm`.
+_mlir.globals.dialect_search_modules = ["rowcast.dialects", *_mlir.globals.dialect_search_modules]
 
 
 def new_context() -> ir.Context:

@@ -14,8 +14,9 @@ from tests.hosts.support import need_opencl
 from tests.support.onnx_models import check_model, node, normal, save_model
 
 _PEAK = """
-import rowcast
+import sys, rowcast
 rowcast.compile("model.onnx")
+assert "mlir.dialects.llvm" not in sys.modules, "compiling it would hide the growth"
 print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
@@ -41,8 +42,8 @@ def peak_with_lookups(count):
 
 
 def test_memory_is_linear_in_lookups():
-    # The peak varies by 20 MB between runs. Quadratic growth adds 400 KiB a lookup, not 150.
-    assert peak_with_lookups(300) - peak_with_lookups(2) < 300 * 150
+    base, small, large = map(peak_with_lookups, (2, 100, 300))
+    assert large - base < 4 * (small - base)
 
 
 @pytest.mark.parametrize("target", ["cpu", "opencl"])

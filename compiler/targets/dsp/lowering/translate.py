@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 from mlir import ir
-from mlir.dialects import llvm
 from mlir.passmanager import PassManager
 
 from rowcast.dialects import read
+from rowcast.dialects.llvm import to_llvm_text
 from rowcast.dialects.read import Op
 from rowcast.intrinsics.metadata import Buffer, read_metadata, records
 from rowcast.intrinsics.signature import Port, Signature
@@ -51,7 +51,7 @@ def to_llvm_ir(module: ir.Module, signature: Signature) -> Listing:
         "symbols": list(map(_external, symbols)),
         "routines": routines,
     }
-    text = llvm.translate_module_to_llvmir(module.operation)
+    text = to_llvm_text(module)
     return Listing("translate", ".ll", text, facts, data)
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from mlir import ir
-from mlir.dialects import llvm
 
 from rowcast.dialects import read
 from rowcast.dialects.cursor import Cursor
+from rowcast.dialects.llvm import to_llvm_text
 from rowcast.dialects.read import Op
 from rowcast.passes.manager import SCF_TO_CF, upstream_pass
 from rowcast.passes.settings import Settings
@@ -52,7 +52,7 @@ def to_llvm_ir(module: ir.Module) -> Lowered:
     weights = ir.SymbolTable(module.operation)[WEIGHTS].operation
     workspace, state = read.attribute(module.operation, SIZES)
     return Lowered(
-        llvm.translate_module_to_llvmir(module.operation),
+        to_llvm_text(module),
         np.ascontiguousarray(read.attribute(weights, CONTENT)).tobytes(),
         {code: text.value for code, text in enumerate(attributes[TRAPS], start=1)},
         workspace,
